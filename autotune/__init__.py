@@ -1,0 +1,1 @@
+"""Measure kernel variants, learn a dispatch table and export it."""
