@@ -1,0 +1,35 @@
+"""Dispatch tables: the format and its lookup."""
+
+from autotune.table.lookup import Choice, Lookup
+from autotune.table.model import (
+    INCUMBENT,
+    Axis,
+    AxisKind,
+    AxisValue,
+    Leaf,
+    Node,
+    Split,
+    SubsetSplit,
+    Table,
+    Tool,
+    Variant,
+)
+from autotune.table.storage import load_table, save_table
+
+__all__ = [
+    "INCUMBENT",
+    "Axis",
+    "AxisKind",
+    "AxisValue",
+    "Choice",
+    "Leaf",
+    "Lookup",
+    "Node",
+    "Split",
+    "SubsetSplit",
+    "Table",
+    "Tool",
+    "Variant",
+    "load_table",
+    "save_table",
+]

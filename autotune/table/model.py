@@ -1,0 +1,128 @@
+"""What a table holds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Final, Literal, TypeAlias
+
+from autotune.expr import TOOLCHAIN, Expr, Kind, Value, Version, kind_of
+
+AxisKind: TypeAlias = Literal["int", "float", "category"]
+AxisValue: TypeAlias = int | float | str
+
+MAX_DEPTH = 64
+# In a ranking, this stands for whatever the incumbent chooses.
+INCUMBENT: Final = None
+EXPR_KINDS: Mapping[AxisKind, Kind] = {"int": "int", "float": "float", "category": "str"}
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An axis and what was measured of it. A limit that is None is not tested by the lookup."""
+
+    name: str
+    kind: AxisKind
+    low: int | float | None = None
+    high: int | float | None = None
+    values: tuple[str, ...] | None = None
+
+    def covers(self, value: Any) -> bool:
+        if self.kind == "category":
+            return self.values is None or value in self.values
+        return (self.low is None or value >= self.low) and (self.high is None or value <= self.high)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A variant and the conditions under which a lookup may return it."""
+
+    name: str
+    requires: Expr | None = None
+    # The region in which it was measured, where that was inferred. It does not bind the incumbent.
+    measured: Expr | None = None
+    source_hash: str = ""
+    params: Mapping[str, bool | int | float | str] = field(default_factory=dict)
+    # The C expression that a ggml export returns for it.
+    returns: str = ""
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A part of the toolchain that conditions read as `toolchain.NAME`."""
+
+    # None if it could not be read.
+    version: Version | None = None
+    # Preprocessor expressions for the major, minor and patch numbers, as far as there are any.
+    macros: tuple[str, ...] = ()
+    header: str = ""
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """Variants, best first. The incumbent follows the last one unless `INCUMBENT` places it earlier."""
+
+    ranking: tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class Split:
+    """`yes` if the numeric axis or derived feature is at most `threshold`. A condition counts as 0 or 1."""
+
+    feature: str
+    threshold: int | float
+    yes: "Node"
+    no: "Node"
+
+
+@dataclass(frozen=True)
+class SubsetSplit:
+    """`yes` if the category is one of `values`."""
+
+    axis: str
+    values: tuple[str, ...]
+    yes: "Node"
+    no: "Node"
+
+
+Node: TypeAlias = Leaf | Split | SubsetSplit
+
+
+@dataclass(frozen=True)
+class Table:
+    """A decision tree for one space and one arch, with everything its expressions read."""
+
+    space: str
+    arch: str
+    axes: tuple[Axis, ...]
+    variants: tuple[Variant, ...]
+    root: Node
+    # The best single ranking. An unmeasured problem gets the incumbent, then this.
+    overall: tuple[str, ...]
+    # A feature may read the axes, the facts and earlier features.
+    features: Mapping[str, Expr] = field(default_factory=dict)
+    incumbent: "Expr | Table | None" = None
+    outside: Literal["incumbent", "nearest"] = "nearest"
+    # Keyed as expressions read them: `arch.family`.
+    facts: Mapping[str, Value] = field(default_factory=dict)
+    toolchain: Mapping[str, Tool] = field(default_factory=dict)
+    # Plain JSON: where the data came from, the options of the fit, and its regret.
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    def nodes(self) -> Iterator[Node]:
+        """Every node, each before its children and `yes` before `no`."""
+        pending = [self.root]
+        while pending:
+            node = pending.pop()
+            yield node
+            if not isinstance(node, Leaf):
+                pending += [node.no, node.yes]
+
+    def leaves(self) -> list[Leaf]:
+        return [node for node in self.nodes() if isinstance(node, Leaf)]
+
+    def input_kinds(self) -> dict[str, Kind]:
+        """The kinds of the axes, facts and tools."""
+        return {
+            **{axis.name: EXPR_KINDS[axis.kind] for axis in self.axes},
+            **{name: kind_of(value) for name, value in self.facts.items()},
+            **dict.fromkeys((TOOLCHAIN + name for name in self.toolchain), "version"),
+        }
