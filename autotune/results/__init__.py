@@ -1,0 +1,1 @@
+"""Measurements: the store, the importers and the form in which the learner reads them."""

@@ -1,0 +1,79 @@
+"""Measurements in memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from autotune.expr import Expr, Value
+from autotune.table import AxisKind, AxisValue, Tool, Variant
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# One value for each axis, in the order of the axes.
+Row: TypeAlias = tuple[AxisValue, ...]
+
+
+class Status(StrEnum):
+    """How a cell ended. Only an `OK` cell has times."""
+
+    OK = "ok"
+    WRONG = "wrong"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    COMPILE_ERROR = "compile_error"
+    OUT_OF_MEMORY = "out_of_memory"
+    UNSUPPORTED = "unsupported"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One problem with one variant."""
+
+    problem: Row
+    variant: str
+    times: tuple[float, ...] = ()
+    status: Status = Status.OK
+    # The cause of a failure.
+    detail: str = ""
+    # Doubts about the times, such as "throttled".
+    flags: tuple[str, ...] = ()
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a set of measurements is of, and what it was taken on. Imported data leaves most of it empty."""
+
+    space: str
+    arch: str
+    axes: Mapping[str, AxisKind]
+    # `requires` has the variant's parameters folded in. It is None where nothing is known.
+    variants: tuple[Variant, ...]
+    # "relative" times can be compared within a problem, and have no unit.
+    unit: Literal["us", "relative"] = "us"
+    features: Mapping[str, Expr] = field(default_factory=dict)
+    incumbent: Expr | None = None
+    # The axes that make a shape family. Empty leaves the choice to the learner.
+    group_by: tuple[str, ...] = ()
+    # Keyed as expressions read them: `arch.family`.
+    facts: Mapping[str, Value] = field(default_factory=dict)
+    toolchain: Mapping[str, Tool] = field(default_factory=dict)
+    # Device, driver, compiler, libraries, timing mode and environment.
+    fingerprint: Mapping[str, str] = field(default_factory=dict)
+    # Sentences on where the data came from, which tables and exports repeat.
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """The measurements of one space on one arch.
+
+    `samples` has a row a sample: the axes, then `variant`, `time` (in `run.unit`; lower is better),
+    `weight` (of the problem), `status`, `detail` and `flags`. A failed cell has one row, whose time is NaN.
+    """
+
+    run: Run
+    samples: "pd.DataFrame"
