@@ -1,24 +1,85 @@
 """Cells as a data frame."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from autotune.results.model import Cell, Results, Run
+from autotune.results.model import Cell, Results, Run, Status
+from autotune.table import AxisKind, Variant
 
 COLUMNS = ("variant", "time", "weight", "status", "detail", "flags")
+# The space of a CSV, which does not say what it is of.
+IMPORTED = "imported"
 _DTYPES = {"int": "int64", "float": "float64", "category": "str"}
+_KINDS: dict[str, AxisKind] = {"i": "int", "f": "float"}
+_DEFAULTS = {"weight": 1.0, "status": Status.OK.value, "detail": "", "flags": ""}
 
 
 def to_results(run: Run, cells: Iterable[Cell]) -> Results:
+    cells = list(cells)
     rows = [
-        (*cell.problem, cell.variant, time, cell.weight, cell.status.value, cell.detail, " ".join(cell.flags))
+        (*cell.problem, cell.variant, 0.0, cell.weight, cell.status.value, cell.detail, " ".join(cell.flags))
         for cell in cells
-        for time in cell.times or (math.nan,)
     ]
-    dtypes = {name: _DTYPES[kind] for name, kind in run.axes.items()} | {
-        "time": "float64",
-        "weight": "float64",
-    }
-    return Results(run, pd.DataFrame(rows, columns=[*run.axes, *COLUMNS]).astype(dtypes))
+    frame = _typed(run, pd.DataFrame(rows, columns=[*run.axes, *COLUMNS]))
+    frame = frame.take(np.repeat(np.arange(len(cells)), [len(cell.times) or 1 for cell in cells]))
+    frame["time"] = np.array([time for cell in cells for time in cell.times or (math.nan,)], float)
+    return Results(run, frame.reset_index(drop=True))
+
+
+def to_cells(results: Results) -> list[Cell]:
+    """The inverse of `to_results`. A cell's failures come after its times."""
+    keys = [*results.run.axes, "variant", "status", "detail", "flags", "weight", "time"]
+    times: dict[tuple[Any, ...], list[float]] = {}
+    for row in zip(*(results.samples[name].tolist() for name in keys), strict=True):
+        times.setdefault(row[:-1], []).append(row[-1])
+    cells = [
+        Cell(
+            tuple(problem),
+            variant,
+            tuple(values) if status == Status.OK else (),
+            Status(status),
+            detail,
+            tuple(flags.split()),
+            weight,
+        )
+        for (*problem, variant, status, detail, flags, weight), values in times.items()
+    ]
+    return sorted(cells, key=lambda cell: cell.status != Status.OK)
+
+
+def imported(
+    samples: pd.DataFrame,
+    axes: Sequence[str],
+    *,
+    source: str,
+    space: str = IMPORTED,
+    notes: Sequence[str] = (),
+    **fields: Any,
+) -> Results:
+    """Results from a frame of the axes, `variant` and `time`. `fields` are those of `Run`."""
+    frame = samples.assign(**{name: value for name, value in _DEFAULTS.items() if name not in samples})
+    frame["time"] = frame["time"].where(frame["status"] == Status.OK.value)
+    run = Run(
+        space=space,
+        axes={name: _KINDS.get(frame[name].dtype.kind, "category") for name in axes},
+        variants=tuple(map(Variant, sorted(frame["variant"].unique()))),
+        notes=(f"Read from {Path(source).name}.", *notes),
+        **fields,
+    )
+    return Results(run, _typed(run, frame[[*axes, *COLUMNS]]).reset_index(drop=True))
+
+
+def concatenate(run: Run, parts: Sequence[Results]) -> Results:
+    """The samples of `parts` as samples of `run`, which may have fewer axes or wider kinds."""
+    frames = [_typed(run, each.samples[[*run.axes, *COLUMNS]]) for each in parts]
+    return Results(run, pd.concat(frames, ignore_index=True))
+
+
+def _typed(run: Run, frame: pd.DataFrame) -> pd.DataFrame:
+    dtypes = {name: "float64" if name in ("time", "weight") else "str" for name in COLUMNS}
+    return frame.astype(dtypes | {name: _DTYPES[kind] for name, kind in run.axes.items()})

@@ -15,6 +15,7 @@ from autotune.results.model import Cell, Row, Run, Status
 from autotune.table import Tool, Variant
 
 FORMAT_VERSION = 1
+SQLITE_MAGIC = b"SQLite format 3\0"
 _APPLICATION_ID = int.from_bytes(b"ATUN")
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -146,6 +147,11 @@ class Store:
                 )
                 for run_id, space, arch, axes, unit, fingerprint, definition in rows
             }
+
+    def started(self, run_id: int) -> str:
+        """When the run was first opened, in ISO form and UTC."""
+        with self._reporting():
+            return str(self._db.execute("SELECT started FROM runs WHERE id = ?", (run_id,)).fetchone()[0])
 
     def cells(self, run_id: int) -> list[Cell]:
         """The cells of the run's current variants."""

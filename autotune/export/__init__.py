@@ -1,0 +1,1 @@
+"""Tables as code and as text."""

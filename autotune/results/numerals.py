@@ -1,0 +1,100 @@
+"""Numbers in a sheet, with a decimal point or a decimal comma."""
+
+import math
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from autotune.errors import AutotuneError
+from autotune.expr import INT_MAX, INT_MIN
+from autotune.results.sheets import Sheet
+
+# What people and programs write where there is no measurement.
+BLANKS = frozenset(["", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "nan", "-nan", "null", "none"])
+
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+_SPACERS = " '\u00a0\u202f\u2019"
+_WRITTEN = {
+    mark: re.compile(
+        rf"[+-]?(?=\S*\d)(\d*|[1-9]\d{{0,2}}([{other}{_SPACERS}]\d{{3}})+)([{mark}]\d*)?(e[+-]?\d+)?",
+        re.IGNORECASE | re.ASCII,
+    )
+    for mark, other in (".,", ",.")
+}
+_TO_PLAIN = {mark: str.maketrans(mark, ".", other + _SPACERS) for mark, other in (".,", ",.")}
+
+
+def measurements(sheet: Sheet, column: str) -> pd.Series:
+    """A column of times or rates as floats. A blank gives NaN."""
+    values = sheet.rows[column].cat.categories.tolist()
+    special = {each: math.nan for each in values if each.lower() in BLANKS}
+    special |= {each: float(each) for each in values if each.lower() in ("inf", "-inf", "infinity")}
+    written = [each for each in values if each not in special]
+    plain = _plain(sheet, column, written)
+    if plain is None:
+        odd = next((each for each in written if not _marks([each])), None)
+        if odd is None:
+            odd = next(each for each in written if "." not in _marks([each]))
+            raise AutotuneError(
+                f"{sheet.place(column, odd)}: {odd!r} has a decimal comma, and other rows a decimal point. "
+                "Write them all one way."
+            )
+        raise AutotuneError(
+            f"{sheet.place(column, odd)}: {odd!r} is not a number. Leave it empty if nothing was measured."
+        )
+    numbers = dict(zip(written, map(float, plain), strict=True)) | special
+    return _spread(sheet.rows[column], np.array([numbers[each] for each in values], float))
+
+
+def sizes(sheet: Sheet, column: str) -> pd.Series | None:
+    """A column as integers if all its values are whole, or else as floats. None if it holds text."""
+    plain = _plain(sheet, column, sheet.rows[column].cat.categories.tolist())
+    if plain is None or not all(math.isfinite(float(each)) for each in plain):
+        return None
+    if all(float(each).is_integer() for each in plain):
+        whole = [int(each) if each.lstrip("+-").isdigit() else int(float(each)) for each in plain]
+        if all(INT_MIN <= each <= INT_MAX for each in whole):
+            return _spread(sheet.rows[column], np.array(whole, np.int64))
+    return _spread(sheet.rows[column], np.array(plain, float))
+
+
+def is_number(text: str) -> bool:
+    return bool(_marks([text]))
+
+
+def _spread(column: pd.Series, by_category: np.ndarray) -> pd.Series:
+    return pd.Series(by_category[column.cat.codes], index=column.index)
+
+
+def _marks(values: Iterable[str]) -> str:
+    """The decimal marks under which all of `values` are numbers."""
+    values = list(values)
+    return "".join(mark for mark, pattern in _WRITTEN.items() if all(map(pattern.fullmatch, values)))
+
+
+def _plain(sheet: Sheet, column: str, values: list[str]) -> list[str] | None:
+    """The values as Python reads numbers, or None if some are not numbers."""
+    if sheet.delimiter == "," and all(map(_PLAIN.fullmatch, values)):
+        return values
+    marks = _marks(values)
+    if not marks:
+        return None
+    doubtful = next((each for each in values if "." in each or "," in each), None)
+    mark = _settle(sheet, column, doubtful) if len(marks) == 2 and doubtful else marks[0]
+    return [each.translate(_TO_PLAIN[mark]) for each in values]
+
+
+def _settle(sheet: Sheet, column: str, doubtful: str) -> str:
+    """The decimal mark for a column of values such as 1,234, from how the other columns are written."""
+    evidence = {_marks(filter(None, sheet.rows[each].cat.categories)) for each in sheet.rows} & {".", ","}
+    if len(evidence) == 1:
+        return evidence.pop()
+    if "." in doubtful and sheet.delimiter != ";":
+        return "."
+    raise AutotuneError(
+        f"{sheet.place(column, doubtful)}: {doubtful!r} may be {doubtful.replace(',', '.')} or "
+        f"{re.sub('[.,]', '', doubtful)}. Save the file with commas between fields, decimal points and no "
+        "thousands separators."
+    )

@@ -1,0 +1,173 @@
+"""Tables as programs and spreadsheets write them, read into columns of text."""
+
+import csv
+import gzip
+import io
+import keyword
+import re
+import unicodedata
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autotune.errors import AutotuneError
+from autotune.files import read_text
+
+# How far down a header is looked for.
+_TITLE_LINES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """The rows under a header. Every column is categorical text, and the index is the line in the file."""
+
+    source: str
+    # The columns bear the header's own words.
+    rows: pd.DataFrame
+    delimiter: str
+
+    def place(self, column: str, value: str) -> str:
+        """Where `value` first stands in `column`, to open a message."""
+        return f"{self.source}: line {(self.rows[column] == value).idxmax()}, column {column}"
+
+
+def read_plain_or_gzip(path: Path) -> str:
+    """The text of a UTF-8 file that may be compressed."""
+    if not starts_with(path, b"\x1f\x8b"):
+        return read_text(path)
+    try:
+        with gzip.open(path, "rt", encoding="utf-8-sig") as file:
+            return file.read()
+    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
+        raise AutotuneError(f"{path}: not a whole gzip file of UTF-8 text ({error}).") from error
+
+
+def starts_with(path: Path, magic: bytes) -> bool:
+    """Whether `path` is a file that opens with these bytes. A pipe is left unread."""
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return file.read(len(magic)) == magic
+    except OSError as error:
+        raise AutotuneError(f"{path}: cannot read it: {error.strerror}.") from error
+
+
+def as_name(title: str) -> str:
+    """A column's title as a name that expressions can read: `Time (µs)` gives `Time_us`."""
+    plain = unicodedata.normalize("NFKD", title).replace("μ", "u").replace("Μ", "U")  # noqa: RUF001
+    plain = "".join(each for each in plain if not unicodedata.combining(each))
+    name = plain if re.fullmatch(r"\w+", plain, re.ASCII) else re.sub(r"[^A-Za-z0-9]+", "_", plain).strip("_")
+    if not name or name[0].isdigit():
+        name = f"x{name}"
+    return f"{name}_" if keyword.iskeyword(name) else name
+
+
+def key(title: str) -> str:
+    """A column's title as it is compared."""
+    return as_name(title).lower()
+
+
+def recode(column: pd.Series, change: Callable[[str], Any]) -> pd.Series:
+    """A categorical column with `change` applied once to each distinct value."""
+    codes, values = pd.factorize(np.array([change(each) for each in column.cat.categories.tolist()], object))
+    return pd.Series(
+        pd.Categorical.from_codes(codes[column.cat.codes], pd.Index(values, dtype=object)), index=column.index
+    )
+
+
+def find_sheets(text: str, source: str, is_header: Callable[[Sequence[str]], bool]) -> list[Sheet]:
+    """The Markdown tables, or else the one delimited table, whose titles, as keys, satisfy `is_header`."""
+    if sheets := _markdown(text, source, is_header):
+        return sheets
+    for number, line in enumerate(text.split("\n", _TITLE_LINES)[:_TITLE_LINES]):
+        for delimiter in ",;\t|":
+            try:
+                titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            except csv.Error:
+                continue
+            if len(titles) > 1 and is_header([key(each.strip()) for each in titles]):
+                return [_delimited(text, source, number, delimiter)]
+    return []
+
+
+def _delimited(text: str, source: str, skipped: int, delimiter: str) -> Sheet:
+    body = text.split("\n", skipped)[-1]
+    if "\0" in body:
+        line = skipped + body.count("\n", 0, body.index("\0")) + 1
+        raise AutotuneError(f"{source}: line {line} holds a NUL byte. The file is damaged.")
+    try:
+        grid = pd.read_csv(
+            io.BytesIO(body.encode()),
+            sep=delimiter,
+            header=None,
+            dtype="category",
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        if ragged := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
+            raise AutotuneError(
+                f"{source}: line {int(ragged[2]) + skipped} has {ragged[3]} fields and the header has "
+                f"{ragged[1]}. Put quotes around a value that holds {delimiter!r}."
+            ) from error
+        raise AutotuneError(f"{source}: a quote is never closed. Is the file cut short?") from error
+    grid.index += skipped + 1
+    return _sheet(grid, source, delimiter)
+
+
+def _markdown(text: str, source: str, is_header: Callable[[Sequence[str]], bool]) -> list[Sheet]:
+    if "|" not in text or not re.search(r"--:? *\||\| *:?--", text):
+        return []
+    tables: list[dict[int, list[str]]] = []
+    width = 0
+    for number, line in enumerate(text.split("\n"), 1):
+        # A backend's log may interrupt a table, so only another table's header ends one.
+        if "|" not in line or (width and line.count("|") < min(width - 1, 2)):
+            continue
+        inner = line.strip().lstrip("> ").removeprefix("|").removesuffix("|")
+        cells = [each.strip().strip("*`").replace("\\|", "|") for each in re.split(r"(?<!\\)\|", inner)]
+        if is_header([key(each) for each in cells]):
+            tables.append({number: cells})
+            width = len(cells)
+        elif all(re.fullmatch(r":?-+:?", each) for each in cells):
+            if width and number - 1 in tables[-1] and len(tables[-1]) > 1:
+                del tables[-1][number - 1]
+                width = 0
+        elif width:
+            tables[-1][number] = cells
+    for table in tables:
+        width = len(next(iter(table.values())))
+        for number, cells in table.items():
+            if len(cells) != width:
+                raise AutotuneError(
+                    f"{source}: line {number} has {len(cells)} cells and its header has {width}. "
+                    "Mend or delete that line."
+                )
+    grids = [pd.DataFrame(list(table.values()), index=list(table), dtype="category") for table in tables]
+    return [_sheet(grid, source, "|") for grid in grids]
+
+
+def _sheet(grid: pd.DataFrame, source: str, delimiter: str) -> Sheet:
+    """Trim the cells, and drop blank rows, blank columns and repeats of the header."""
+    grid = pd.DataFrame({at: recode(grid[at], lambda cell: cell.strip().strip("\ufeff")) for at in grid})
+    header = grid.iloc[0]
+    blank = np.logical_and.reduce([grid[at] == "" for at in grid])
+    repeated = np.logical_and.reduce([grid[at] == header[at] for at in grid])
+    rows = grid[~(blank | repeated)]
+    columns: dict[str, pd.Series] = {}
+    for at, title in enumerate(header):
+        if title in columns:
+            raise AutotuneError(f"{source}: two columns are called {title!r}. Rename or delete one.")
+        if title or (rows[at] != "").any():
+            codes = rows[at].cat.codes.to_numpy()
+            used = np.bincount(codes, minlength=len(rows[at].cat.categories)) > 0
+            values = pd.Categorical.from_codes((np.cumsum(used) - 1)[codes], rows[at].cat.categories[used])
+            columns[title or f"column_{at + 1}"] = pd.Series(values, index=rows.index)
+    return Sheet(source, pd.DataFrame(columns), delimiter)
