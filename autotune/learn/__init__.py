@@ -1,0 +1,7 @@
+"""Learning a table from results, and scoring one."""
+
+from autotune.learn.evaluation import Evaluation, evaluate
+from autotune.learn.fitting import Fit, fit
+from autotune.learn.options import FitOptions
+
+__all__ = ["Evaluation", "Fit", "FitOptions", "evaluate", "fit"]

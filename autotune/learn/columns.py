@@ -1,0 +1,109 @@
+"""Problems as NumPy columns, and expressions evaluated over them with the meaning of `autotune.expr`."""
+
+import ast
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.expr import Expr
+from autotune.table import AxisKind, AxisValue
+
+Array: TypeAlias = NDArray[Any]
+# One array an axis, all of one length: int64, float64, or str for a category.
+Columns: TypeAlias = Mapping[str, Array]
+
+DTYPES: Mapping[AxisKind, type] = {"int": np.int64, "float": np.float64, "category": np.str_}
+
+
+def to_columns(axes: Mapping[str, AxisKind], rows: Iterable[Sequence[AxisValue]]) -> dict[str, Array]:
+    """Problems, each a value for every axis in order, as columns."""
+    listed = list(rows)
+    return {
+        name: np.array([row[slot] for row in listed], dtype=DTYPES[kind])
+        for slot, (name, kind) in enumerate(axes.items())
+    }
+
+
+def length(columns: Columns) -> int:
+    """The number of problems. A space without axes has one."""
+    return len(next(iter(columns.values()))) if columns else 1
+
+
+def take(columns: Columns, rows: Array) -> dict[str, Array]:
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def group_ids(columns: Iterable[Array], count: int) -> Array:
+    """Numbers the distinct rows of the columns from 0, in sorted order."""
+    ids, bound = np.zeros(count, dtype=np.int64), 1
+    for column in columns:
+        values, codes = np.unique(column, return_inverse=True)
+        if bound * len(values) >= 2**62:
+            ids, bound = np.unique(ids, return_inverse=True)[1], count
+        ids, bound = ids * len(values) + codes, bound * len(values)
+    return np.unique(ids, return_inverse=True)[1]
+
+
+def evaluate_columns(expr: Expr, columns: Columns) -> Array:
+    """The value of a checked expression for every problem. Fold facts, features and versions in first."""
+    with np.errstate(all="ignore"):
+        return np.broadcast_to(_value(expr.tree, columns), length(columns))
+
+
+def _unless_by_zero(divide: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
+    return lambda a, b: np.where(b == 0, 0, divide(a, np.where(b == 0, 1, b)))
+
+
+_OPERATORS: dict[type, Callable[..., Array]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: _unless_by_zero(np.true_divide),
+    ast.FloorDiv: _unless_by_zero(np.floor_divide),
+    ast.Mod: _unless_by_zero(np.mod),
+    ast.And: np.logical_and,
+    ast.Or: np.logical_or,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.In: np.isin,
+    ast.NotIn: lambda item, items: ~np.isin(item, items),
+}
+_FUNCTIONS: dict[str, Callable[..., Array]] = {
+    "abs": np.abs,
+    "ceil_div": _unless_by_zero(lambda a, b: a // b + (a % b != 0)),
+    "max": lambda *values: reduce(np.maximum, values),
+    "min": lambda *values: reduce(np.minimum, values),
+}
+
+
+def _value(node: ast.expr, columns: Columns) -> Array:
+    def number(child: ast.expr) -> Array:
+        value = _value(child, columns)
+        return value.astype(np.int64) if value.dtype == bool else value
+
+    match node:
+        case ast.Constant():
+            return np.asarray(node.value)
+        case ast.Name(id=name):
+            return columns[name]
+        case ast.UnaryOp(op=ast.Not()):
+            return np.logical_not(_value(node.operand, columns))
+        case ast.UnaryOp():
+            return np.negative(number(node.operand))
+        case ast.BoolOp():
+            return reduce(_OPERATORS[type(node.op)], (_value(each, columns) for each in node.values))
+        case ast.BinOp():
+            return _OPERATORS[type(node.op)](number(node.left), number(node.right))
+        case ast.IfExp():
+            return np.where(*(_value(each, columns) for each in (node.test, node.body, node.orelse)))
+        case ast.Call(func=ast.Name(id=name)):
+            return _FUNCTIONS[name](*map(number, node.args))
+    assert isinstance(node, ast.Compare)
+    return _OPERATORS[type(node.ops[0])](number(node.left), number(node.comparators[0]))

@@ -1,0 +1,54 @@
+"""What a caller can ask of a fit."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from autotune.errors import AutotuneError
+from autotune.table import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions:
+    """The options of `autotune fit`. Margins are fractions: 0.05 is 5%."""
+
+    # None picks the size by validation.
+    max_leaves: int | None = None
+    max_variants: int | None = None
+    # An expression that gives a variant's name, or an earlier table. None takes the run's incumbent.
+    incumbent: str | Table | None = None
+    # Leave the incumbent only for a win beyond this margin, and beyond noise.
+    min_gain: float = 0.0
+    # No measured problem may end more than this much slower than the incumbent.
+    guard: float | None = None
+    # The axes that the tree may test. Empty allows all.
+    split_on: tuple[str, ...] = ()
+    # The axes that make a shape family. Empty takes the run's, or else the sizes other than the batch.
+    group_by: tuple[str, ...] = ()
+    # Conditions by variant, which hold in addition to any that the run records.
+    requires: Mapping[str, str] = field(default_factory=dict)
+    # What a size beyond the measured range gets. None is "incumbent" under a guard and otherwise "nearest".
+    outside: Literal["incumbent", "nearest"] | None = None
+
+    def __post_init__(self) -> None:
+        for flag, count in (("--max-leaves", self.max_leaves), ("--max-variants", self.max_variants)):
+            if count is not None and count < 1:
+                raise AutotuneError(f"{flag} must be at least 1, not {count}.")
+        for flag, margin in (("--min-gain", self.min_gain), ("--guard", self.guard)):
+            if margin is not None and not (math.isfinite(margin) and 0 <= margin <= 1):
+                raise AutotuneError(f"{flag} must be from 0% to 100% (a fraction from 0 to 1), not {margin}.")
+        if self.outside not in (None, "incumbent", "nearest"):
+            raise AutotuneError(f"--outside must be incumbent or nearest, not {self.outside!r}.")
+
+    def as_json(self) -> dict[str, Any]:
+        """The options that were given. The table holds the incumbent itself."""
+        given = {
+            **vars(self),
+            "incumbent": None,
+            "min_gain": self.min_gain or None,
+            "split_on": list(self.split_on) or None,
+            "group_by": list(self.group_by) or None,
+            "requires": dict(sorted(self.requires.items())) or None,
+        }
+        return {name: value for name, value in given.items() if value is not None}
