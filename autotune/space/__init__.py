@@ -1,0 +1,1 @@
+"""Spaces: the TOML file as typed objects, the arch catalogue, and workloads."""

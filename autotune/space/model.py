@@ -1,0 +1,106 @@
+"""One tuning job."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from autotune.expr import Expr, fold
+from autotune.table import AxisKind, AxisValue
+
+Param: TypeAlias = bool | int | float | str
+
+
+@dataclass(frozen=True)
+class AxisSpec:
+    name: str
+    kind: AxisKind
+    # The default for workloads. A category that is not `open` has no others.
+    values: tuple[AxisValue, ...] = ()
+    open: bool = False
+    # A search may measure between the workload's values, at multiples of `step`.
+    between: bool = False
+    step: int = 1
+
+
+@dataclass(frozen=True)
+class VariantSpec:
+    name: str
+    params: Mapping[str, Any]
+    # The parameters are folded in.
+    requires: Expr
+    returns: str = ""
+
+
+@dataclass(frozen=True)
+class Template:
+    """One `[[variants]]` entry: a variant for each point of `grid`, and more wherever `search` finds them."""
+
+    name: str
+    params: Mapping[str, Any]
+    requires: Expr
+    grid: Mapping[str, tuple[Param, ...]] = field(default_factory=dict)
+    search: Mapping[str, tuple[Param, ...]] = field(default_factory=dict)
+    returns: str = ""
+
+    def variant(self, chosen: Mapping[str, Param]) -> VariantSpec:
+        """The variant with `chosen` in place of the defaults. Its name gains what it does not show."""
+        params = {**self.params, **chosen}
+        name = re.sub(r"\{(\w+)\}", lambda match: _label(params[match[1]]), self.name)
+        for key, value in sorted(chosen.items()):
+            if f"{{{key}}}" not in self.name and (key in self.grid or value != self.params.get(key)):
+                name += f"_{key}{_label(value)}"
+        return VariantSpec(name, params, fold(self.requires, scalars(params)), self.returns)
+
+
+@dataclass(frozen=True)
+class WorkloadSpec:
+    """One `[[workload]]` entry: each case crossed with the values of the axes that it leaves out."""
+
+    when: Expr
+    weight: Expr
+    cases: tuple[Mapping[str, AxisValue], ...]
+    values: Mapping[str, tuple[AxisValue, ...]]
+
+
+@dataclass(frozen=True)
+class Timing:
+    weights: Literal["cold", "warm"] = "cold"
+    launch: Literal["graph", "plain"] = "graph"
+    limit_s: float = 20.0
+    compile_limit_s: float = 120.0
+
+
+@dataclass(frozen=True)
+class Space:
+    name: str
+    path: Path
+    axes: tuple[AxisSpec, ...]
+    templates: tuple[Template, ...]
+    variants: tuple[VariantSpec, ...]
+    workload: tuple[WorkloadSpec, ...]
+    # `kind` names a module of `autotune.runners`, which reads the other keys.
+    runner: Mapping[str, Any]
+    features: Mapping[str, Expr] = field(default_factory=dict)
+    incumbent: Expr | None = None
+    group_by: tuple[str, ...] = ()
+    timing: Timing = Timing()
+    # The `[toolchain.NAME]` entries, as `autotune.space.toolchain.ToolSpec`.
+    toolchain: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def axis_names(self) -> list[str]:
+        return [axis.name for axis in self.axes]
+
+    def problem(self, row: tuple[AxisValue, ...]) -> dict[str, AxisValue]:
+        return dict(zip(self.axis_names, row, strict=True))
+
+
+def scalars(params: Mapping[str, Any]) -> dict[str, Param]:
+    """The parameters that a condition can read."""
+    return {name: each for name, each in params.items() if isinstance(each, bool | int | float | str)}
+
+
+def _label(value: Any) -> str:
+    return str(int(value) if isinstance(value, bool) else value)

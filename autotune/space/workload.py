@@ -1,0 +1,127 @@
+"""The problems of a space, each with its weight."""
+
+import itertools
+import logging
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from autotune.errors import AutotuneError, suggest
+from autotune.expr import Value, compile_expr, evaluate, fold
+from autotune.space.gguf_header import read_layers
+from autotune.space.model import AxisSpec, Space
+from autotune.table import AxisValue
+from autotune.table.values import axis_value
+
+MAX_PROBLEMS = 1_000_000
+Workload: TypeAlias = dict[tuple[AxisValue, ...], float]
+
+_log = logging.getLogger(__name__)
+
+
+def value_of(axis: AxisSpec, given: Any, where: str) -> AxisValue:
+    """`given` as a value of the axis. A category is matched in any letter case."""
+    try:
+        if isinstance(given, list | dict):
+            raise AutotuneError(f"{axis.name} takes one value here, not {given!r}.")
+        value = axis_value(axis.name, axis.kind, given)
+    except AutotuneError as error:
+        raise AutotuneError(f"{where}: {error}") from error
+    if isinstance(value, int) and value % axis.step:
+        raise AutotuneError(f"{where}: {axis.name} must be a multiple of {axis.step}, not {value}.")
+    if isinstance(value, str) and value not in axis.values:
+        known = {str(each).lower(): each for each in axis.values}
+        if value.lower() not in known and not axis.open:
+            hint = suggest(value, map(str, axis.values))
+            raise AutotuneError(f"{where}: {axis.name} has no value {value!r}. {hint}")
+        return known.get(value.lower(), value)
+    return value
+
+
+def declared_workload(space: Space, facts: Mapping[str, Value]) -> Workload:
+    """The problems that the space lists for an arch. A problem listed twice has the sum of its weights."""
+    workload: Workload = defaultdict(float)
+    for number, entry in enumerate(space.workload, 1):
+        if not evaluate(entry.when, facts):
+            continue
+        weigh = compile_expr(fold(entry.weight, {**facts, **space.features}), space.axis_names)
+        for case in entry.cases:
+            choices = [
+                (case[axis.name],) if axis.name in case else entry.values.get(axis.name, axis.values)
+                for axis in space.axes
+            ]
+            _limit(space, len(workload) + math.prod(map(len, choices)))
+            for row in itertools.product(*choices):
+                if not 0 <= (weight := weigh(row)) < math.inf:
+                    raise AutotuneError(f"{space.path}: workload[{number}].weight is {weight} for {row}.")
+                if weight:
+                    workload[row] += weight
+    if not workload:
+        raise AutotuneError(f"{space.path}: no workload entry gives a problem on {facts['arch.name']}.")
+    return dict(workload)
+
+
+def chosen_workload(
+    space: Space, facts: Mapping[str, Value], model: Path | None, values: Mapping[str, Sequence[Any]]
+) -> Workload:
+    """The declared workload, with a model's layers and then the given values in place of its own."""
+    workload = declared_workload(space, facts)
+    if model is not None:
+        workload = _replace(space, workload, ("type", "m", "k"), _layers(space, model, "type" in values))
+    for name, given in values.items():
+        if name not in space.axis_names:
+            raise AutotuneError(f"--set: there is no axis {name!r}. {suggest(name, space.axis_names)}")
+        if not given:
+            raise AutotuneError(f"--set {name} needs at least one value.")
+        axis = space.axes[space.axis_names.index(name)]
+        workload = _replace(space, workload, (name,), {(value_of(axis, each, "--set"),): 1 for each in given})
+    return workload
+
+
+def _replace(space: Space, workload: Workload, names: Sequence[str], new: Mapping[Any, float]) -> Workload:
+    slots = [space.axis_names.index(name) for name in names]
+    rest: dict[tuple[Any, ...], list[float]] = defaultdict(list)
+    for row, weight in workload.items():
+        rest[tuple(None if slot in slots else value for slot, value in enumerate(row))].append(weight)
+    _limit(space, len(rest) * len(new))
+    replaced: Workload = {}
+    for (values, count), (row, weights) in itertools.product(new.items(), rest.items()):
+        by_slot = dict(zip(slots, values, strict=True))
+        replaced[tuple(by_slot.get(slot, each) for slot, each in enumerate(row))] = (
+            count * sum(weights) / len(weights)
+        )
+    return replaced
+
+
+def _layers(space: Space, model: Path, any_type: bool) -> Counter[tuple[str, int, int]]:
+    if not {"type", "m", "k"} <= set(space.axis_names):
+        raise AutotuneError(
+            f"--model needs a space with the axes type, m and k, and {space.name} lacks them."
+        )
+    type_axis = space.axes[space.axis_names.index("type")]
+    known = {str(each).lower(): str(each) for each in type_axis.values}
+    layers: Counter[tuple[str, int, int]] = Counter()
+    skipped: Counter[str] = Counter()
+    for (type_name, m, k), count in read_layers(model).items():
+        if any_type or type_axis.open or type_name.lower() in known:
+            layers["" if any_type else known.get(type_name.lower(), type_name), m, k] += count
+        else:
+            skipped[type_name] += count
+    summary = ", ".join(f"{count} {name}" for name, count in skipped.most_common())
+    if not layers:
+        raise AutotuneError(
+            f"{model}: its matrices are {summary}, and {space.name} has {', '.join(known.values())}. "
+            "Pass --set type=... to use its shapes with other types."
+        )
+    if skipped:
+        _log.warning("%s: skipping matrices of types that %s lacks: %s.", model, space.name, summary)
+    return layers
+
+
+def _limit(space: Space, count: int) -> None:
+    if count > MAX_PROBLEMS:
+        raise AutotuneError(
+            f"{space.path}: {count:,} problems is over the limit of {MAX_PROBLEMS:,}. List fewer values."
+        )
