@@ -1,0 +1,48 @@
+"""Devices and their compilers. Each kind is a package with `count`, `open_device` and `open_compiler`."""
+
+import importlib
+import logging
+import re
+from pathlib import Path
+from types import ModuleType
+
+from autotune.devices.protocol import Compiler, Device, Target
+from autotune.errors import AutotuneError
+
+_log = logging.getLogger(__name__)
+# A device file shows that a card is attached even when its Python bindings are not installed.
+_GPU_KINDS = {"cuda": Path("/dev/nvidiactl")}
+
+
+def _backend(kind: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{kind}")
+
+
+def default_device() -> str:
+    """The first GPU that works, or else the CPU."""
+    for kind, device_file in _GPU_KINDS.items():
+        try:
+            if _backend(kind).count():
+                return f"{kind}:0"
+        except AutotuneError as error:
+            if device_file.exists():
+                _log.warning("A GPU seems to be attached, but it cannot be used. %s", error)
+    return "cpu"
+
+
+def parse_device(name: str) -> tuple[str, int]:
+    """The kind and index in `cpu`, `cuda:N` or `hip:N`."""
+    match = re.fullmatch(r"([a-z]+)(?::([0-9]{1,6}))?", name.strip().lower())
+    if not match or not (match[1] in _GPU_KINDS or match[0] in ("cpu", "cpu:0")):
+        raise AutotuneError(f"There is no device {name!r}. Write cpu, cuda:N or hip:N.")
+    return match[1], int(match[2] or 0)
+
+
+def open_device(name: str | None = None, stream: int | None = None) -> Device:
+    """The named device, working on `stream` or on a stream of its own."""
+    kind, index = parse_device(name or default_device())
+    return _backend(kind).open_device(index, stream)
+
+
+def open_compiler(target: Target) -> Compiler:
+    return _backend(target.kind).open_compiler(target)

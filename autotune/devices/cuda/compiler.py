@@ -1,0 +1,41 @@
+"""NVRTC, which needs no driver."""
+
+from collections.abc import Mapping
+
+from cuda.bindings import nvrtc
+
+from autotune.devices.protocol import CompileError, Source, Target
+from autotune.errors import AutotuneError
+
+
+class Nvrtc:
+    suffix = ".cubin"
+
+    def __init__(self, target: Target) -> None:
+        try:
+            _, major, minor = nvrtc.nvrtcVersion()
+        except RuntimeError as error:
+            raise AutotuneError("NVRTC is missing. Run: pip install 'dispatch-autotune[cuda]'") from error
+        version = f"{major}.{minor}"
+        self.versions: Mapping[str, str | None] = {"cuda": version}
+        archs = [f"sm_{number}" for number in nvrtc.nvrtcGetSupportedArchs()[1]]
+        if target.arch not in archs:
+            raise AutotuneError(f"NVRTC {version} cannot compile for {target.arch}, only {', '.join(archs)}.")
+        self._options = [f"--gpu-architecture={target.arch}".encode(), b"--std=c++17"]
+        self.identity = f"NVRTC {version} --std=c++17"
+
+    def compile(self, source: Source) -> bytes:
+        if source.wave_size not in (None, 32):
+            raise CompileError(f"NVIDIA GPUs have no wave size {source.wave_size}")
+        _, program = nvrtc.nvrtcCreateProgram(source.text.encode(), source.name.encode(), 0, [], [])
+        try:
+            (status,) = nvrtc.nvrtcCompileProgram(program, len(self._options), self._options)
+            if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+                log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
+                nvrtc.nvrtcGetProgramLog(program, log)
+                raise CompileError(log.rstrip(b"\0").decode(errors="replace") or status.name)
+            binary = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
+            nvrtc.nvrtcGetCUBIN(program, binary)
+            return bytes(binary)
+        finally:
+            nvrtc.nvrtcDestroyProgram(program)

@@ -1,0 +1,195 @@
+"""One NVIDIA GPU through the driver API, in its primary context, which other libraries share."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+from numpy.typing import NDArray
+
+from autotune.devices.arguments import PackedArguments
+from autotune.devices.cuda.blas import WORKSPACE_BYTES, Cublas
+from autotune.devices.cuda.compiler import Nvrtc
+from autotune.devices.cuda.sensors import Nvml
+from autotune.devices.protocol import DeviceError, DeviceInfo, OutOfMemoryError, Sensors, Target, Work
+from autotune.errors import AutotuneError
+
+_ENVIRONMENT = ("CUDA_LAUNCH_BLOCKING", "CUBLAS_WORKSPACE_CONFIG", "NVIDIA_TF32_OVERRIDE")
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    status, *results = function(*arguments)
+    if status:
+        failure = OutOfMemoryError if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY else DeviceError
+        raise failure(f"{function.__name__}: {status.name}")
+    return results[0] if results else None
+
+
+def device_count() -> int:
+    try:
+        _call(driver.cuInit, 0)
+    except (RuntimeError, DeviceError) as error:
+        cause = error if isinstance(error, DeviceError) else "libcuda could not be loaded"
+        raise AutotuneError(
+            f"There is no usable NVIDIA GPU ({cause}). Check nvidia-smi and CUDA_VISIBLE_DEVICES, "
+            "or pass --device cpu."
+        ) from error
+    return int(_call(driver.cuDeviceGetCount))
+
+
+class CudaDevice:
+    def __init__(self, index: int, stream: int | None) -> None:
+        self._card = _call(driver.cuDeviceGet, index)
+        self._context = _call(driver.cuDevicePrimaryCtxRetain, self._card)
+        self._blas = Cublas()
+        self._nvml = Nvml(_call(driver.cuDeviceGetPCIBusId, 32, self._card).partition(b"\0")[0].decode())
+        self.info = self._describe()
+        self._modules: dict[bytes, Any] = {}
+        self._graphs: list[Any] = []
+        self._workspace = 0
+        self._owns_stream = stream is None
+        with self.current():
+            if stream is None:
+                stream = int(_call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
+            self._events = [_call(driver.cuEventCreate, 0) for _ in range(2)]
+        self.stream: int | None = stream
+        self._stream = driver.CUstream(stream)
+
+    def _describe(self) -> DeviceInfo:
+        def attribute(name: str) -> int:
+            key = driver.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"]
+            return int(_call(driver.cuDeviceGetAttribute, key, self._card))
+
+        arch = f"sm_{attribute('COMPUTE_CAPABILITY_MAJOR')}{attribute('COMPUTE_CAPABILITY_MINOR')}"
+        target = Target("cuda", arch, attribute("MULTIPROCESSOR_COUNT"))
+        # The clock is in kHz, the width in bits, and memory transfers on both edges.
+        peak_bytes_per_s = attribute("MEMORY_CLOCK_RATE") * 1000 * attribute("GLOBAL_MEMORY_BUS_WIDTH") / 4
+        return DeviceInfo(
+            target=target,
+            name=_call(driver.cuDeviceGetName, 256, self._card).partition(b"\0")[0].decode(),
+            memory_bytes=int(_call(driver.cuDeviceTotalMem, self._card)),
+            llc_bytes=attribute("L2_CACHE_SIZE"),
+            peak_bytes_per_s=peak_bytes_per_s or None,
+            fingerprint={
+                "driver": f"{self._nvml.driver_version} (API {_call(driver.cuDriverGetVersion)})",
+                "blas": f"cuBLAS {self._blas.version}",
+                **{name: os.environ[name] for name in _ENVIRONMENT if name in os.environ},
+            },
+            versions={**Nvrtc(target).versions, "cublas": self._blas.version},
+        )
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        _call(driver.cuCtxPushCurrent, self._context)
+        try:
+            yield
+        finally:
+            driver.cuCtxPopCurrent()
+
+    def allocate(self, size_bytes: int) -> int:
+        return int(_call(driver.cuMemAlloc, max(size_bytes, 1)))
+
+    def free(self, address: int) -> None:
+        _call(driver.cuMemFree, address)
+
+    def upload(self, address: int, array: NDArray[Any]) -> None:
+        _call(driver.cuMemcpyHtoDAsync, address, array.ctypes.data, array.nbytes, self._stream)
+        self.synchronize()
+
+    def download(self, array: NDArray[Any], address: int) -> None:
+        _call(driver.cuMemcpyDtoHAsync, array.ctypes.data, address, array.nbytes, self._stream)
+        self.synchronize()
+
+    def copy(self, to: int, source: int, size_bytes: int) -> None:
+        _call(driver.cuMemcpyDtoDAsync, to, source, size_bytes, self._stream)
+
+    def fill(self, address: int, byte: int, size_bytes: int) -> None:
+        _call(driver.cuMemsetD8Async, address, byte, size_bytes, self._stream)
+
+    def load(self, binary: bytes, entry: str) -> Any:
+        if binary not in self._modules:
+            self._modules[binary] = _call(driver.cuModuleLoadData, binary)
+        return _call(driver.cuModuleGetFunction, self._modules[binary], entry.encode())
+
+    def launcher(
+        self,
+        function: Any,
+        arguments: Sequence[np.generic],
+        grid: Sequence[int],
+        block: Sequence[int],
+        shared_bytes: int,
+    ) -> Work:
+        if shared_bytes:
+            key = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            if shared_bytes > _call(driver.cuFuncGetAttribute, key, function):
+                _call(driver.cuFuncSetAttribute, function, key, shared_bytes)
+        packed = PackedArguments(arguments)
+        fixed = (function, *grid, *block, shared_bytes, self._stream)
+        return lambda: _call(driver.cuLaunchKernel, *fixed, packed.address, 0)
+
+    def gemm(self, a: int, b: int, c: int, m: int, n: int, k: int, dtype: str) -> Work:
+        if not self._blas.started:
+            self._workspace = self.allocate(WORKSPACE_BYTES)
+            self._blas.start(int(self._stream), self._workspace)
+        return self._blas.gemm(a, b, c, m, n, k, dtype)
+
+    def capture(self, work: Work) -> Work | None:
+        _call(
+            driver.cuStreamBeginCapture,
+            self._stream,
+            driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED,
+        )
+        whole = True
+        try:
+            work()
+        except DeviceError:
+            whole = False
+        finally:
+            status, graph = driver.cuStreamEndCapture(self._stream)
+        if status:
+            return None
+        try:
+            if not whole:
+                return None
+            runnable = _call(driver.cuGraphInstantiate, graph, 0)
+        except DeviceError:
+            return None
+        finally:
+            driver.cuGraphDestroy(graph)
+        self._graphs.append(runnable)
+        # Otherwise the first launch would pay for the upload.
+        _call(driver.cuGraphUpload, runnable, self._stream)
+        return lambda: _call(driver.cuGraphLaunch, runnable, self._stream)
+
+    def drop_graphs(self) -> None:
+        while self._graphs:
+            _call(driver.cuGraphExecDestroy, self._graphs.pop())
+
+    def time_us(self, work: Work) -> float:
+        start, stop = self._events
+        _call(driver.cuEventRecord, start, self._stream)
+        work()
+        _call(driver.cuEventRecord, stop, self._stream)
+        _call(driver.cuEventSynchronize, stop)
+        return 1000 * _call(driver.cuEventElapsedTime, start, stop)
+
+    def synchronize(self) -> None:
+        _call(driver.cuStreamSynchronize, self._stream)
+
+    def sensors(self) -> Sensors:
+        return self._nvml.read()
+
+    def close(self) -> None:
+        self.synchronize()
+        self.drop_graphs()
+        self._blas.close()
+        if self._workspace:
+            self.free(self._workspace)
+        for module in self._modules.values():
+            _call(driver.cuModuleUnload, module)
+        for event in self._events:
+            _call(driver.cuEventDestroy, event)
+        if self._owns_stream:
+            _call(driver.cuStreamDestroy, self._stream)

@@ -1,0 +1,150 @@
+"""What the rest of the package may ask of a device and of its compiler."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.expr import Value
+from autotune.space.catalogue import arch_facts
+
+DeviceKind: TypeAlias = Literal["cpu", "cuda", "hip"]
+# Enqueues work on the device's stream. Everything that can be prepared beforehand has been.
+Work: TypeAlias = Callable[[], None]
+
+
+class DeviceError(Exception):
+    """A call into the driver, the runtime or BLAS failed. The device may be unusable afterwards."""
+
+
+class OutOfMemoryError(DeviceError):
+    """An allocation failed. The device is still usable."""
+
+
+class CompileError(Exception):
+    """The message is the compiler's log."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """What kernels are compiled and planned for."""
+
+    kind: DeviceKind
+    arch: str
+    compute_units: int = 1
+    # Suffixes that the compiler needs and tables ignore, such as ":sramecc+:xnack-".
+    arch_suffix: str = ""
+
+    @cached_property
+    def facts(self) -> Mapping[str, Any]:
+        """The arch catalogue's entry, keyed as expressions read it: `arch.family`."""
+        facts: Mapping[str, Value] = arch_facts(self.arch)
+        return facts
+
+    @property
+    def wave_size(self) -> int:
+        return int(self.facts["arch.wave_size"])
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    target: Target
+    name: str
+    memory_bytes: int
+    # The last-level cache, Infinity Cache included.
+    llc_bytes: int
+    # The most that memory can deliver, where that is known.
+    peak_bytes_per_s: float | None
+    # Driver, libraries and the environment variables that steer them.
+    fingerprint: Mapping[str, str]
+    # What conditions read as `toolchain.NAME`. None is a version that could not be read.
+    versions: Mapping[str, str | None]
+
+
+@dataclass(frozen=True)
+class Sensors:
+    """One reading. None is a sensor that the device lacks."""
+
+    temperature_c: float | None = None
+    throttled: bool = False
+
+
+@dataclass(frozen=True)
+class Source:
+    """One translation unit, with its macros and local headers written in."""
+
+    name: str
+    text: str
+    wave_size: int | None = None
+
+
+class Compiler(Protocol):
+    """Needs no device. It may crash or hang, so sweeps run it in a worker."""
+
+    # Name, version and options: everything but the source and the target that decides the binary.
+    identity: str
+    suffix: str
+    # What conditions read as `toolchain.NAME`, as far as the compiler knows.
+    versions: Mapping[str, str | None]
+
+    def compile(self, source: Source) -> bytes: ...
+
+
+class Device(Protocol):
+    """One device and one stream on it. Addresses are plain integers."""
+
+    info: DeviceInfo
+    stream: int | None
+
+    def current(self) -> AbstractContextManager[None]:
+        """Every other method is called inside this."""
+
+    def allocate(self, size_bytes: int) -> int:
+        """Memory aligned to 256 bytes."""
+
+    def free(self, address: int) -> None: ...
+
+    def upload(self, address: int, array: NDArray[Any]) -> None:
+        """In stream order. The array is contiguous, and may be reused on return."""
+
+    def download(self, array: NDArray[Any], address: int) -> None:
+        """Waits for the stream."""
+
+    def copy(self, to: int, source: int, size_bytes: int) -> None: ...
+
+    def fill(self, address: int, byte: int, size_bytes: int) -> None: ...
+
+    def load(self, binary: bytes, entry: str) -> Any:
+        """A handle for `launcher`."""
+
+    def launcher(
+        self,
+        function: Any,
+        arguments: Sequence[np.generic],
+        grid: Sequence[int],
+        block: Sequence[int],
+        shared_bytes: int,
+    ) -> Work:
+        """Pointers are passed as `np.uint64`. `grid` and `block` have three entries."""
+
+    def gemm(self, a: int, b: int, c: int, m: int, n: int, k: int, dtype: str) -> Work:
+        """c[n, m] = b[n, k] @ a[m, k].T, all row-major, with a and b in `dtype` and c in float32."""
+
+    def capture(self, work: Work) -> Work | None:
+        """`work` as a graph, or None if it cannot be captured. It is valid until `drop_graphs`."""
+
+    def drop_graphs(self) -> None: ...
+
+    def time_us(self, work: Work) -> float:
+        """Runs `work` between two device events, and waits for it."""
+
+    def synchronize(self) -> None: ...
+
+    def sensors(self) -> Sensors: ...
+
+    def close(self) -> None:
+        """Releases the modules, graphs, stream and handles. The caller frees what it allocated."""
