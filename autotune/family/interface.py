@@ -1,0 +1,93 @@
+"""The values that a family's functions take and return."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Problem: TypeAlias = Mapping[str, Any]
+Params: TypeAlias = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Array:
+    """A contiguous row-major operand. "weights" is an input that is timed cold."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    role: Literal["weights", "input", "output"] = "input"
+
+    @property
+    def size_bytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    """The matrix `pool[rows][:, columns]`, which a GPU builds and compares without the host."""
+
+    pool: NDArray[Any]
+    rows: NDArray[np.integer]
+    columns: NDArray[np.integer] | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), self.pool.shape[1] if self.columns is None else len(self.columns)
+
+    def expand(self) -> NDArray[Any]:
+        """The whole matrix."""
+        return np.take(self.pool if self.columns is None else self.pool[:, self.columns], self.rows, axis=0)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A function in a source file. A macro that is used in `#include MACRO` names a header."""
+
+    source: Path
+    entry: str
+    defines: Mapping[str, bool | int | float | str] = field(default_factory=dict)
+    wave_size: int | None = None
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One call of a kernel. A CPU ignores `grid`, `block` and `shared_bytes`.
+
+    An argument is the name of an array or of scratch memory (a pointer), an int (C `int`), a float
+    (C `float`) or a NumPy scalar (its own type).
+    """
+
+    kernel: Kernel
+    arguments: Sequence[Any]
+    grid: tuple[int, ...] = (1,)
+    block: tuple[int, ...] = (1,)
+    shared_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Gemm:
+    """c[n, m] = b[n, k] @ a[m, k].T by the device's BLAS, with a and b in `dtype` and c in float32."""
+
+    a: str
+    b: str
+    c: str
+    m: int
+    n: int
+    k: int
+    dtype: Literal["float16", "float32"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All the work of one variant on one problem, and the bytes of scratch memory it needs by name."""
+
+    steps: Sequence[Launch | Gemm]
+    scratch: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [step.kernel for step in self.steps if isinstance(step, Launch)]

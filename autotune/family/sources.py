@@ -1,0 +1,61 @@
+"""A kernel as one self-contained translation unit, so that every compiler and the cache see the same text."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from autotune.devices.protocol import Source
+from autotune.errors import AutotuneError
+from autotune.family.interface import Kernel
+from autotune.files import read_text
+from autotune.shipped import KERNELS
+
+_INCLUDE = re.compile(r'\s*#\s*include\s+(?:"(?P<file>[^"]+)"|(?P<macro>[A-Za-z_]\w*))')
+
+
+class Sources:
+    """Reads each kernel once, so that an edit during a sweep cannot mix two versions."""
+
+    def __init__(self) -> None:
+        self._files: dict[Path, list[str]] = {}
+        self._units: dict[object, Source] = {}
+
+    def __call__(self, kernel: Kernel) -> Source:
+        key = (kernel.source, tuple(kernel.defines.items()), kernel.wave_size)
+        if key not in self._units:
+            macros = [
+                f"#define {name} {int(value) if isinstance(value, bool) else value}"
+                for name, value in sorted(kernel.defines.items())
+            ]
+            text = "\n".join([*macros, *self.lines(kernel), ""])
+            self._units[key] = Source(Path(kernel.source).name, text, kernel.wave_size)
+        return self._units[key]
+
+    def lines(self, kernel: Kernel) -> list[str]:
+        """The kernel's file with its headers written in."""
+        return self._inline(Path(kernel.source).resolve(), kernel.defines, ())
+
+    def _inline(self, path: Path, defines: Mapping[str, object], parents: tuple[Path, ...]) -> list[str]:
+        if path not in self._files:
+            self._files[path] = read_text(path).split("\n")
+        label = json.dumps(path.name)
+        lines = [f"#line 1 {label}"]
+        for number, line in enumerate(self._files[path], 1):
+            match = _INCLUDE.match(line)
+            name = match and (match["file"] or defines.get(match["macro"]))
+            found = [
+                each for each in (path.parent / str(name), KERNELS / str(name)) if name and each.is_file()
+            ]
+            if not found:
+                if match and name and match["macro"]:
+                    raise AutotuneError(
+                        f"{path}:{number}: {match['macro']} names {name}, which is not there."
+                    )
+                # The compiler finds it among the system's headers, or reports it.
+                lines.append(line)
+                continue
+            if (header := found[0].resolve()) not in (*parents, path):
+                lines += self._inline(header, defines, (*parents, path))
+            lines.append(f"#line {number + 1} {label}")
+        return lines

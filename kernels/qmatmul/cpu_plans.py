@@ -1,0 +1,46 @@
+"""The calls that each CPU variant of `qmatmul` makes."""
+
+from pathlib import Path
+
+import numpy as np
+
+from autotune.family import Gemm, Kernel, Launch, Params, Plan, Problem, Target
+
+_SOURCES = Path(__file__).parent / "cpu"
+_PANEL_ROWS = 16
+# The size of a Group and of an Activations: 32 bytes and two floats.
+_GROUP_BYTES = 40
+
+
+def _int8(problem: Problem, params: Params, target: Target) -> Plan:
+    m, k, n = problem["m"], problem["k"], problem["n"]
+    defines = {"TYPE_HEADER": f"{problem['type']}.h", "AVX2": params["avx2"], "PANEL_ROWS": _PANEL_ROWS}
+    scratch = {"q": n * k // 32 * _GROUP_BYTES}
+    if params["kernel"] == "tiled":
+        scratch["panel"] = _PANEL_ROWS * k // 32 * _GROUP_BYTES
+    quantise, product = (
+        Kernel(_SOURCES / "int8.c", entry, defines) for entry in ("quantise", params["kernel"])
+    )
+    panel = ["panel"] if "panel" in scratch else []
+    return Plan(
+        [
+            Launch(quantise, ["x", "q", np.int64(n * k // 32)]),
+            Launch(product, ["w", "q", "y", *panel, m, k, n]),
+        ],
+        scratch,
+    )
+
+
+def _blas(problem: Problem, params: Params, target: Target) -> Plan:
+    m, k, n = problem["m"], problem["k"], problem["n"]
+    dequantise = Kernel(_SOURCES / "dequantise.c", "dequantise", {"TYPE_HEADER": f"{problem['type']}.h"})
+    return Plan(
+        [
+            Launch(dequantise, ["w", "wide_w", np.int64(m * k // 32)]),
+            Gemm("wide_w", "x", "y", m, n, k, "float32"),
+        ],
+        {"wide_w": 4 * m * k},
+    )
+
+
+PLANS = {"matvec": _int8, "tiled": _int8, "blas": _blas}

@@ -1,0 +1,40 @@
+// Prepares float32 activations. Any GPU arch; 256 threads a block, four values a thread.
+#include "portability.h"
+
+constexpr int THREADS = 256;
+
+// Each 32 values, held by 8 neighbouring lanes, become signed bytes and a pair: their scale, and their sum
+// after rounding, which the types with an offset need.
+KERNEL(THREADS) quantise(const Floats4 *__restrict__ x, u32 *__restrict__ q, Floats2 *__restrict__ scales,
+                         i64 quads) {
+    const i64 quad = (i64)block_x() * THREADS + thread_x();
+    const Floats4 four = x[MIN(quad, quads - 1)];
+    float peak = 0;
+    UNROLL for (int i = 0; i < 4; i++) peak = MAX(peak, MAX(four.value[i], -four.value[i]));
+    UNROLL for (int mask = 4; mask > 0; mask /= 2) {
+        const float other = wave_xor(peak, mask);
+        peak = MAX(peak, other);
+    }
+    const float inverse = peak > 1e-36f ? 127 / peak : 0;
+    u32 bytes = 0;
+    float sum = 0;
+    UNROLL for (int i = 0; i < 4; i++) {
+        const int rounded = round_to_int(four.value[i] * inverse);
+        bytes |= (u32)(rounded & 255) << 8 * i;
+        sum += rounded;
+    }
+    UNROLL for (int mask = 4; mask > 0; mask /= 2) sum += wave_xor(sum, mask);
+    if (quad >= quads) return;
+    q[quad] = bytes;
+    if (quad % 8 == 0) scales[quad / 8] = {peak * (1.f / 127), peak * (1.f / 127) * sum};
+}
+
+struct alignas(8) Halves4 { u32 low, high; };
+
+KERNEL(THREADS) narrow(const Floats4 *__restrict__ x, Halves4 *__restrict__ halves, i64 quads) {
+    const i64 quad = (i64)block_x() * THREADS + thread_x();
+    if (quad >= quads) return;
+    const Floats4 four = x[quad];
+    halves[quad] = {float_to_half(four.value[0]) | float_to_half(four.value[1]) << 16,
+                    float_to_half(four.value[2]) | float_to_half(four.value[3]) << 16};
+}

@@ -1,0 +1,150 @@
+// The tiled int8 product, with plain tiling or stream-k. Any GPU arch that has the tile operation.
+//
+// A block computes TILE_M x TILE_N outputs, TILE_K of k at a step, on a WAVES_M x WAVES_N grid of waves. Weights
+// are decoded to signed bytes in shared memory, and scales are applied in float after every 32 of k.
+//
+// OPERATION_HEADER supplies the tile operation, a wave's OP_M x OP_N x 32 product of signed bytes:
+//   load_a, load_b         a lane's operands, from lines of 8 words that lie `stride` words apart
+//   multiply               adds the product to a lane's OP_SUMS sums
+//   multiply_half          the same for the first or the second 16 of k
+//   sum_row, sum_column    where in the tile a lane's sum belongs
+#include "../types/weights.h"
+#include "stream_k.h"
+#include OPERATION_HEADER
+
+constexpr int THREADS = WAVES_M * WAVES_N * WAVE;
+constexpr int GROUPS = TILE_K / 32;
+constexpr int STRIDE = TILE_K / 4 + 4;  // in words; the padding spreads 8 lines over all banks
+constexpr int OPS_M = TILE_M / WAVES_M / OP_M, OPS_N = TILE_N / WAVES_N / OP_N;
+static_assert(OPS_M * OP_M * WAVES_M == TILE_M && OPS_N * OP_N * WAVES_N == TILE_N, "waves must divide the tile");
+
+struct alignas(16) Stage {
+    u32 w[TILE_M * STRIDE], x[TILE_N * STRIDE];
+    Floats2 w_scales[GROUPS][TILE_M + 2], x_scales[GROUPS][TILE_N + 2];
+};
+
+struct Operands {
+    const u8 *__restrict__ w;
+    const u8 *__restrict__ q;
+    const Floats2 *__restrict__ scales;
+    int m, k, n;
+};
+
+typedef float Sums[OPS_M][OPS_N][OP_SUMS];
+
+DEVICE void store_line(u32 *line, const u32 *q) {
+    UNROLL for (int i = 0; i < 8; i += 4) *(Words4 *)(line + i) = {{q[i], q[i + 1], q[i + 2], q[i + 3]}};
+}
+
+// Rows and columns past the edge repeat the last one. Groups past the end of k get a scale of zero.
+DEVICE void fill(Stage &stage, const Operands &in, int first_row, int first_column, int first_group) {
+    constexpr int W_PASSES = CEIL_DIV(TILE_M * GROUPS, THREADS), X_PASSES = CEIL_DIV(TILE_N * GROUPS, THREADS);
+    static_assert(THREADS % GROUPS == 0, "a thread keeps to one group of the step");
+    const int groups = in.k / 32, j = thread_x() % GROUPS, g = MIN(first_group + j, groups - 1);
+    const bool inside = first_group + j < groups;
+
+    // The loads are issued before the barrier, so that they overlap with slower waves' arithmetic.
+    Group weights[W_PASSES], activations[X_PASSES];
+    UNROLL for (int pass = 0; pass < W_PASSES; pass++) {
+        const int row = MIN((pass * THREADS + thread_x()) / GROUPS, TILE_M - 1);
+        weights[pass] = decode_in_row(in.w + MIN(first_row + row, in.m - 1) * row_bytes(in.k), g);
+    }
+    UNROLL for (int pass = 0; pass < X_PASSES; pass++) {
+        const int column = MIN((pass * THREADS + thread_x()) / GROUPS, TILE_N - 1);
+        const i64 at = (i64)MIN(first_column + column, in.n - 1) * groups + g;
+        load_aligned_words(activations[pass].q, in.q + 32 * at, 8);
+        const Floats2 scale = in.scales[at];
+        activations[pass].scale = scale.x;
+        activations[pass].extra = scale.y;
+    }
+    barrier();
+    UNROLL for (int pass = 0; pass < W_PASSES; pass++) {
+        const int row = (pass * THREADS + thread_x()) / GROUPS;
+        if (TILE_M * GROUPS % THREADS != 0 && row >= TILE_M) continue;
+        store_line(stage.w + row * STRIDE + 8 * j, weights[pass].q);
+        stage.w_scales[j][row] = {inside ? weights[pass].scale : 0, inside ? weights[pass].extra : 0};
+    }
+    UNROLL for (int pass = 0; pass < X_PASSES; pass++) {
+        const int column = (pass * THREADS + thread_x()) / GROUPS;
+        if (TILE_N * GROUPS % THREADS != 0 && column >= TILE_N) continue;
+        store_line(stage.x + column * STRIDE + 8 * j, activations[pass].q);
+        stage.x_scales[j][column] = {activations[pass].scale, activations[pass].extra};
+    }
+    barrier();
+}
+
+DEVICE void accumulate(Sums &sums, const Stage &stage, int wave_row, int wave_column, int lane) {
+    _Pragma("unroll 1") for (int j = 0; j < GROUPS; j++) {
+        OperandA a[OPS_M];
+        Floats2 w_scales[OPS_M][OP_SUMS];
+        UNROLL for (int r = 0; r < OPS_M; r++) {
+            const int row = wave_row + r * OP_M;
+            a[r] = load_a(stage.w + row * STRIDE + 8 * j, STRIDE, lane);
+            UNROLL for (int i = 0; i < OP_SUMS; i++) w_scales[r][i] = stage.w_scales[j][row + sum_row(lane, i)];
+        }
+        UNROLL for (int c = 0; c < OPS_N; c++) {
+            const int column = wave_column + c * OP_N;
+            const OperandB b = load_b(stage.x + column * STRIDE + 8 * j, STRIDE, lane);
+            UNROLL for (int r = 0; r < OPS_M; r++) {
+                int first[OP_SUMS] = {}, second[OP_SUMS] = {};
+                if (SCALING == TWO_SCALES) {
+                    multiply_half(a[r], b, 0, first);
+                    multiply_half(a[r], b, 1, second);
+                } else {
+                    multiply(a[r], b, first);
+                }
+                UNROLL for (int i = 0; i < OP_SUMS; i++) {
+                    const Floats2 w = w_scales[r][i], x = stage.x_scales[j][column + sum_column(lane, i)];
+                    float scaled = w.x * first[i];
+                    if (SCALING == TWO_SCALES) scaled += w.y * second[i];
+                    sums[r][c][i] += scaled * x.x;
+                    if (SCALING == SCALE_AND_OFFSET) sums[r][c][i] -= w.y * x.y;
+                }
+            }
+        }
+    }
+}
+
+KERNEL(THREADS) tiled(const u8 *__restrict__ w, const u8 *__restrict__ q, const Floats2 *__restrict__ scales,
+                      float *__restrict__ y, float *__restrict__ partial, int m, int k, int n) {
+    SHARED Stage stage;
+    const Operands in = {w, q, scales, m, k, n};
+    const int lane = thread_x() % WAVE, wave = thread_x() / WAVE;
+    const int wave_row = wave % WAVES_M * OPS_M * OP_M, wave_column = wave / WAVES_M * OPS_N * OP_N;
+    const int tiles_n = CEIL_DIV(n, TILE_N), tile_steps = CEIL_DIV(k, TILE_K);
+
+    // Neighbouring tiles share their weights, which are then read from memory once.
+    int tile = block_x(), step = 0, steps_left = tile_steps;
+    if (STREAM_K) {
+        const i64 steps = (i64)CEIL_DIV(m, TILE_M) * tiles_n * tile_steps;
+        const i64 begin = first_step_of(block_x(), grid_x(), steps);
+        tile = (int)(begin / tile_steps);
+        step = (int)(begin - (i64)tile * tile_steps);
+        steps_left = (int)(first_step_of(block_x() + 1, grid_x(), steps) - begin);
+    }
+    do {
+        const int first_row = tile / tiles_n * TILE_M, first_column = tile % tiles_n * TILE_N;
+        const int end = MIN(tile_steps, step + steps_left);
+        steps_left -= end - step;
+        Sums sums = {};
+        for (; step < end; step++) {
+            fill(stage, in, first_row, first_column, step * GROUPS);
+            accumulate(sums, stage, wave_row, wave_column, lane);
+        }
+
+        const bool finished = !STREAM_K || end == tile_steps;
+        float *to = finished ? y + (i64)first_column * m + first_row : partial + (i64)block_x() * TILE_M * TILE_N;
+        const i64 stride = finished ? m : TILE_M;
+        UNROLL for (int c = 0; c < OPS_N; c++) {
+            UNROLL for (int r = 0; r < OPS_M; r++) {
+                UNROLL for (int i = 0; i < OP_SUMS; i++) {
+                    const int row = wave_row + r * OP_M + sum_row(lane, i);
+                    const int column = wave_column + c * OP_N + sum_column(lane, i);
+                    if (first_row + row < m && first_column + column < n) to[column * stride + row] = sums[r][c][i];
+                }
+            }
+        }
+        tile++;
+        step = 0;
+    } while (STREAM_K && steps_left > 0);
+}

@@ -1,0 +1,87 @@
+"""The launches that each GPU variant of `qmatmul` makes."""
+
+from pathlib import Path
+
+import numpy as np
+
+from autotune.family import Gemm, Kernel, Launch, Params, Plan, Problem, Target
+
+_SOURCES = Path(__file__).parent / "gpu"
+_THREADS = 256
+_MATVEC_WAVES = 4
+_MATVEC_COLUMNS = 8
+_FIX_UP_OUTPUTS = 1024
+
+
+def _ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def _typed(problem: Problem, entry: str, wave_size: int | None = None, **defines: int | str) -> Kernel:
+    return Kernel(
+        _SOURCES / f"{entry}.cu", entry, {"TYPE_HEADER": f"{problem['type']}.h", **defines}, wave_size
+    )
+
+
+def _over_activations(problem: Problem, entry: str, *outputs: str) -> Launch:
+    quads = problem["n"] * problem["k"] // 4
+    kernel = Kernel(_SOURCES / "activations.cu", entry)
+    return Launch(kernel, ["x", *outputs, np.int64(quads)], (_ceil_div(quads, _THREADS),), (_THREADS,))
+
+
+def _int8_plan(problem: Problem, launches: list[Launch], **scratch: int) -> Plan:
+    values = problem["n"] * problem["k"]
+    quantise = _over_activations(problem, "quantise", "q", "scales")
+    return Plan([quantise, *launches], {"q": values, "scales": values // 32 * 8, **scratch})
+
+
+def _matvec(problem: Problem, params: Params, target: Target) -> Plan:
+    m, k, n = problem["m"], problem["k"], problem["n"]
+    rows, split, wave = params["rows"], params["split"], params.get("wave", target.wave_size)
+    columns = _ceil_div(n, _ceil_div(n, _MATVEC_COLUMNS))
+    kernel = _typed(problem, "matvec", wave, ROWS=rows, SPLIT=split, COLUMNS=columns)
+    grid = (_ceil_div(m, rows * _MATVEC_WAVES // split), _ceil_div(n, columns))
+    return _int8_plan(
+        problem, [Launch(kernel, ["w", "q", "scales", "y", m, k, n], grid, (_MATVEC_WAVES * wave,))]
+    )
+
+
+def _tiled(problem: Problem, params: Params, target: Target) -> Plan:
+    m, k, n = problem["m"], problem["k"], problem["n"]
+    shape = {name.upper(): params[name] for name in ("tile_m", "tile_n", "tile_k", "waves_m", "waves_n")}
+    tile_m, tile_n, tile_k, waves_m, waves_n = shape.values()
+    # `stream_k` is the number of blocks for each compute unit; 0 is plain tiling.
+    stream_k, wave = params["stream_k"], params.get("wave", target.wave_size)
+    header = f"tile_{params['operation']}.h"
+    kernel = _typed(problem, "tiled", wave, OPERATION_HEADER=header, STREAM_K=stream_k > 0, **shape)
+
+    tiles, tile_steps = _ceil_div(m, tile_m) * _ceil_div(n, tile_n), _ceil_div(k, tile_k)
+    blocks = min(stream_k * target.compute_units, tiles * tile_steps) if stream_k else tiles
+    arguments = ["w", "q", "scales", "y", "partial", m, k, n]
+    launches = [Launch(kernel, arguments, (blocks,), (waves_m * waves_n * wave,))]
+    if tiles % blocks == 0:
+        return _int8_plan(problem, launches, partial=0)
+    fix_up = Launch(
+        Kernel(_SOURCES / "fix_up.cu", "fix_up"),
+        ["partial", "y", m, n, tile_m, tile_n, tile_steps],
+        (blocks, _ceil_div(tile_m * min(tile_n, n), _FIX_UP_OUTPUTS)),
+        (_THREADS,),
+    )
+    return _int8_plan(problem, [*launches, fix_up], partial=4 * blocks * tile_m * tile_n)
+
+
+def _blas(problem: Problem, params: Params, target: Target) -> Plan:
+    m, k, n = problem["m"], problem["k"], problem["n"]
+    groups = m * k // 32
+    grid = (_ceil_div(groups, _THREADS),)
+    return Plan(
+        [
+            Launch(_typed(problem, "dequantise"), ["w", "half_w", np.int64(groups)], grid, (_THREADS,)),
+            _over_activations(problem, "narrow", "half_x"),
+            Gemm("half_w", "half_x", "y", m, n, k, "float16"),
+        ],
+        {"half_w": 2 * m * k, "half_x": 2 * n * k},
+    )
+
+
+PLANS = {"matvec": _matvec, "tiled": _tiled, "blas": _blas}

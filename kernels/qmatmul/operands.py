@@ -1,0 +1,107 @@
+"""The arrays of `qmatmul`, random contents for them, and the reference.
+
+Rows of w and x are drawn at random from small pools. The float64 product of the two pools then gives the
+reference for every output of a problem of any size.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.errors import AutotuneError, suggest
+from autotune.family import Array, Pooled, Problem
+
+_WEIGHT_POOL_ROWS = 127
+_ACTIVATION_POOL_ROWS = 61
+
+
+@dataclass(frozen=True)
+class _Layout:
+    block_weights: int
+    block_bytes: int
+    # The offset and typical size of each f16 field. All other bytes are valid whatever they hold. The sizes
+    # give weights near 1 with a mean near 0, so that no one term hides an error in another.
+    halves: Mapping[int, float]
+
+
+_LAYOUTS = {
+    "q4_0": _Layout(32, 18, {0: 0.2}),
+    "q5_0": _Layout(32, 22, {0: 0.1}),
+    "q8_0": _Layout(32, 34, {0: 0.013}),
+    "q4_K": _Layout(256, 144, {0: 0.004, 2: 0.03}),
+    "q5_K": _Layout(256, 176, {0: 0.002, 2: 0.031}),
+    "q6_K": _Layout(256, 210, {208: 0.0007}),
+}
+
+
+def arrays(problem: Problem) -> dict[str, Array]:
+    m, k, n = problem["m"], problem["k"], problem["n"]
+    if problem["type"] not in _LAYOUTS:
+        raise AutotuneError(f"qmatmul has no type {problem['type']!r}. {suggest(problem['type'], _LAYOUTS)}")
+    layout = _LAYOUTS[problem["type"]]
+    if not all(0 < size < 2**31 - 1024 for size in (m, k, n)):
+        raise AutotuneError("m, k and n must be positive and fit in 31 bits.")
+    if k % layout.block_weights:
+        raise AutotuneError(f"k must be a multiple of {layout.block_weights} for {problem['type']}.")
+    return {
+        "w": Array((m, k // layout.block_weights * layout.block_bytes), "uint8", "weights"),
+        "x": Array((n, k), "float32", "input"),
+        "y": Array((n, m), "float32", "output"),
+    }
+
+
+def problem_of(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
+    if len(shapes["w"]) != 2 or len(shapes["x"]) != 2:
+        raise AutotuneError("qmatmul takes w as m rows of bytes, and x as n rows of k floats.")
+    return {"m": shapes["w"][0], "k": shapes["x"][1], "n": shapes["x"][0]}
+
+
+def inputs(problem: Problem) -> dict[str, Pooled]:
+    return {
+        "w": _weights(problem["type"], problem["m"], problem["k"]),
+        "x": Pooled(_activation_pool(problem["k"]), _draw(problem["n"], _ACTIVATION_POOL_ROWS)),
+    }
+
+
+def reference(problem: Problem, given: Mapping[str, Pooled]) -> dict[str, Pooled]:
+    return {"y": Pooled(_pool_product(problem["type"], problem["k"]), given["x"].rows, given["w"].rows)}
+
+
+def _draw(count: int, pool_rows: int) -> NDArray[np.int32]:
+    """Shuffled passes over the pool, so that nearby rows differ and no stride repeats."""
+    passes = np.tile(np.arange(pool_rows, dtype=np.int32), (-(-count // pool_rows), 1))
+    return np.random.default_rng(count).permuted(passes, axis=1).ravel()[:count]
+
+
+@lru_cache(maxsize=1)
+def _weights(type_name: str, m: int, k: int) -> Pooled:
+    return Pooled(_weight_pool(type_name, k), _draw(m, _WEIGHT_POOL_ROWS))
+
+
+@lru_cache(maxsize=128)
+def _weight_pool(type_name: str, k: int) -> NDArray[np.uint8]:
+    layout, random = _LAYOUTS[type_name], np.random.default_rng([0, k])
+    count = _WEIGHT_POOL_ROWS * k // layout.block_weights
+    blocks = random.integers(0, 256, (count, layout.block_bytes), dtype=np.uint8)
+    signs = random.choice([-1, 1], (count, 1))
+    for offset, size in layout.halves.items():
+        halves = (signs * size * random.uniform(0.5, 1.5, (count, 1))).astype("<f2")
+        blocks[:, offset : offset + 2] = halves.view(np.uint8)
+    return blocks.reshape(_WEIGHT_POOL_ROWS, -1)
+
+
+@lru_cache(maxsize=32)
+def _activation_pool(k: int) -> NDArray[np.float32]:
+    return np.random.default_rng([1, k]).standard_normal((_ACTIVATION_POOL_ROWS, k), dtype=np.float32)
+
+
+@lru_cache(maxsize=1024)
+def _pool_product(type_name: str, k: int) -> NDArray[Any]:
+    import gguf
+
+    weights = gguf.dequantize(_weight_pool(type_name, k), gguf.GGMLQuantizationType[type_name.upper()])
+    return _activation_pool(k).astype(np.float64) @ weights.astype(np.float64).T

@@ -1,0 +1,15 @@
+// 32 weights: an f16 scale, then 16 bytes. Byte i holds weights i (low nibble) and i + 16, biased by 8.
+#define BLOCK_BYTES 18
+#define BLOCK_GROUPS 1
+#define SCALING ONE_SCALE
+
+DEVICE Group decode(const u8 *block, int group) {
+    Group out = {{0}, half_to_float(load_u16(block)), 0};
+    u32 nibbles[4];
+    load_words(nibbles, block + 2, 4);
+    UNROLL for (int i = 0; i < 4; i++) {
+        out.q[i] = bytes_minus(nibbles[i] & LOW_NIBBLES, 8);
+        out.q[i + 4] = bytes_minus(nibbles[i] >> 4 & LOW_NIBBLES, 8);
+    }
+    return out;
+}
