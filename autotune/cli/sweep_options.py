@@ -1,0 +1,62 @@
+"""The options that `sweep` and `tune` share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from autotune.errors import AutotuneError
+
+SpaceArgument = Annotated[
+    str, typer.Argument(metavar="SPACE", help="A built-in space's name, or a TOML file.")
+]
+Device = Annotated[
+    str | None, typer.Option(help="cpu, cuda:N or hip:N. By default the first GPU, or else the CPU.")
+]
+Budget = Annotated[
+    str | None,
+    typer.Option(
+        help="Wall time (60s, 5m), compilation included, or a share of the cells (10%). Default: all."
+    ),
+]
+Model = Annotated[
+    Path | None,
+    typer.Option(metavar="X.gguf", help="Take the types, shapes and their counts from this model."),
+]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="AXIS=V,...", help="Replace an axis's values. Repeatable."),
+]
+Variant = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="LABEL=BUILD_DIR", help="A build to time, for spaces that run another program. Repeatable."
+    ),
+]
+MaxTemp = Annotated[
+    float | None,
+    typer.Option(metavar="CELSIUS", min=1, help="Wait for the card to cool to this before timing."),
+]
+RetryFailed = Annotated[
+    bool, typer.Option("--retry-failed", help="Try again the cells that are stored as failed.")
+]
+
+
+def axis_values(assignments: list[str] | None) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for assignment in assignments or ():
+        name, equals, listed = assignment.partition("=")
+        if not equals:
+            raise AutotuneError(f"--set {assignment}: write AXIS=VALUE,VALUE, as in --set n=1,8,64.")
+        values.setdefault(name.strip(), []).extend(each.strip() for each in listed.split(",") if each.strip())
+    return values
+
+
+def builds(assignments: list[str] | None) -> dict[str, str]:
+    folders: dict[str, str] = {}
+    for assignment in assignments or ():
+        label, _, folder = assignment.partition("=")
+        if not label or not folder or label in folders:
+            raise AutotuneError(f"--variant {assignment}: write LABEL=BUILD_DIR, with each label once.")
+        folders[label] = folder
+    return folders

@@ -1,0 +1,39 @@
+"""What is timed.
+
+Each kind is a module or package with `open_runner(space, device)`. One whose variants are builds of another
+program also has `with_builds(space, builds)`.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+
+from autotune.errors import AutotuneError, suggest
+from autotune.runners.protocol import Runner
+from autotune.space.model import Space
+
+_NOT_KINDS = {"protocol", "worker", "worker_main"}
+
+
+def open_runner(space: Space, device: str | None) -> Runner:
+    """The runner that the space names. `device` is None for the runner's default."""
+    return _kind(space).open_runner(space, device)
+
+
+def with_builds(space: Space, builds: Mapping[str, Path]) -> Space:
+    """The space with the builds that `--variant LABEL=BUILD_DIR` names, of which there may be none."""
+    if hasattr(kind := _kind(space), "with_builds"):
+        return kind.with_builds(space, builds)
+    if builds:
+        raise AutotuneError(f"--variant names a build of another program, and {space.name} runs none.")
+    return space
+
+
+def _kind(space: Space) -> ModuleType:
+    kind = str(space.runner["kind"])
+    kinds = {module.name for module in pkgutil.iter_modules(__path__)} - _NOT_KINDS
+    if kind not in kinds:
+        raise AutotuneError(f"{space.path}: runner.kind: there is no runner {kind!r}. {suggest(kind, kinds)}")
+    return importlib.import_module(f"{__name__}.{kind}")

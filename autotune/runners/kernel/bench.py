@@ -1,0 +1,109 @@
+"""The worker's side of the kernel runner: it owns the device, and checks and times plans on it."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from autotune.devices import open_device
+from autotune.devices.protocol import DeviceInfo, OutOfMemoryError, Sensors, Work
+from autotune.family import Params, Plan, Problem
+from autotune.family.binding import Binder
+from autotune.family.loading import Family
+from autotune.results.model import Status
+from autotune.runners.kernel.harness import Harness
+from autotune.runners.kernel.memory import Memory
+from autotune.runners.kernel.operands import MAX_LAUNCHES, Operands
+from autotune.runners.protocol import CellError, Sample
+from autotune.space.model import Timing
+
+# A sample of the fastest variant should last about this long, so that the events' own cost is small.
+_SAMPLE_US = 500
+
+
+class Bench:
+    def __init__(self, device: str, family: Path, timing: Timing) -> None:
+        self._device = open_device(device)
+        self._stack = ExitStack()
+        self._stack.enter_context(self._device.current())
+        self._binder, self._memory = Binder(self._device), Memory(self._device)
+        self._harness = Harness(self._device, self._binder, self._memory)
+        self._family, self._timing = Family(family), timing
+        self._on_gpu = self._device.info.target.kind != "cpu"
+        self._next_copy = 0
+
+    def describe(self) -> tuple[DeviceInfo, str]:
+        return self._device.info, self._binder.compiler.identity
+
+    def load(self, problem: Problem) -> None:
+        """Put the problem's arrays on the device."""
+        self._device.drop_graphs()
+        self._problem = problem
+        self._plans: dict[str, Plan] = {}
+        self._first_times_us: list[float] = []
+        try:
+            self._place()
+        except OutOfMemoryError:
+            self._memory.release()
+            self._place()
+
+    def check(self, name: str, params: Params) -> None:
+        """Run the variant once over poison, and raise `CellError` unless its outputs are right."""
+        plan = self._family.plan(self._problem, params, self._device.info.target)
+        work = self._binder.bind(plan, self._operands.addresses(plan, self._take_copies(1)))
+        self._operands.poison(plan)
+        time_us = self._device.time_us(work)
+        if fault := self._operands.fault(plan):
+            # It may have written over the inputs, and the next variant must not take the blame.
+            self._memory.contents.clear()
+            self._place()
+            raise CellError(Status.WRONG, fault)
+        self._plans[name] = plan
+        self._first_times_us.append(time_us)
+
+    def arm(self) -> None:
+        """Settle how the checked variants are timed: the same launches for all, as graphs for all or none."""
+        self._launches = MAX_LAUNCHES
+        while self._launches > 1 and self._launches * min(self._first_times_us) > _SAMPLE_US:
+            self._launches //= 2
+        self._graphs: Mapping[str, Work | None] = {}
+        self._flags: tuple[str, ...] = ()
+        if self._on_gpu and self._timing.launch == "graph":
+            self._graphs = {name: self._device.capture(self._repeated(name, 0)) for name in self._plans}
+            if not all(self._graphs.values()):
+                self._graphs, self._flags = {}, ("capture_failed",)
+
+    def sample(self, name: str) -> Sample:
+        work = self._graphs.get(name) or self._repeated(name, self._take_copies(self._launches))
+        if self._timing.weights == "warm":
+            work()
+        elif self._on_gpu:
+            self._harness.evict()
+        time_us = self._device.time_us(work) / self._launches
+        peak = self._device.info.peak_bytes_per_s
+        too_fast = (
+            self._timing.weights == "cold" and peak and self._operands.weight_bytes > peak * time_us / 1e6
+        )
+        return Sample(time_us, (*self._flags, "faster_than_memory") if too_fast else self._flags)
+
+    def sensors(self) -> Sensors:
+        return self._device.sensors()
+
+    def _place(self) -> None:
+        cold = self._timing.weights == "cold"
+        self._operands = Operands(
+            self._device, self._memory, self._harness, self._family, self._problem, cold
+        )
+
+    def _take_copies(self, count: int) -> int:
+        self._next_copy += count
+        return self._next_copy - count
+
+    def _repeated(self, name: str, first_copy: int) -> Work:
+        plan, copies = self._plans[name], range(first_copy, first_copy + self._launches)
+        launches = [self._binder.bind(plan, self._operands.addresses(plan, copy)) for copy in copies]
+
+        def work() -> None:
+            for launch in launches:
+                launch()
+
+        return work

@@ -1,0 +1,103 @@
+"""One problem's arrays on the device: inputs, copies of the weights, and outputs that can be checked."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.devices.protocol import Device
+from autotune.family import Plan, Pooled, Problem
+from autotune.family.loading import Family
+from autotune.runners.kernel.harness import Harness
+from autotune.runners.kernel.memory import Memory
+
+MAX_LAUNCHES = 16
+_POISON = 0xFF  # NaN in every float type
+_GUARD_BYTES = 256
+# One output may be this many times the tolerance off. Without it, a few wrong values would drown in the mean.
+_PEAK_ALLOWANCE = 200
+
+
+class Operands:
+    def __init__(
+        self, device: Device, memory: Memory, harness: Harness, family: Family, problem: Problem, cold: bool
+    ) -> None:
+        self._device, self._memory, self._harness = device, memory, harness
+        self._tolerance = family.tolerance
+        self._arrays = family.arrays(problem)
+        inputs = family.inputs(problem)
+        self._expected = family.reference(problem, inputs)
+        self._mean_squares = {name: _mean_square(values) for name, values in self._expected.items()}
+
+        weights = {name: each.size_bytes for name, each in self._arrays.items() if each.role == "weights"}
+        self.weight_bytes = sum(weights.values())
+        self._strides = {name: -(-size // 256) * 256 for name, size in weights.items()}
+        self._copies = self._copies_needed() if cold and weights else 1
+        self._addresses = {name: self._place(name, inputs.get(name)) for name in self._arrays}
+
+    def addresses(self, plan: Plan, copy: int = 0) -> dict[str, int]:
+        """Where the plan's memory is, with the given copy of the weights. Copies wrap around."""
+        scratch = {
+            name: self._memory.block(f"scratch {name}", size + _GUARD_BYTES)
+            for name, size in plan.scratch.items()
+        }
+        offsets = {name: copy % self._copies * stride for name, stride in self._strides.items()}
+        return scratch | {name: address + offsets.get(name, 0) for name, address in self._addresses.items()}
+
+    def poison(self, plan: Plan) -> None:
+        """Fill the outputs, the scratch memory and a guard after each, so that nothing stale can pass."""
+        addresses = self.addresses(plan)
+        for name, size_bytes in self._written(plan).items():
+            self._device.fill(addresses[name], _POISON, size_bytes + _GUARD_BYTES)
+
+    def fault(self, plan: Plan) -> str:
+        """What is wrong with the outputs, or nothing."""
+        for name, expected in self._expected.items():
+            errors = self._harness.errors(self._addresses[name], self._arrays[name], expected)
+            mean, peak = (error / self._mean_squares[name] for error in errors)
+            if not np.isfinite(mean):
+                return f"{name} has values that were not written or are not finite"
+            if mean > self._tolerance:
+                return f"{name} has a normalised mean square error of {mean:.3g}, over {self._tolerance:g}"
+            if peak > self._tolerance * _PEAK_ALLOWANCE:
+                return f"one value of {name} has a normalised square error of {peak:.3g}"
+        addresses, guard = self.addresses(plan), np.empty(_GUARD_BYTES, np.uint8)
+        for name, size_bytes in self._written(plan).items():
+            self._device.download(guard, addresses[name] + size_bytes)
+            if (guard != _POISON).any():
+                return f"it wrote past the end of {name}"
+        return ""
+
+    def _written(self, plan: Plan) -> dict[str, int]:
+        return {name: self._arrays[name].size_bytes for name in self._expected} | dict(plan.scratch)
+
+    def _copies_needed(self) -> int:
+        """Enough that twice the last-level cache passes before a copy comes round again."""
+        cover_bytes, size_bytes = 2 * self._device.info.llc_bytes, sum(self._strides.values())
+        copies = 1 if size_bytes > 2 * cover_bytes else -(-cover_bytes // size_bytes) + 1
+        # A GPU's cache is evicted before each sample, so one sample's launches are all that must differ.
+        return copies if self._device.info.target.kind == "cpu" else min(copies, MAX_LAUNCHES)
+
+    def _place(self, name: str, values: NDArray[Any] | Pooled | None) -> int:
+        size_bytes, key = self._arrays[name].size_bytes, f"array {name}"
+        copies, stride = (self._copies, self._strides[name]) if name in self._strides else (1, size_bytes)
+        address = self._memory.block(key, copies * stride + _GUARD_BYTES)
+        held: Any = self._memory.contents.get(key)
+        if values is not None and not (held and held[0] is values and held[1] == copies):
+            self._harness.write(name, address, values)
+            done = 1
+            while done < copies:
+                more = min(done, copies - done)
+                self._device.copy(address + done * stride, address, more * stride)
+                done += more
+            self._memory.contents[key] = (values, copies)
+        return address
+
+
+def _mean_square(values: NDArray[Any] | Pooled) -> float:
+    if not isinstance(values, Pooled):
+        return float(np.mean(np.square(values, dtype=np.float64)))
+    height, width = values.pool.shape
+    rows = np.bincount(values.rows, minlength=height)
+    columns = np.ones(width) if values.columns is None else np.bincount(values.columns, minlength=width)
+    return float(rows @ np.square(values.pool, dtype=np.float64) @ columns / np.prod(values.shape))

@@ -1,0 +1,114 @@
+"""An object that lives in a process of its own, so that its crash or hang costs only the call."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from multiprocessing import Pipe
+from typing import Any
+
+from autotune.errors import AutotuneError
+from autotune.results.model import Status
+from autotune.runners.protocol import CellError, OutOfTimeError
+
+_START_LIMIT_S = 120
+_LOG_TAIL_BYTES = 600
+
+
+class Worker:
+    """Hosts `factory(*arguments)`. The process starts at the first call, and again after it is lost."""
+
+    def __init__(
+        self, factory: Callable[..., Any], *arguments: Any, environment: Mapping[str, str] | None = None
+    ) -> None:
+        self._creation = (factory, arguments)
+        self._environment = environment or {}
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None
+
+    def call(self, method: str, *arguments: Any, limit_s: float, deadline: float = float("inf")) -> Any:
+        """The method's result or exception. A crash, or `limit_s` passing, raises `CellError`."""
+        if time.monotonic() >= deadline:
+            raise OutOfTimeError
+        if self._process is None:
+            self._start(deadline)
+        return self._exchange((method, arguments), limit_s, deadline)
+
+    def stop(self) -> None:
+        if self._process is None:
+            return
+        process, self._process = self._process, None
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        # A process that is stuck inside a driver cannot die, and must not hold the sweep up.
+        with suppress(subprocess.TimeoutExpired):
+            process.communicate(timeout=10)
+        self._connection.close()
+        self._log.close()
+
+    def _start(self, deadline: float) -> None:
+        self._connection, theirs = Pipe()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        # A fresh interpreter, since drivers do not survive a fork and multiprocessing would run the user's
+        # script again. Its own session keeps Ctrl-C from it, and lets `stop` reach its children.
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "autotune.runners.worker_main", str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **self._environment},
+            )
+        try:
+            self._exchange(self._creation, _START_LIMIT_S, deadline)
+        except CellError as error:
+            self.stop()
+            raise AutotuneError(f"A worker process could not start: {error.detail}") from error
+        except BaseException:
+            self.stop()
+            raise
+
+    def _exchange(self, request: Any, limit_s: float, deadline: float) -> Any:
+        left_s = deadline - time.monotonic()
+        log_start = os.fstat(self._log.fileno()).st_size
+        try:
+            self._connection.send(request)
+            reply = self._connection.recv() if self._connection.poll(max(0, min(limit_s, left_s))) else None
+        except (EOFError, OSError) as error:
+            cause = self._cause_of_death(log_start)
+            self.stop()
+            raise CellError(Status.CRASHED, cause) from error
+        if reply is None:
+            self.stop()
+            raise (
+                OutOfTimeError
+                if left_s < limit_s
+                else CellError(Status.TIMEOUT, f"no answer in {limit_s:g} s")
+            )
+        raised, value = reply
+        if raised:
+            raise value
+        return value
+
+    def _cause_of_death(self, log_start: int) -> str:
+        assert self._process is not None
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout=5)
+        code = self._process.returncode or 0
+        cause = (
+            f"killed by signal {-code} ({signal.strsignal(-code)})"
+            if code < 0
+            else f"exited with status {code}"
+        )
+        self._log.seek(max(log_start, os.fstat(self._log.fileno()).st_size - _LOG_TAIL_BYTES))
+        output = self._log.read().decode(errors="replace").strip()
+        return f"{cause}: {output}" if output else cause

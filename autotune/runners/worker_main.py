@@ -1,0 +1,35 @@
+"""The process behind a `Worker`."""
+
+import os
+import resource
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+
+
+def _die_with_parent() -> None:
+    # The parent never writes to this pipe, and it closes however the parent ends, even during a hung kernel.
+    os.read(sys.stdin.fileno(), 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+def serve(connection: Connection) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    hosted = None
+    while True:
+        what, arguments = connection.recv()
+        try:
+            if hosted is None:
+                hosted, result = what(*arguments), None
+            else:
+                result = getattr(hosted, what)(*arguments)
+        except Exception as error:
+            connection.send((True, error))
+        else:
+            connection.send((False, result))
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))

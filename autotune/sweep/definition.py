@@ -1,0 +1,68 @@
+"""The record of a space on a runner, as the store keeps it."""
+
+from collections.abc import Sequence
+
+from autotune.expr import TOOLCHAIN, fold
+from autotune.results.model import Row, Run
+from autotune.runners.protocol import Runner
+from autotune.space.catalogue import arch_facts
+from autotune.space.conditions import Conditions
+from autotune.space.model import Space, VariantSpec, scalars
+from autotune.space.toolchain import probe
+from autotune.space.workload import declared_workload
+from autotune.table import Variant
+
+
+class Definition:
+    def __init__(self, space: Space, runner: Runner, workload: Sequence[Row]) -> None:
+        self._space, self._runner = space, runner
+        self.facts = arch_facts(runner.setup.arch)
+        self.toolchain = probe(space, runner.setup.versions)
+        self.conditions = Conditions(space, self.facts, self.toolchain)
+        self._workloads = (list(declared_workload(space, self.facts)), workload)
+        self._records: dict[str, Variant] = {}
+
+    def run(self, variants: Sequence[VariantSpec]) -> Run:
+        space, setup = self._space, self._runner.setup
+        incumbent = space.incumbent and fold(space.incumbent, self.facts)
+        expressions = [*(each.requires for each in variants), *space.features.values(), incumbent]
+        read = {name for expr in expressions if expr for name in expr.names}
+        declared = {name: str(self.toolchain[name].version or "unknown") for name in space.toolchain}
+        return Run(
+            space=space.name,
+            arch=setup.arch,
+            axes={axis.name: axis.kind for axis in space.axes},
+            variants=tuple(map(self._record, variants)),
+            unit=setup.unit,
+            features=space.features,
+            incumbent=incumbent,
+            group_by=space.group_by,
+            facts={name: value for name, value in self.facts.items() if name in read},
+            toolchain={name: tool for name, tool in self.toolchain.items() if TOOLCHAIN + name in read},
+            fingerprint={**declared, **setup.fingerprint},
+            notes=setup.notes,
+        )
+
+    def _record(self, variant: VariantSpec) -> Variant:
+        if variant.name not in self._records:
+            source_hash = self._runner.source_hash(variant, self._examples(variant))
+            params = scalars(variant.params)
+            self._records[variant.name] = Variant(
+                variant.name, variant.requires, None, source_hash, params, variant.returns
+            )
+        return self._records[variant.name]
+
+    def _examples(self, variant: VariantSpec) -> list[Row]:
+        """The first and last problem that the variant admits in each combination of categories.
+
+        They come from the declared workload where it has any, so that --set and --model change no hash.
+        """
+        slots = [slot for slot, axis in enumerate(self._space.axes) if axis.kind == "category"]
+        for workload in self._workloads:
+            groups: dict[Row, list[Row]] = {}
+            for row in workload:
+                if self.conditions.admits(variant, row):
+                    groups.setdefault(tuple(row[slot] for slot in slots), []).append(row)
+            if groups:
+                return [row for rows in groups.values() for row in (min(rows), max(rows))]
+        return []

@@ -1,0 +1,39 @@
+"""When a variant needs another sample. Times are compared as logarithms of medians."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+
+MIN_SAMPLES = 3
+MAX_SAMPLES = 12
+# A variant this many times slower than the leader is clear of it after one sample.
+_HOPELESS = 1.5
+# Once a difference is known this precisely, whichever way it falls costs nothing worth measuring.
+_RESOLUTION = 0.01
+_STANDARD_ERRORS = 3
+
+
+def in_doubt(times: Mapping[str, Sequence[float]]) -> set[str]:
+    """The variants to sample next: the leader and the rivals not yet told apart from it."""
+    if unsampled := {name for name, samples in times.items() if not samples}:
+        return unsampled
+    if not times:
+        return set()
+    centres = {name: math.log(max(statistics.median(samples), 1e-9)) for name, samples in times.items()}
+    leader = min(centres, key=centres.__getitem__)
+    contenders = {name for name, centre in centres.items() if centre - centres[leader] < math.log(_HOPELESS)}
+    if few := {name for name in contenders if len(times[name]) < MIN_SAMPLES}:
+        return few
+    rivals = set()
+    for name in contenders - {leader}:
+        margin = _STANDARD_ERRORS * math.hypot(_standard_error(times[name]), _standard_error(times[leader]))
+        if margin > max(centres[name] - centres[leader], _RESOLUTION):
+            rivals |= {name, leader}
+    return {name for name in rivals if len(times[name]) < MAX_SAMPLES}
+
+
+def _standard_error(samples: Sequence[float]) -> float:
+    """Of the median, relative to it. The mean deviation resists an outlier, yet is never zero by luck."""
+    median = statistics.median(samples)
+    deviation = sum(abs(each - median) for each in samples) / (len(samples) - 1)
+    return math.pi / 2 * deviation / max(median, 1e-9) / math.sqrt(len(samples))

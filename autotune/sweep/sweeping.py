@@ -1,0 +1,117 @@
+"""A whole sweep, from a space to a store."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from autotune.results.model import Cell, Results, Status
+from autotune.results.store import Store
+from autotune.runners import open_runner, with_builds
+from autotune.space.catalogue import arch_facts
+from autotune.space.loading import load_space
+from autotune.space.model import Space
+from autotune.space.workload import chosen_workload
+from autotune.sweep.budget import Budget
+from autotune.sweep.campaign import Campaign, Limits
+from autotune.sweep.progress import ProgressBar
+from autotune.sweep.strategies import measure_all, measure_within_budget
+
+_log = logging.getLogger(__name__)
+_FLAG_WARNINGS = {
+    "faster_than_memory": "ran faster than memory could deliver their weights",
+    "throttled": "were timed while the card was throttled, even when retaken",
+    "capture_failed": "were timed with plain launches, because a graph capture failed on their problem",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepOptions:
+    """The options of `autotune sweep`."""
+
+    # "cpu", "cuda:N" or "hip:N". By default the first GPU, or else the CPU.
+    device: str | None = None
+    # "60s", "5m" or "10%".
+    budget: str | None = None
+    # A GGUF file, whose layers replace the space's types and shapes.
+    model: str | PathLike[str] | None = None
+    # Values that replace the space's own, by axis.
+    values: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    # Folders of another program's builds, by label.
+    builds: Mapping[str, str | PathLike[str]] = field(default_factory=dict)
+    max_temp_c: float | None = None
+    retry_failed: bool = False
+    progress: bool = False
+
+
+def sweep(
+    space: str | PathLike[str], out: str | PathLike[str], options: SweepOptions | None = None
+) -> Results:
+    """Measure a space into the store `out`, resuming if it exists, and give all of this device's results."""
+    started = time.monotonic()
+    return run_sweep(load_space(space), Path(out), options or SweepOptions(), started)
+
+
+def run_sweep(space: Space, out: Path, options: SweepOptions, started: float) -> Results:
+    """`started` is when the budget's clock began."""
+    budget = Budget.parse(options.budget)
+    limits = Limits(started + budget.seconds, budget.fraction, options.max_temp_c, options.retry_failed)
+    space = with_builds(space, {label: Path(each).expanduser() for label, each in options.builds.items()})
+    with closing(open_runner(space, options.device)) as runner:
+        # Imported before measuring, so that the time it takes is inside the budget.
+        from autotune.results.frames import to_results
+
+        model = None if options.model is None else Path(options.model)
+        workload = chosen_workload(space, arch_facts(runner.setup.arch), model, options.values)
+        runner.vet(list(workload))
+        with (
+            Store(out, create=True) as store,
+            ProgressBar(shown=options.progress, deadline=limits.deadline) as bar,
+        ):
+            earlier = store.runs()
+            campaign = Campaign(space, runner, store, workload, limits, bar)
+            _announce(campaign, earlier)
+            (measure_within_budget if budget.limited else measure_all)(campaign)
+            cells = store.cells(campaign.run_id)
+    _warn_of_trouble(space, cells)
+    return to_results(campaign.run, cells)
+
+
+def _announce(campaign: Campaign, earlier: Mapping[int, Any]) -> None:
+    run = campaign.run
+    related = [each for each in earlier.values() if (each.space, each.arch) == (run.space, run.arch)]
+    if related and campaign.run_id not in earlier:
+        old, new = related[-1].fingerprint, run.fingerprint
+        changes = [
+            f"{key} was {old.get(key)}" for key in sorted({*old, *new}) if old.get(key) != new.get(key)
+        ]
+        _log.warning(
+            "Starting a new run, and keeping the old one: %s.", "; ".join(changes) or "the axes changed"
+        )
+    stored = f", {campaign.cell_count:,} already in the store" if campaign.cell_count else ""
+    _log.info(
+        "%s on %s (%s): %s problems, %d variants, %s cells%s.",
+        *(run.space, run.fingerprint.get("device", "?"), run.arch, f"{len(campaign.workload):,}"),
+        *(len(campaign.variants), f"{campaign.total_cells:,}", stored),
+    )
+
+
+def _warn_of_trouble(space: Space, cells: Sequence[Cell]) -> None:
+    failed: dict[tuple[str, Status], list[Cell]] = defaultdict(list)
+    for cell in cells:
+        if cell.status != Status.OK:
+            failed[cell.variant, cell.status].append(cell)
+    for (variant, status), (first, *others) in failed.items():
+        problem = " ".join(f"{name}={value}" for name, value in space.problem(first.problem).items())
+        lines = first.detail.splitlines() or [""]
+        cause = next((line for line in lines if "error" in line.lower()), lines[0])
+        more = f" and {len(others)} more" if others else ""
+        _log.warning("%s: %s at %s%s: %s", variant, status.value, problem, more, cause)
+    for flag, meaning in _FLAG_WARNINGS.items():
+        if count := sum(flag in cell.flags for cell in cells):
+            _log.warning("%d cells %s (flag %s).", count, meaning, flag)
