@@ -2,11 +2,13 @@
 
 import logging
 import math
+import statistics
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeAlias
 
 from autotune.errors import AutotuneError
 from autotune.results.model import Cell, Row, Status
@@ -14,9 +16,13 @@ from autotune.results.store import Store
 from autotune.runners.protocol import CellError, OutOfTimeError, Runner
 from autotune.space.model import Space, VariantSpec
 from autotune.space.workload import Workload
-from autotune.sweep.definition import Definition
+from autotune.sweep.definition import Definition, SpaceDefinition
 from autotune.sweep.progress import ProgressBar
 from autotune.sweep.rounds import Rounds
+from autotune.sweep.winners import stored_winners
+
+# A problem, and the variants to time on it.
+Visit: TypeAlias = tuple[Row, Sequence[VariantSpec]]
 
 _log = logging.getLogger(__name__)
 # A variant that has only ever hung is left alone after this many tries, since each costs the time limit.
@@ -35,30 +41,75 @@ class Limits:
 
 class Campaign:
     def __init__(
-        self, space: Space, runner: Runner, store: Store, workload: Workload, limits: Limits, bar: ProgressBar
+        self,
+        space: Space,
+        runner: Runner,
+        store: Store,
+        workload: Workload,
+        limits: Limits,
+        bar: ProgressBar,
+        definition: Definition | None = None,
     ) -> None:
         self.space, self.runner, self.store, self.workload = space, runner, store, workload
-        self._limits, self._bar, self._rounds = limits, bar, Rounds(runner, limits.max_temp_c)
-        self._definition = Definition(space, runner, list(workload))
-        self.conditions = self._definition.conditions
-        self.variants = [variant for variant in space.variants if self.conditions.suits_arch(variant)]
-        self.total_cells = sum(len(self.admissible(problem)) for problem in workload)
-        if not self.total_cells:
-            raise AutotuneError(f"{space.path}: no variant's `requires` holds on {runner.setup.arch}.")
+        self.limits, self.bar, self.rounds = limits, bar, Rounds(runner, limits.max_temp_c)
+        self.definition = definition or SpaceDefinition(space, runner, list(workload))
+        self.declared = [variant for variant in space.variants if self.definition.suits_arch(variant)]
+        # The workload's weights, and those of the problems that a search adds or that the store has.
+        self.weights = dict(workload)
         self._hangs: Counter[str] = Counter()
         self._out_of_time = False
         self.new_cells = 0
-        self._open_run()
+        self.open_run()
         store.set_weights(self.run_id, workload)
+
+    def open_run(self) -> None:
+        """Take up the declared variants and the winners of parameter searches, with their stored cells."""
+        # One step, so that the store is never left without its winners.
+        with self.store.transaction():
+            self.run_id = self.store.open_run(self.definition.run(self.declared))
+            winners = stored_winners(self.space, self.store.memos(self.run_id))
+            self.variants = [*self.declared, *filter(self.definition.suits_arch, winners)]
+            self._admissible: dict[Row, list[VariantSpec]] = {}
+            self.total_cells = sum(len(self.admissible(problem)) for problem in self.workload)
+            if not self.total_cells:
+                raise AutotuneError(
+                    f"{self.space.path}: no variant's `requires` holds on {self.runner.setup.arch}."
+                )
+            self.run = self.definition.run(self.variants)
+            self.store.open_run(self.run)
+        share = self.limits.fraction * self.total_cells
+        self.cell_limit = math.floor(round(share, 6)) if share < math.inf else math.inf
+        self.cells: dict[Row, dict[str, Cell]] = defaultdict(dict)
+        # The logarithm of the median, for each cell that has a valid time.
+        self.log_times: dict[Row, dict[str, float]] = {}
+        # Cells of the workload, and those with the ones that this sweep has added between its problems.
+        self.grid_cells = self.cell_count = 0
+        self._timed: set[str] = set()
+        for cell in self.store.cells(self.run_id):
+            if cell.status == Status.OK or not self.limits.retry_failed:
+                self.weights.setdefault(cell.problem, cell.weight)
+                self._note(cell)
+
+    @property
+    def late(self) -> bool:
+        """Whether the time is up. It never is before some cell has a time to fit a table to."""
+        return bool(self._timed) and (self._out_of_time or time.monotonic() >= self.limits.deadline)
+
+    @property
+    def room(self) -> float:
+        """How many more cells the budget allows. Likewise no limit before some cell has a time."""
+        return (
+            max(self.cell_limit - self.cell_count, 0) if self._timed or not self.definition.live else math.inf
+        )
 
     @property
     def spent(self) -> bool:
-        """Whether the budget is used up. It never is before some cell has a time to fit a table to."""
-        late = self._out_of_time or time.monotonic() >= self._limits.deadline
-        return bool(self._timed) and (late or self.cell_count >= self._limits.fraction * self.total_cells)
+        return self.late or not self.room
 
     def admissible(self, problem: Row) -> list[VariantSpec]:
-        return [variant for variant in self.variants if self.conditions.admits(variant, problem)]
+        if problem not in self._admissible:
+            self._admissible[problem] = self.definition.admissible(self.variants, problem)
+        return self._admissible[problem]
 
     def missing(self, problem: Row) -> list[VariantSpec]:
         """The admissible variants that have no cell for the problem."""
@@ -72,22 +123,26 @@ class Campaign:
     def all_cells(self) -> list[Cell]:
         return [cell for cells in self.cells.values() for cell in cells.values()]
 
-    def build(self, problems: Iterable[Row]) -> None:
-        """Compile at once all that the problems lack, which is quicker than problem by problem."""
-        cells = [(problem, variant) for problem in problems for variant in self.missing(problem)]
+    def build(self, visits: Iterable[Visit]) -> None:
+        """Compile at once all that the visits need, which is quicker than problem by problem."""
+        cells = [(problem, variant) for problem, variants in visits for variant in variants]
         try:
-            self.runner.build(cells, self._deadline(), partial(self._bar.show, "compiling"))
+            self.runner.build(cells, self._deadline(), partial(self.bar.show, "compiling"))
         except OutOfTimeError:
             self._out_of_time = True
 
     def measure(self, problem: Row, variants: Sequence[VariantSpec] | None = None) -> None:
-        """Check, time and record the variants; by default the missing ones. Measured ones gain samples."""
+        """Check, time and record the variants; by default the missing ones. Measured ones gain samples.
+
+        Nothing is measured unless the budget has room for them all.
+        """
         variants = self.missing(problem) if variants is None else variants
-        if not variants or self.spent:
+        known = self.cells.get(problem, {})
+        if not variants or self.late or sum(each.name not in known for each in variants) > self.room:
             return
         self._show_progress()
         deadline = self._deadline()
-        stored = {name: cell.times for name, cell in self.cells.get(problem, {}).items() if cell.times}
+        stored = {name: cell.times for name, cell in known.items() if cell.times}
 
         def fail(name: str, error: CellError) -> None:
             stored.pop(name, None)
@@ -97,11 +152,7 @@ class Campaign:
                 _log.warning("%s has hung %d times and never run. Leaving it out.", name, _MAX_HANGS)
 
         try:
-            failures = self.runner.prepare(problem, variants, deadline)
-            for name, error in failures.items():
-                fail(name, error)
-            passed = [variant for variant in variants if variant.name not in failures]
-            samples = self._rounds.take(passed, stored, deadline, fail)
+            samples = self.rounds.visit(problem, variants, stored, deadline, fail)
         except OutOfTimeError:
             self._out_of_time = True
             return
@@ -115,38 +166,37 @@ class Campaign:
         )
         self._show_progress()
 
-    def _open_run(self) -> None:
-        self.run = self._definition.run(self.variants)
-        self.run_id = self.store.open_run(self.run)
-        self.cells: dict[Row, dict[str, Cell]] = defaultdict(dict)
-        for cell in self.store.cells(self.run_id):
-            if cell.status == Status.OK or not self._limits.retry_failed:
-                self.cells[cell.problem][cell.variant] = cell
-        self._timed = {cell.variant for cell in self.all_cells() if cell.times}
-        self.cell_count = len(self.all_cells())
-        self._outside_cells = sum(
-            len(cells.keys() - {each.name for each in self.admissible(problem) if problem in self.workload})
-            for problem, cells in self.cells.items()
-        )
-
     def _record(self, cells: Sequence[Cell]) -> None:
-        cells = [replace(cell, weight=self.workload.get(cell.problem, 1.0)) for cell in cells]
+        cells = [replace(cell, weight=self.weights.get(cell.problem, 1.0)) for cell in cells]
         self.store.add(self.run_id, cells)
         for cell in cells:
-            earlier = self.cells[cell.problem].get(cell.variant)
-            self.cell_count += earlier is None
-            self.new_cells += earlier is None
-            if cell.times:
-                self._timed.add(cell.variant)
-                cell = replace(cell, times=(*earlier.times, *cell.times)) if earlier else cell
-            self.cells[cell.problem][cell.variant] = cell
+            self.new_cells += cell.variant not in self.cells[cell.problem]
+            self._note(cell)
+
+    def _note(self, cell: Cell) -> None:
+        problem, name = cell.problem, cell.variant
+        earlier = self.cells[problem].get(name)
+        if earlier is None:
+            self.cell_count += 1
+            self.grid_cells += problem in self.workload
+        elif cell.times:
+            cell = replace(cell, times=(*earlier.times, *cell.times))
+        self.cells[problem][name] = cell
+        if valid := [each for each in cell.times if 0 < each < math.inf]:
+            self._timed.add(name)
+            self.log_times.setdefault(problem, {})[name] = math.log(statistics.median(valid))
+        elif name in self.log_times.get(problem, ()):
+            del self.log_times[problem][name]
 
     def _deadline(self) -> float:
-        return self._limits.deadline if self._timed else math.inf
+        return self.limits.deadline if self._timed else math.inf
 
     def _set_aside(self, name: str) -> bool:
         return self._hangs[name] >= _MAX_HANGS and name not in self._timed
 
     def _show_progress(self) -> None:
-        total = math.ceil(min(self._limits.fraction, 1) * self.total_cells)
-        self._bar.show("measuring", min(self.cell_count - self._outside_cells, total), total)
+        limited = self.cell_limit < self.total_cells
+        done, total = (
+            (self.cell_count, int(self.cell_limit)) if limited else (self.grid_cells, self.total_cells)
+        )
+        self.bar.show("measuring", min(done, total), total)

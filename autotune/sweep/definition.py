@@ -1,8 +1,9 @@
-"""The record of a space on a runner, as the store keeps it."""
+"""Which cells exist, and the record of them that the store keeps."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
-from autotune.expr import TOOLCHAIN, fold
+from autotune.expr import TOOLCHAIN, compile_expr, fold, settle
 from autotune.results.model import Row, Run
 from autotune.runners.protocol import Runner
 from autotune.space.catalogue import arch_facts
@@ -13,7 +14,28 @@ from autotune.space.workload import declared_workload
 from autotune.table import Variant
 
 
-class Definition:
+class Definition(Protocol):
+    # Whether timing a cell again gives new samples.
+    live: bool
+    # Whether a reader of the results takes a missing cell for a variant that cannot run there.
+    patchy: bool
+
+    def suits_arch(self, variant: VariantSpec) -> bool: ...
+
+    def admissible(self, variants: Sequence[VariantSpec], problem: Row) -> list[VariantSpec]: ...
+
+    def incumbent(self, problem: Row) -> str | None: ...
+
+    def source_hash(self, variant: VariantSpec) -> str: ...
+
+    def run(self, variants: Sequence[VariantSpec]) -> Run: ...
+
+
+class SpaceDefinition:
+    """A space on a runner."""
+
+    live, patchy = True, False
+
     def __init__(self, space: Space, runner: Runner, workload: Sequence[Row]) -> None:
         self._space, self._runner = space, runner
         self.facts = arch_facts(runner.setup.arch)
@@ -21,6 +43,22 @@ class Definition:
         self.conditions = Conditions(space, self.facts, self.toolchain)
         self._workloads = (list(declared_workload(space, self.facts)), workload)
         self._records: dict[str, Variant] = {}
+        versions = {name: tool.version for name, tool in self.toolchain.items()}
+        self._incumbent = space.incumbent and compile_expr(
+            settle(space.incumbent, {**self.facts, **space.features}, versions), space.axis_names
+        )
+
+    def suits_arch(self, variant: VariantSpec) -> bool:
+        return self.conditions.suits_arch(variant)
+
+    def admissible(self, variants: Sequence[VariantSpec], problem: Row) -> list[VariantSpec]:
+        return [variant for variant in variants if self.conditions.admits(variant, problem)]
+
+    def incumbent(self, problem: Row) -> str | None:
+        return self._incumbent(problem) if self._incumbent else None
+
+    def source_hash(self, variant: VariantSpec) -> str:
+        return self._record(variant).source_hash
 
     def run(self, variants: Sequence[VariantSpec]) -> Run:
         space, setup = self._space, self._runner.setup

@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from autotune.errors import AutotuneError
+from autotune.results.model import Row
 from autotune.runners.protocol import CellError, OutOfTimeError, Runner, Sample
+from autotune.runners.replay import NoMoreSamplesError
 from autotune.space.model import VariantSpec
 from autotune.sweep.sampling import in_doubt
 
@@ -24,6 +26,22 @@ class Rounds:
     max_temp_c: float | None = None
     _random: random.Random = field(default_factory=random.Random)
     _warned: bool = False
+
+    def visit(
+        self,
+        problem: Row,
+        variants: Sequence[VariantSpec],
+        stored: Mapping[str, Sequence[float]],
+        deadline: float,
+        on_failure: Callable[[str, CellError], None],
+    ) -> dict[str, list[Sample]]:
+        """Check the variants on the problem, and `take` samples of those that pass."""
+        failures = self.runner.prepare(problem, variants, deadline)
+        for name, error in failures.items():
+            on_failure(name, error)
+        return self.take(
+            [each for each in variants if each.name not in failures], stored, deadline, on_failure
+        )
 
     def take(
         self,
@@ -52,6 +70,8 @@ class Rounds:
                     del live[name], samples[name]
                 else:
                     samples[name].append(outcome)
+            for name in wanted - taken.keys():
+                del live[name]
             fresh = {
                 name: [*stored.get(name, ()), *(each.time for each in new)] for name, new in samples.items()
             }
@@ -70,7 +90,9 @@ class Rounds:
                     outcomes[variant.name] = self.runner.sample(variant, deadline)
                 except CellError as error:
                     outcomes[variant.name] = error
-            variants = [variant for variant in variants if isinstance(outcomes[variant.name], Sample)]
+                except NoMoreSamplesError:
+                    continue
+            variants = [variant for variant in variants if isinstance(outcomes.get(variant.name), Sample)]
             if not self.runner.sensors().throttled:
                 return _flagged(outcomes, "retaken") if pause_s else outcomes
         return _flagged(outcomes, "throttled")

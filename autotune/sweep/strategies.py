@@ -9,7 +9,7 @@ from autotune.sweep.campaign import Campaign
 
 def measure_all(campaign: Campaign) -> None:
     """Every cell, in the workload's order, in which neighbours share their weights."""
-    campaign.build(campaign.workload)
+    campaign.build((problem, campaign.missing(problem)) for problem in campaign.workload)
     for problem in campaign.workload:
         campaign.measure(problem)
 
