@@ -91,12 +91,14 @@ def _logic(op: ast.boolop, parts: list[Compiled]) -> Compiled:
 
 def _arithmetic(node: ast.BinOp, slots: Mapping[str, int]) -> Compiled:
     apply, left, right = _ARITHMETIC[type(node.op)], _compile(node.left, slots), _compile(node.right, slots)
-
-    def run(row: Sequence[Any]) -> Any:
-        result = apply(left(row), right(row))
-        return result if INT_MIN <= result <= INT_MAX else _wrap(result)
-
-    return run
+    # Lookups spend their time here, so the commonest forms make as few calls as they can.
+    match node:
+        case ast.BinOp(op=ast.Mod(), right=ast.Constant(value=int() as by)) if by > 0:
+            return lambda row: left(row) % by
+        case ast.BinOp(op=ast.Mult(), left=ast.Name(id=first), right=ast.Name(id=second)):
+            i, j = slots[first], slots[second]
+            return lambda row: x if INT_MIN <= (x := row[i] * row[j]) <= INT_MAX else _wrap(x)
+    return lambda row: x if INT_MIN <= (x := apply(left(row), right(row))) <= INT_MAX else _wrap(x)
 
 
 def _comparison(node: ast.Compare, slots: Mapping[str, int]) -> Compiled:
@@ -104,10 +106,31 @@ def _comparison(node: ast.Compare, slots: Mapping[str, int]) -> Compiled:
     if any(isinstance(side, ast.Name) and side.id.startswith(TOOLCHAIN) for side in sides):
         sides = [ast.Constant(_versions(s.value)) if isinstance(s, ast.Constant) else s for s in sides]
     left, right = (_compile(side, slots) for side in sides)
-    if isinstance(sides[1], ast.Constant):
-        constant = sides[1].value
-        return lambda row: compare(left(row), constant)
-    return lambda row: compare(left(row), right(row))
+    if not isinstance(sides[1], ast.Constant) or _is_large(sides[1].value):
+        return lambda row: _compare_as_c(compare, left(row), right(row))
+    constant = sides[1].value
+    if isinstance(sides[0], ast.Name):
+        slot = slots[sides[0].id]
+        return lambda row: compare(row[slot], constant)
+    return lambda row: compare(left(row), constant)
+
+
+def _is_large(value: Any) -> bool:
+    """Whether rounding an integer to a float could change how it compares with `value`."""
+    if isinstance(value, tuple):
+        return any(map(_is_large, value))
+    return isinstance(value, int | float) and abs(value) >= 2**53
+
+
+def _compare_as_c(compare: Callable[[Any, Any], bool], left: Any, right: Any) -> bool:
+    """Python compares an integer with a float exactly, whereas C first rounds it to a float."""
+    if type(left) is type(right):
+        return compare(left, right)
+    if isinstance(right, tuple):
+        return compare(left, [left for item in right if _compare_as_c(operator.eq, left, item)])
+    if isinstance(left, int | float) and isinstance(right, int | float):
+        return compare(float(left), float(right))
+    return compare(left, right)
 
 
 def _versions(literal: Any) -> Any:

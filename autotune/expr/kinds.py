@@ -85,6 +85,8 @@ def infer(node: ast.expr, kinds: Mapping[str, Kind]) -> Kind:
         case ast.IfExp():
             _expect(node.test, kinds, "bool")
             first, second = (_expect(each, kinds, *_NUMBERS, "str") for each in (node.body, node.orelse))
+            if first != second and "float" in (first, second) and "str" not in (first, second):
+                raise AutotuneError("one branch is an integer and the other a float. Write 1.0 for 1.")
             return first if first == second else _number([node.body, node.orelse], kinds)
     assert isinstance(node, ast.Compare)
     _comparison(node.left, node.ops[0], node.comparators[0], kinds)

@@ -1,11 +1,20 @@
 """The invariants that lookups and exports rely on."""
 
+import ast
 import math
+import re
 from collections.abc import Iterable, Mapping
 
 from autotune.errors import AutotuneError
-from autotune.expr import TOOLCHAIN, Expr, Kind, check, is_name
+from autotune.expr import INT_MAX, INT_MIN, TOOLCHAIN, Expr, Kind, check, is_name
 from autotune.table.model import EXPR_KINDS, MAX_DEPTH, Leaf, Node, Split, Table
+
+# Limits on an expression once the features that it reads are written out in it.
+MAX_EXPANDED_SIZE = 50_000
+MAX_EXPANDED_DEPTH = 100
+MAX_EARLIER_TABLES = 32
+
+_MACRO = re.compile(r"(?!.*(//|/\*|\*/))[\w ()+\-*/%<>&|]+", re.ASCII)
 
 
 def validate(table: Table) -> None:
@@ -20,17 +29,30 @@ def validate(table: Table) -> None:
             _need(limit is None or _is_number(limit), f"a limit of axis {axis.name} is not a number")
         _need(axis.values is None or axis.kind == "category", f"axis {axis.name} is numeric but lists values")
     _need(table.outside in ("incumbent", "nearest"), '"outside" must be "incumbent" or "nearest"')
+    for name, tool in table.toolchain.items():
+        usable = len(tool.macros) <= 3 and all(map(_MACRO.fullmatch, tool.macros))
+        _need(usable, f"the macros of toolchain.{name} must be up to three preprocessor expressions")
 
     kinds = table.input_kinds()
+    extents: dict[str, tuple[int, int]] = {}
     for name, feature in table.features.items():
         readable = {key: kind for key, kind in kinds.items() if not key.startswith(TOOLCHAIN)}
         kinds[name] = check(feature, readable, "int", "float", "bool", where=f"feature {name}")
+        extents[name] = _extent(feature.tree, extents)
     for variant in table.variants:
         for condition in filter(None, (variant.requires, variant.measured)):
             check(condition, kinds, "bool", where=f"variant {variant.name}")
+            _extent(condition.tree, extents)
+        _need(isinstance(variant.returns, str), f"`returns` of variant {variant.name} is not a string")
     if isinstance(table.incumbent, Expr):
         check(table.incumbent, kinds, "str", where="incumbent")
+        _extent(table.incumbent.tree, extents)
+        _names_variants(table.incumbent.tree)
     elif table.incumbent is not None:
+        _need(
+            _earlier_tables(table) <= MAX_EARLIER_TABLES,
+            f"over {MAX_EARLIER_TABLES} earlier tables are nested",
+        )
         validate(table.incumbent)
         ours = {axis.name: axis.kind for axis in table.axes}
         for axis in table.incumbent.axes:
@@ -56,8 +78,38 @@ def _node(node: Node, kinds: Mapping[str, Kind], variants: set[str], depth: int)
     _node(node.no, kinds, variants, depth + 1)
 
 
+def _extent(node: ast.expr, features: Mapping[str, tuple[int, int]]) -> tuple[int, int]:
+    """The size and depth of an expression with its features written out, which must be within the limits."""
+    if isinstance(node, ast.Name):
+        return features.get(node.id, (1, 1))
+    parts = [_extent(each, features) for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
+    size, depth = 1 + sum(part[0] for part in parts), 1 + max((part[1] for part in parts), default=0)
+    _need(
+        size <= MAX_EXPANDED_SIZE and depth <= MAX_EXPANDED_DEPTH,
+        f"with its features written out, an expression may have at most {MAX_EXPANDED_SIZE} terms and nest "
+        f"{MAX_EXPANDED_DEPTH} deep",
+    )
+    return size, depth
+
+
+def _names_variants(node: ast.expr) -> None:
+    if isinstance(node, ast.IfExp):
+        _names_variants(node.body)
+        _names_variants(node.orelse)
+    else:
+        _need(isinstance(node, ast.Constant), f"the incumbent gives `{ast.unparse(node)}`, not a quoted name")
+
+
+def _earlier_tables(table: Table) -> int:
+    return 1 + _earlier_tables(table.incumbent) if isinstance(table.incumbent, Table) else 0
+
+
 def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
+    return (
+        math.isfinite(value)
+        if isinstance(value, float)
+        else type(value) is int and INT_MIN <= value <= INT_MAX
+    )
 
 
 def _distinct(names: Iterable[str], what: str) -> None:

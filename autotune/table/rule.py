@@ -1,0 +1,58 @@
+"""A table's conditions with its facts and features folded in: what lookups and exports both start from."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from autotune.expr import Expr, Value, fold, outcomes, parse
+from autotune.table.model import Table, Tool
+
+ALWAYS = parse("True")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Its expressions read only axes and versions. One that reads an unknown version gives no variant."""
+
+    table: Table
+    # Both have every name that this rule, its incumbent or a later rule can give.
+    requires: Mapping[str, Expr]
+    measured: Mapping[str, Expr]
+    incumbent: "Expr | Rule | None"
+    toolchain: Mapping[str, Tool]
+
+    def chain(self) -> Iterator["Rule"]:
+        """This rule, then the earlier ones behind it."""
+        yield self
+        if isinstance(self.incumbent, Rule):
+            yield from self.incumbent.chain()
+
+
+def resolve(table: Table) -> Rule:
+    """The table's rule. An earlier table keeps to the later one's `requires`, and reads its versions."""
+    return _resolve(table, {}, {})
+
+
+def both(first: Expr, second: Expr) -> Expr:
+    if first == ALWAYS or second in (ALWAYS, first):
+        return second if first == ALWAYS else first
+    return Expr.of(ast.BoolOp(ast.And(), [first.tree, second.tree]))
+
+
+def _resolve(table: Table, binding: Mapping[str, Expr], later_tools: Mapping[str, Tool]) -> Rule:
+    known: dict[str, Value | Expr] = {**table.facts, **table.features}
+    own = {each.name: fold(each.requires or ALWAYS, known) for each in table.variants}
+    incumbent: Expr | Rule | None = (
+        fold(table.incumbent, known) if isinstance(table.incumbent, Expr) else None
+    )
+    named = sorted(outcomes(incumbent)) if isinstance(incumbent, Expr) else []
+    requires = {
+        name: both(own.get(name, ALWAYS), binding.get(name, ALWAYS)) for name in (*own, *named, *binding)
+    }
+    tools = {**table.toolchain, **later_tools}
+    if isinstance(table.incumbent, Table):
+        incumbent = _resolve(table.incumbent, requires, tools)
+        tools = dict(incumbent.toolchain)
+        requires |= {name: ALWAYS for name in incumbent.requires if name not in requires}
+    measured = {each.name: fold(each.measured, known) for each in table.variants if each.measured}
+    return Rule(table, requires, dict.fromkeys(requires, ALWAYS) | measured, incumbent, tools)

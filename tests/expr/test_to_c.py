@@ -1,0 +1,78 @@
+import itertools
+import math
+
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from autotune.expr import evaluate, fold, parse
+from autotune.expr.to_c import Scope, definitions, to_c
+from tests.expr.generation import EDGES, FLOATS, LANGUAGES, Expressions, needs_compilers, run_program
+
+KINDS = {"a": "int", "b": "int", "x": "float"}
+
+
+def scope(**bounds):
+    return Scope(KINDS, {name: name for name in KINDS}, "e_", lambda _, value: value, bounds=bounds)
+
+
+def in_c(exprs, rows, bounds, language):
+    codes = [to_c(each, scope(**bounds)) for each in exprs]
+    prints = "\n".join(
+        f'printf("%a\\n", {code.text});'
+        if code.is_float
+        else f'printf("%lld\\n", (long long) ({code.text}));'
+        for code in codes
+    )
+    source = "\n".join(
+        [
+            *(f"#include <{each}.h>" for each in ("inttypes", "stdbool", "stdio")),
+            *definitions(prints, "e_"),
+            "int main(void) { int64_t a, b; double x;",
+            f'while (scanf("%" SCNd64 " %" SCNd64 " %lf", &a, &b, &x) == 3) {{ {prints} }} return 0; }}',
+        ]
+    )
+    lines = run_program(source, language, stdin="\n".join(" ".join(map(str, row)) for row in rows))
+    return [
+        float.fromhex(line) if c.is_float else int(line) for c, line in zip(itertools.cycle(codes), lines)
+    ]
+
+
+@needs_compilers
+@settings(max_examples=8, phases=[Phase.generate])
+@given(st.randoms(use_true_random=True))
+@pytest.mark.parametrize("bounded", [False, True])
+def test_c_gives_the_values_that_python_does(bounded, random):
+    draw = Expressions(random, ["a", "b"], ["x"])
+    texts = [
+        random.choice([draw.integer, draw.real, draw.condition])(random.randint(1, 4)) for _ in range(120)
+    ]
+    exprs = [fold(parse(text), {}) for text in texts]
+    bounds = {name: tuple(sorted(random.sample(EDGES[:12], 2))) for name in "ab" if bounded}
+    values = [
+        [v for v in EDGES if name not in bounds or bounds[name][0] <= v <= bounds[name][1]] for name in "ab"
+    ]
+    rows = [(a, b, random.choice(FLOATS)) for a, b in itertools.product(*values)]
+
+    found = in_c(exprs, rows, bounds, random.choice(list(LANGUAGES)))
+
+    for (row, text), theirs in zip(itertools.product(rows, map(parse, texts)), found, strict=True):
+        ours = evaluate(text, dict(zip(KINDS, row, strict=True)))
+        assert ours == theirs or (math.isnan(ours) and math.isnan(theirs)), (text, row)
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("a * b", "a * b"),
+        ("a // 32 <= 4 or a % 256 == 0 and b > 8", "a / 32 <= 4 || (a % 256 == 0 && b > 8)"),
+        ("not a < 5 and b >= 1", "a >= 5"),
+        ("a / b", "(double) a / (double) b"),
+    ],
+)
+def test_sizes_in_a_known_range_use_plain_operators(text, code):
+    assert to_c(parse(text), scope(a=(1, 2**20), b=(1, 2**20))).text == code
+
+
+def test_sizes_in_no_known_range_wrap_and_floor():
+    assert to_c(parse("a * b // 2"), scope()).text == "e_floor_div(e_wrap_mul(a, b), 2)"
