@@ -10,6 +10,7 @@ from autotune.errors import AutotuneError, suggest
 from autotune.results.frames import concatenate, to_results
 from autotune.results.merging import merge, refuse_false_axes
 from autotune.results.model import Results, Run
+from autotune.results.reported import column_names, is_reported, narrowed
 from autotune.results.sheets import find_sheets, key, read_plain_or_gzip, starts_with
 from autotune.results.store import SQLITE_MAGIC, Store
 from autotune.results.tidy import MEASURES, arch_name, is_tidy, read_tidy
@@ -34,11 +35,13 @@ def load_results(
     *,
     arch: str | None = None,
     ignore: Collection[str] = (),
+    space: str | None = None,
 ) -> list[Results]:
     """The measurements in stores and tidy CSVs: one `Results` for each space, arch and card.
 
     `arch` keeps one arch, and is the arch of a CSV that names none. `ignore` lists columns that are not axes.
-    Of one card's runs the newest is used, with those that share its fingerprint as repeats.
+    `space` keeps one space. Of one card's runs the newest is used, with those that share its fingerprint as
+    repeats.
     """
     files = [Path(paths)] if isinstance(paths, str | PathLike) else list(dict.fromkeys(map(Path, paths)))
     if not files:
@@ -50,6 +53,10 @@ def load_results(
         is_store = starts_with(path, SQLITE_MAGIC)
         parts += _from_store(path, ignore, columns) if is_store else _from_csv(path, arch, ignore, columns)
     refuse_unknown_columns(ignore, columns, named)
+    spaces = {part.results.run.space for part in parts}
+    if space is not None and space not in spaces:
+        raise AutotuneError(f"{named}: no results for the space {space!r}. {suggest(space, spaces)}")
+    parts = [part for part in parts if space in (None, part.results.run.space)]
     archs = {part.results.run.arch for part in parts}
     if arch and arch not in archs:
         raise AutotuneError(f"{named}: no results for the arch {arch!r}. {suggest(arch, archs)}")
@@ -59,7 +66,8 @@ def load_results(
         run = part.results.run
         if not arch or run.arch == arch:
             cards.setdefault((run.space, run.arch, run.fingerprint.get("device", "")), []).append(part)
-    return [_newest(cards[card]) for card in sorted(cards)]
+    newest = [_newest(cards[card]) for card in sorted(cards)]
+    return [card for each in newest for card in (narrowed(each, ignore) if is_reported(each) else [each])]
 
 
 def refuse_unknown_columns(ignore: Collection[str], columns: Collection[str], source: str) -> None:
@@ -68,7 +76,7 @@ def refuse_unknown_columns(ignore: Collection[str], columns: Collection[str], so
             raise AutotuneError(f"{source}: there is no column {name!r} to ignore. {suggest(name, columns)}")
 
 
-def without_axes(results: Results, ignore: Collection[str]) -> Results:
+def _without_axes(results: Results, ignore: Collection[str]) -> Results:
     """The results with these axes dropped, so that problems which differ only in them become repeats."""
     run = results.run
     dropped = {name for name in run.axes if key(name) in map(key, ignore)}
@@ -86,9 +94,11 @@ def _from_store(path: Path, ignore: Collection[str], columns: set[str]) -> list[
     parts = []
     with Store(path) as store:
         for run_id, run in store.runs().items():
-            columns.update(run.axes)
             if cells := store.cells(run_id):
-                parts.append(_Part(without_axes(to_results(run, cells), ignore), path, store.started(run_id)))
+                results = to_results(run, cells)
+                columns.update(column_names(results) if is_reported(results) else run.axes)
+                kept = results if is_reported(results) else _without_axes(results, ignore)
+                parts.append(_Part(kept, path, store.started(run_id)))
     if not parts:
         raise AutotuneError(f"{path}: the store holds no timings yet.")
     return parts

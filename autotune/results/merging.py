@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from autotune.errors import AutotuneError
-from autotune.results.frames import concatenate
+from autotune.results.frames import IMPORTED, concatenate
 from autotune.results.model import Results
 from autotune.table import AxisKind
 
@@ -19,6 +19,8 @@ def merge(parts: Sequence[Results]) -> Results:
     runs = [each.run for each in parts]
     variants = {variant.name: variant for run in reversed(runs) for variant in run.variants}
     variants |= {variant.name: variant for variant in runs[-1].variants}
+    if runs[-1].space == IMPORTED:
+        variants = dict(sorted(variants.items()))
     run = replace(
         runs[-1],
         axes={name: _widest([run.axes[name] for run in runs]) for name in runs[0].axes},

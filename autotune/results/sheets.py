@@ -110,6 +110,7 @@ def _delimited(text: str, source: str, skipped: int, delimiter: str) -> Sheet:
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
+            low_memory=False,
         )
     except pd.errors.ParserError as error:
         if ragged := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):

@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 MICROSECONDS = {"time_us": 1.0, "time_ms": 1e3, "time_ns": 1e-3, "time_s": 1e6}
 MEASURES = (*MICROSECONDS, "time", "throughput")
+# The fingerprint's key for what was measured, where times are the reciprocals of a rate.
+MEASURE = "measure"
 _RESERVED = ("variant", "arch", "weight", "status", *MEASURES)
 _STATUSES = {each.value: each.value for each in Status} | dict.fromkeys(
     ("", "pass", "passed", "success"), Status.OK.value
@@ -31,7 +33,8 @@ def is_tidy(keys: Sequence[str]) -> bool:
 def read_tidy(sheet: Sheet, ignore: Collection[str] = (), label: str | None = None) -> list[Results]:
     """The sheet's results for each arch. `label` is the variant of a sheet that has no such column."""
     titles = {key(title): title for title in sheet.rows if key(title) in _RESERVED}
-    measure, *others = (each for each in MEASURES if each in titles and each not in map(key, ignore))
+    present = [each for each in MEASURES if each in titles]
+    measure, *others = [each for each in present if each not in map(key, ignore)] or present
     if others:
         raise AutotuneError(
             f"{sheet.source}: both {titles[measure]} and {titles[others[0]]} hold measurements. "
@@ -41,7 +44,7 @@ def read_tidy(sheet: Sheet, ignore: Collection[str] = (), label: str | None = No
     recased = not titles.get("variant", titles[measure]).islower()
     samples = problem_columns(sheet, [t for t in sheet.rows if t not in titles.values()], ignore, recased)
     axes = list(samples)
-    samples["variant"] = label or _labels(sheet, titles["variant"])
+    samples["variant"] = _labels(sheet, titles["variant"]) if "variant" in titles else label
     samples["time"] = as_time(measurements(sheet, titles[measure]), measure)
     kept = {name: title for name, title in titles.items() if name not in map(key, ignore)}
     return by_arch(sheet, samples.assign(**row_details(sheet, kept)), axes, measure)
@@ -98,7 +101,11 @@ def by_arch(sheet: Sheet, samples: pd.DataFrame, axes: Sequence[str], measure: s
     """One `Results` for each value of the column `arch`. Without that column the arch is empty."""
     parts = samples.groupby("arch", observed=True) if "arch" in samples else [("", samples)]
     unit = "us" if measure in MICROSECONDS else "relative"
-    return [imported(part, axes, arch=str(arch), unit=unit, source=sheet.source) for arch, part in parts]
+    fingerprint = {MEASURE: measure} if measure == "throughput" else {}
+    return [
+        imported(part, axes, arch=str(arch), unit=unit, source=sheet.source, fingerprint=fingerprint)
+        for arch, part in parts
+    ]
 
 
 def arch_name(text: str) -> str:
@@ -115,6 +122,9 @@ def to_csv(results: Sequence[Results]) -> str:
     for name in ("arch", "variant", *(name for name, kind in run.axes.items() if kind == "category")):
         frame[name] = recode(frame[name].astype("category"), _shield).array
     measure = "time_us" if run.unit == "us" else "time"
+    if all(MEASURE in each.run.fingerprint for each in results):
+        # Fifteen digits give back the rate as it was written.
+        measure, frame["time"] = "throughput", [float(f"{each:.15g}") for each in 1 / frame["time"]]
     return frame.rename(columns={"time": measure}).to_csv(index=False, lineterminator="\n")
 
 

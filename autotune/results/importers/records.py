@@ -1,0 +1,96 @@
+"""Rows that a program printed as JSON or SQL, or that were piped into SQLite."""
+
+import csv
+import json
+import logging
+import re
+import sqlite3
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from autotune.errors import AutotuneError
+from autotune.results.sheets import Sheet
+
+log = logging.getLogger(__name__)
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_INSERT = re.compile(r"INSERT\s+INTO\s+\w+\s*\(([^)]*)\)\s*VALUES\s*\((.*)\)\s*;?\s*", re.IGNORECASE)
+
+
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text).replace("\r\n", "\n")
+
+
+def json_sheets(text: str, source: str) -> list[Sheet]:
+    """The objects of a JSON array or of JSON lines. A backend's log may stand between them."""
+    decoder, opening = json.JSONDecoder(strict=False), re.compile(r'\{\s*"')
+    records: list[tuple[int, Mapping[str, Any]]] = []
+    position, line = 0, 1
+    while found := opening.search(text, position):
+        line += text.count("\n", position, found.start())
+        try:
+            record, position = decoder.raw_decode(text, found.start())
+        except (ValueError, RecursionError) as error:
+            if not records or opening.search(text, found.end()):
+                raise AutotuneError(
+                    f"{source}: the JSON object at line {line} is broken. Mend or delete it."
+                ) from error
+            log.warning("%s: the last object, at line %d, is incomplete and is left out.", source, line)
+            break
+        records.append((line, record))
+        line += text.count("\n", found.start(), position)
+    return _sheets(records, source)
+
+
+def sql_sheets(text: str, source: str) -> list[Sheet]:
+    """The rows of INSERT statements, which are read and never run."""
+    records = []
+    for line, statement in enumerate(text.split("\n"), 1):
+        if start := re.search(r"\bINSERT\s+INTO\b", statement, re.IGNORECASE):
+            match = _INSERT.fullmatch(statement, start.start())
+            names = [each.strip() for each in match[1].split(",")] if match else []
+            values = next(csv.reader([match[2]], quotechar="'", skipinitialspace=True), []) if match else []
+            if not names or len(names) != len(values):
+                raise AutotuneError(f"{source}: the INSERT at line {line} is incomplete. Mend or delete it.")
+            records.append((line, dict(zip(names, values, strict=True))))
+    return _sheets(records, source)
+
+
+def sqlite_sheets(path: Path) -> list[Sheet]:
+    """The tables that llama.cpp's tools create, with row numbers for lines."""
+    records: list[tuple[int, Mapping[str, Any]]] = []
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
+            db.row_factory = sqlite3.Row
+            present = {row[0] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+            if {"runs", "cells"} <= present:
+                raise AutotuneError(f"{path}: this is a results store already. `fit` reads it as it is.")
+            for name in sorted(present & {"test", "llama_bench", "test_backend_ops"}):
+                records += enumerate(map(dict, db.execute(f"SELECT * FROM {name}")), 1)
+    except sqlite3.Error as error:
+        raise AutotuneError(f"{path}: cannot read the database: {error}.") from error
+    return _sheets(records, str(path))
+
+
+def _sheets(records: Iterable[tuple[int, Mapping[str, Any]]], source: str) -> list[Sheet]:
+    """A sheet for each set of fields, as releases of a program differ in them."""
+    alike: dict[tuple[str, ...], list[tuple[int, list[str]]]] = {}
+    for line, record in records:
+        fields = tuple(sorted(record))
+        alike.setdefault(fields, []).append((line, [_text(record[each]) for each in fields]))
+    return [
+        Sheet(
+            source, pd.DataFrame([row[1] for row in rows], [row[0] for row in rows], fields, "category"), ","
+        )
+        for fields, rows in alike.items()
+    ]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(str, value))
+    return "" if value is None else str(int(value) if isinstance(value, bool) else value)

@@ -1,0 +1,55 @@
+"""The kernel trace of `rocprofv3 --kernel-trace --output-format csv`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from autotune.errors import AutotuneError
+from autotune.results.sheets import find_sheets, key
+
+__all__ = ["Dispatch", "parse"]
+
+_COLUMNS = ("kernel_name", "start_timestamp", "end_timestamp")
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """One launch of a kernel."""
+
+    kernel: str
+    time_us: float
+
+
+def recognises(keys: Sequence[str]) -> bool:
+    return set(_COLUMNS) <= set(keys)
+
+
+def parse(text: str, source: str = "the kernel trace", *, kernel: str = "") -> list[Dispatch]:
+    """The launches of the kernels whose names the regular expression `kernel` is found in, as they began."""
+    try:
+        wanted = re.compile(kernel)
+    except re.error as error:
+        raise AutotuneError(f"The kernel pattern {kernel!r} is not a regular expression: {error}.") from error
+    sheets = find_sheets(text, source, recognises)
+    if not sheets:
+        raise AutotuneError(
+            f"{source}: not a kernel trace. Run rocprofv3 --kernel-trace --output-format csv."
+        )
+    titles, launches = {key(title): title for title in sheets[0].rows}, []
+    for line, name, start, end in sheets[0].rows[[titles[each] for each in _COLUMNS]].itertuples():
+        # Nanoseconds since boot are too many for a float.
+        if not (start.isdecimal() and end.isdecimal() and int(start) <= int(end)):
+            raise AutotuneError(
+                f"{source}: line {line}: {start!r} to {end!r} is not a span of whole nanoseconds."
+            )
+        launches.append((int(start), name, (int(end) - int(start)) / 1000))
+    found = [Dispatch(name, time_us) for _, name, time_us in sorted(launches) if wanted.search(name)]
+    if not found:
+        names = sorted({name.partition("(")[0] for _, name, _ in launches})
+        lack = (
+            f"no kernel matches {kernel!r}. It has {', '.join(names[:12])}"
+            if names
+            else "it holds no timings"
+        )
+        raise AutotuneError(f"{source}: {lack}.")
+    return found

@@ -1,0 +1,109 @@
+"""CSV with a row a problem and a column a variant."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import pandas as pd
+
+from autotune.errors import AutotuneError, suggest
+from autotune.results.model import Results
+from autotune.results.numerals import BLANKS, is_number, measurements, sizes
+from autotune.results.sheets import Sheet, find_sheets, key
+from autotune.results.tidy import MEASURES, MICROSECONDS, as_time, by_arch, problem_columns, row_details
+
+_RATE = r"throughput|t/s|t_s|tok(?:ens?)?/s|tps|[gt]flops?(?:/s)?|[gt]b/s|[gt]bps"
+_UNIT = rf"(?P<rate>{_RATE})|(?:time[\s_]*[(\[]?)?(?P<unit>[nmuµμ]s|s(?=[)\]]|$))|time"
+_TITLES = [
+    re.compile(rf"(?P<name>.+?)[\s_(\[]+(?:{_UNIT})[)\]]?", re.IGNORECASE),
+    re.compile(rf"(?:{_UNIT})[)\]]?[\s_:]+(?P<name>.+)", re.IGNORECASE),
+]
+# Columns that people work out from the others.
+_DERIVED = ("speedup", "speed_up", "ratio", "best", "winner")
+
+
+def sheets_in(text: str, source: str, variants: Collection[str]) -> list[Sheet]:
+    def has_units(keys: Sequence[str]) -> bool:
+        return sum(any(title.fullmatch(each) for title in _TITLES) for each in keys) > 1
+
+    def has_names(keys: Sequence[str]) -> bool:
+        return bool(set(keys) & set(map(key, variants)))
+
+    def is_words(keys: Sequence[str]) -> bool:
+        return sum(each != "x" for each in keys) > 2 and not any(
+            re.fullmatch(r"x[\d_]+", each) for each in keys
+        )
+
+    return next(
+        filter(None, (find_sheets(text, source, each) for each in (has_names, has_units, is_words))), []
+    )
+
+
+def read_wide(
+    sheet: Sheet, ignore: Collection[str], variants: Collection[str], measure: str | None
+) -> list[Results]:
+    """`variants` and `measure` say what the titles do not, as `mmq_us` or `blas (t/s)` would."""
+    left_out = {*map(key, ignore), *_DERIVED}
+    titles = [title for title in sheet.rows if key(title) not in left_out]
+    details = {key(title): title for title in titles if key(title) in ("arch", "weight")}
+    titles = [title for title in titles if title not in details.values()]
+    columns = _variant_columns(sheet, titles, variants)
+    measures = {title: _read_title(title)[1] or measure for title in columns}
+    if None in measures.values():
+        raise AutotuneError(
+            f"{sheet.source}: the columns {', '.join(columns)} look like variants, but nothing says whether "
+            f"lower or higher is better. Pass --measure with one of {', '.join(MEASURES)}."
+        )
+    if len({each in MICROSECONDS or each for each in measures.values()}) > 1:
+        raise AutotuneError(
+            f"{sheet.source}: the columns {', '.join(columns)} mix times and rates. Keep one kind, with "
+            "--ignore or --variants."
+        )
+    axes = [title for title in titles if title not in columns]
+    problems = problem_columns(sheet, axes, (), lower=all(not title.islower() for title in sheet.rows))
+    names, parts = list(problems), []
+    problems = problems.assign(**row_details(sheet, details))
+    for title, kind in measures.items():
+        values = measurements(sheet, title)
+        parts.append(
+            problems.assign(variant=_read_title(title)[0], time=as_time(values, str(kind)))[values.notna()]
+        )
+    samples = pd.concat(parts)
+    if samples.empty:
+        raise AutotuneError(f"{sheet.source}: it has a header and no timings.")
+    return by_arch(sheet, samples, names, str(measures[columns[0]]))
+
+
+def _read_title(title: str) -> tuple[str, str | None]:
+    """The variant and the measure that a title names."""
+    match = next(filter(None, (each.fullmatch(title) for each in _TITLES)), None)
+    if not match:
+        return title, None
+    unit = match["unit"] and f"time_{key(match['unit'])}"
+    return match["name"].strip("()[] "), "throughput" if match["rate"] else unit or "time"
+
+
+def _variant_columns(sheet: Sheet, titles: Sequence[str], variants: Collection[str]) -> list[str]:
+    if variants:
+        by_key = {key(each): title for title in titles for each in (_read_title(title)[0], title)}
+        for name in variants:
+            if key(name) not in by_key:
+                raise AutotuneError(
+                    f"{sheet.source}: --variants: there is no column {name!r}. {suggest(name, titles)}"
+                )
+        return list(dict.fromkeys(by_key[key(name)] for name in variants))
+    if len(with_units := [title for title in titles if _read_title(title)[1]]) > 1:
+        return with_units
+    numeric = [
+        t for t in titles if all(is_number(v) or v.lower() in BLANKS for v in sheet.rows[t].cat.categories)
+    ]
+    if not numeric or sheet.rows.empty:
+        raise AutotuneError(f"{sheet.source}: it holds no timings in a form that `import` knows.")
+    # Sizes are whole and never missing. Only columns at the end are taken for variants without being told.
+    uneven = [t for t in numeric if (values := sizes(sheet, t)) is None or values.dtype.kind == "f"]
+    if len(uneven) < 2 or uneven != titles[-len(uneven) :] or len(uneven) == len(titles):
+        raise AutotuneError(
+            f"{sheet.source}: it has no column `variant`, and it is unclear which of {', '.join(numeric)} "
+            "are "
+            "variants. Name them with --variants A,B and what they hold with --measure."
+        )
+    return uneven
