@@ -1,1 +1,6 @@
 """Tables as code and as text."""
+
+from autotune.export.targets import FORMATS, export
+from autotune.export.text import rule_text
+
+__all__ = ["FORMATS", "export", "rule_text"]

@@ -1,0 +1,95 @@
+"""Users' names and text, made safe as C identifiers, strings and comments."""
+
+import re
+import textwrap
+import zlib
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from autotune.export.text import one_line
+
+Key = TypeVar("Key", bound=Hashable)
+
+WIDTH = 110
+# The keywords of C and C++, and what compilers and the headers that we include define.
+RESERVED = frozenset(
+    re.findall(
+        r"\w+",
+        """alignas alignof and_eq asm auto bitand bitor bool case catch char char8_t char16_t char32_t
+        co_await co_return co_yield compl concept const const_cast consteval constexpr constinit decltype
+        default delete do double dynamic_cast enum explicit export extern false float friend goto inline
+        int long mutable namespace new noexcept not_eq nullptr operator or_eq private protected public
+        register reinterpret_cast requires restrict short signed sizeof static static_assert static_cast
+        struct switch template this thread_local throw true typedef typeid typename typeof typeof_unqual
+        union unsigned using virtual void volatile wchar_t xor xor_eq errno i386 int64_t linux size_t
+        stderr stdin stdout strcmp uint64_t unix EOF I INT64_MIN NULL""",
+    )
+)
+
+
+def word(text: str) -> str:
+    """The part of an identifier that stands for `text`."""
+    return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_") or "x"
+
+
+def distinct(wishes: Mapping[Key, str], taken: Collection[str] = ()) -> dict[Key, str]:
+    """The identifiers wished for. Those that clash get a checksum, which depends on no other name."""
+    counts: dict[str, int] = dict.fromkeys(taken, 1)
+    for wish in wishes.values():
+        counts[wish] = counts.get(wish, 0) + 1
+    return {
+        key: wish if counts[wish] == 1 else f"{wish}_{zlib.crc32(ascii(key).encode()):08X}"
+        for key, wish in wishes.items()
+    }
+
+
+def variables(names: Iterable[str], taken: Collection[str]) -> dict[str, str]:
+    """Variables for axes and features, which keep their names wherever C allows."""
+    wishes = {}
+    for name in names:
+        wish = word(name) if name.startswith("_") or "__" in name else name
+        wishes[name] = (
+            f"x{wish}" if wish[0].isdigit() else f"{wish}_" if wish in {*RESERVED, *taken} else wish
+        )
+    return distinct(wishes)
+
+
+def string(text: str) -> str:
+    """A string literal. Octal escapes keep it ASCII and free of trigraphs."""
+    plain = (chr(byte) for byte in text.encode(errors="replace"))
+    return '"' + "".join(c if " " <= c <= "~" and c not in '"\\?' else f"\\{ord(c):03o}" for c in plain) + '"'
+
+
+def comment(*paragraphs: str) -> list[str]:
+    """Line comments that no text can end, continue or nest in."""
+    lines = []
+    for paragraph in paragraphs:
+        safe = re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", one_line(paragraph))
+        for line in textwrap.wrap(safe, WIDTH - 8, break_long_words=False, break_on_hyphens=False) or [""]:
+            lines.append(f"// {line}".rstrip() + "." * line.endswith("\\"))
+    return lines
+
+
+def indent(lines: Iterable[str]) -> list[str]:
+    return [line if not line or line.startswith("#") else f"    {line}" for line in lines]
+
+
+def block(head: str, body: Iterable[str], tail: str = "}") -> list[str]:
+    return [*wrapped(f"{head} {{"), *indent(body), tail]
+
+
+def wrapped(statement: str) -> list[str]:
+    """A long statement, broken after its commas and logical operators."""
+    if len(statement) <= WIDTH - 8 or '"' in statement:
+        return [statement]
+    lines = [""]
+    for piece in re.split(r"(?:(?<=,)|(?<=&&)|(?<=\|\|)) ", statement):
+        if lines[-1] and len(lines[-1]) + len(piece) >= WIDTH - 8:
+            lines.append(" " * 7)
+        lines[-1] += f" {piece}" if lines[-1] else piece
+    return lines
+
+
+def mentioned(lines: Sequence[str]) -> set[str]:
+    """The identifiers in some code, outside its strings and comments."""
+    return set(re.findall(r"\b[A-Za-z_]\w*", re.sub(r'"[^"\n]*"|//.*', "", "\n".join(lines))))

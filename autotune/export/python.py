@@ -1,0 +1,169 @@
+"""A Python module with no imports."""
+
+import re
+from collections.abc import Mapping
+
+from autotune.export.c_syntax import distinct, word
+from autotune.export.provenance import sentences
+from autotune.export.python_expr import DEFINITIONS, to_python, triple
+from autotune.export.request import Request, other_archs
+from autotune.export.text import one_line
+from autotune.expr import TOOLCHAIN, Expr, Kind, check, fold, parse
+from autotune.table import INCUMBENT, Leaf, Node, Split, Table
+from autotune.table.model import EXPR_KINDS
+from autotune.table.rule import ALWAYS, Rule, both, resolve
+
+_TAKEN = {
+    "arch",
+    "available",
+    "toolchain",
+    "versions",
+    "name",
+    "candidates",
+    "abs",
+    "float",
+    "max",
+    "min",
+    "next",
+}
+_TAKEN |= {"ARCHS", "VARIANTS", "select", "ranking"}
+
+_ENTRY_POINTS = '''
+def ranking(arch, {axes}*, available=None, toolchain=None):
+    """The variants that may run this problem, best first. Arguments as for `select`."""
+    return list({{name: None for name in _admitted(arch, {axes}available, toolchain)}})
+
+
+def select(arch, {axes}*, available=None, toolchain=None):
+    """The best variant for this problem, or None if none applies.
+
+    `available` holds the names of the variants that you have, by default all. `toolchain` overrides the
+    versions that were measured, as in {{"rocm": (6, 4, 1)}}; None is a version that could not be read.
+    """
+    return next(_admitted(arch, {axes}available, toolchain), None)
+
+
+def _admitted(arch, {axes}available, toolchain):
+    candidates, versions = _TABLES.get(arch.partition(":")[0] if arch not in _TABLES else arch, _OTHER)
+    for name in candidates({axes}{{**versions, **(toolchain or {{}})}}):
+        if available is None or name in available:
+            yield name
+'''
+
+
+def render(request: Request) -> str:
+    tables = (*request.tables, other_archs(request.tables))
+    stems = distinct({table.arch: f"_on_{word(table.arch)}" for table in request.tables}) | {"": "_elsewhere"}
+    axes = _variables([axis.name for axis in request.axes], set())
+    parts, entries = [], {}
+    for table in tables:
+        versions = {name: triple(tool.version) for name, tool in resolve(table).toolchain.items()}
+        entries[table.arch] = f"({stems[table.arch]}, {versions!r})"
+        notes = sentences(table) if table.arch else ["Any other arch: unmeasured."]
+        heading = "".join(f"# {one_line(each)}\n" for each in notes)
+        for depth, rule in enumerate(resolve(table).chain()):
+            name, earlier = (stems[table.arch] + (f"_earlier{at}" if at else "") for at in (depth, depth + 1))
+            parts.append(heading * (depth == 0) + "\n".join(_function(rule, name, earlier, axes, request)))
+    code = "\n".join(parts)
+    opening = f"Kernel dispatch for {request.tables[0].space}, written by `autotune export`."
+    parts = [
+        f'"""{ascii(opening)[1:-1].replace(chr(34), chr(39))}"""\n\n'
+        f"ARCHS = {tuple(table.arch for table in request.tables)!r}\nVARIANTS = "
+        f"{tuple(request.variants())!r}",
+        _ENTRY_POINTS.format(axes="".join(f"{each}, " for each in axes.values())).strip(),
+        *parts,
+        *(text for name, text in DEFINITIONS.items() if re.search(rf"\b{name}\(", code)),
+        "_TABLES = {\n"
+        + "".join(f"    {table.arch!r}: {entries[table.arch]},\n" for table in request.tables)
+        + f"}}\n_OTHER = {entries['']}",
+    ]
+    return "\n\n\n".join(parts) + "\n"
+
+
+def _variables(names: list[str], taken: set[str]) -> dict[str, str]:
+    wishes = {name: f"x{name}" if name.startswith("_") else name for name in names}
+    return distinct({name: f"{wish}_" if wish in _TAKEN else wish for name, wish in wishes.items()}, taken)
+
+
+def _function(rule: Rule, name: str, earlier: str, axes: Mapping[str, str], request: Request) -> list[str]:
+    """A generator of the rule's admissible variants, in order and perhaps with repeats."""
+    table, arguments = rule.table, ", ".join([*axes.values(), "versions"])
+    kinds: dict[str, Kind] = {axis.name: EXPR_KINDS[axis.kind] for axis in request.axes} | table.input_kinds()
+    kinds |= {TOOLCHAIN + tool: "version" for tool in rule.toolchain}
+    spelling = {**axes, **{TOOLCHAIN + tool: f"versions[{tool!r}]" for tool in rule.toolchain}}
+
+    def known(expr: Expr) -> list[str]:
+        return [f"{spelling[each]} is not None" for each in sorted(expr.names) if each.startswith(TOOLCHAIN)]
+
+    def holds(expr: Expr) -> str:
+        text = to_python(expr, kinds, spelling)
+        return " and ".join([*known(expr), f"({text})"]) if known(expr) else text
+
+    def refusals(conditions: Mapping[str, Expr], depth: int) -> list[str]:
+        tests = [(variant, holds(each)) for variant, each in conditions.items() if each != ALWAYS]
+        lines = [
+            line
+            for each, test in tests
+            for line in (f"if name == {each!r} and not ({test}):", "    continue")
+        ]
+        return [" " * 4 * depth + line for line in lines]
+
+    body = ["for name in candidates:"]
+    if isinstance(rule.incumbent, Rule):
+        body += ["    if name is None:", f"        yield from {earlier}({arguments})", "        continue"]
+        body += refusals({each: both(rule.requires[each], rule.measured[each]) for each in rule.requires}, 1)
+    else:
+        body += refusals(rule.measured, 1)
+        if rule.incumbent is not None:
+            body += ["    if name is None:"]
+            body += [
+                f"        {line}"
+                for test in known(rule.incumbent)
+                for line in (f"if {test.replace(' not', '')}:", "    continue")
+            ]
+            body += [f"        name = {to_python(rule.incumbent, kinds, spelling)}"]
+        body += refusals(rule.requires, 1)
+    body += ["    yield name"]
+
+    spelling |= _variables(list(table.features), set(axes.values()))
+    read, features = {node.feature for node in table.nodes() if isinstance(node, Split)}, []
+    for feature, expr in reversed(list(table.features.items())):
+        read |= expr.names if feature in read else set()
+    for feature, expr in table.features.items():
+        kinds[feature] = check(expr, kinds)
+        if feature in read:
+            features.append(f"{spelling[feature]} = {to_python(fold(expr, table.facts), kinds, spelling)}")
+    tree = _tree(table, table.root, kinds, spelling)
+    if outside := " or ".join(_outside(table, axes)):
+        tree = _either(outside, _tree(table, Leaf((INCUMBENT, *table.overall)), kinds, spelling), tree)
+    note = ["# None stands for the incumbent."] * (table.incumbent is not None)
+    return [f"def {name}({arguments}):", *(f"    {line}" for line in (*features, *note, *tree, *body))]
+
+
+def _outside(table: Table, axes: Mapping[str, str]) -> list[str]:
+    tests = []
+    for axis in table.axes:
+        if axis.values is not None:
+            tests.append(f"{axes[axis.name]} not in {axis.values!r}")
+        elif table.outside == "incumbent" and axis.kind != "category":
+            limits = (("<", axis.low), (">", axis.high))
+            tests += [f"{axes[axis.name]} {op} {limit!r}" for op, limit in limits if limit is not None]
+    return tests
+
+
+def _tree(table: Table, node: Node, kinds: Mapping[str, Kind], spelling: Mapping[str, str]) -> list[str]:
+    if isinstance(node, Leaf):
+        entries = dict.fromkeys((*node.ranking, INCUMBENT))
+        return [
+            f"candidates = {tuple(e for e in entries if e is not INCUMBENT or table.incumbent is not None)!r}"
+        ]
+    if isinstance(node, Split):
+        test = to_python(fold(parse(f"{node.feature} <= {node.threshold!r}"), table.facts), kinds, spelling)
+    else:
+        test = f"{spelling[node.axis]} in {node.values!r}"
+    return _either(test, *(_tree(table, each, kinds, spelling) for each in (node.yes, node.no)))
+
+
+def _either(test: str, yes: list[str], no: list[str]) -> list[str]:
+    rest = [f"el{no[0]}", *no[1:]] if no[0].startswith("if ") else ["else:", *(f"    {line}" for line in no)]
+    return [f"if {test}:", *(f"    {line}" for line in yes), *rest]
