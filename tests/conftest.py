@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from autotune.cli.app import main
+from autotune.devices import default_device
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -34,3 +35,16 @@ def cli(capsys):
 def kernel_cache(tmp_path_factory):
     """Keeps compiled kernels out of the user's cache, unless they name one."""
     os.environ.setdefault("AUTOTUNE_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """The name of an attached GPU."""
+    if (name := default_device()) == "cpu":
+        pytest.skip("no GPU is attached")
+    return name
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request):
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("gpu")

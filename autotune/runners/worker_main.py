@@ -5,6 +5,7 @@ import resource
 import signal
 import sys
 import threading
+import traceback
 from multiprocessing.connection import Connection
 
 
@@ -26,6 +27,7 @@ def serve(connection: Connection) -> None:
             else:
                 result = getattr(hosted, what)(*arguments)
         except Exception as error:
+            error.add_note(f"In the worker:\n{traceback.format_exc()}")
             connection.send((True, error))
         else:
             connection.send((False, result))

@@ -59,7 +59,7 @@ class CudaDevice:
 
     def _describe(self) -> DeviceInfo:
         def attribute(name: str) -> int:
-            key = driver.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"]
+            key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
             return int(_call(driver.cuDeviceGetAttribute, key, self._card))
 
         arch = f"sm_{attribute('COMPUTE_CAPABILITY_MAJOR')}{attribute('COMPUTE_CAPABILITY_MINOR')}"

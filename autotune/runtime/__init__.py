@@ -1,0 +1,5 @@
+"""Running the variant that a table chooses."""
+
+from autotune.runtime.dispatcher import Dispatcher
+
+__all__ = ["Dispatcher"]
