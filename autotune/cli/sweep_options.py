@@ -40,6 +40,14 @@ MaxTemp = Annotated[
 RetryFailed = Annotated[
     bool, typer.Option("--retry-failed", help="Try again the cells that are stored as failed.")
 ]
+Trials = Annotated[
+    int,
+    typer.Option(
+        metavar="N",
+        min=0,
+        help="Try N configurations of each variant that has `search`, and add the winners. Default: none.",
+    ),
+]
 
 
 def axis_values(assignments: list[str] | None) -> dict[str, list[str]]:

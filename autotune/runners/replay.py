@@ -13,7 +13,7 @@ class NoMoreSamplesError(Exception):
 
 
 class ReplayRunner:
-    """It tells which cells exist. A time or a failure comes out only when its cell is prepared and sampled."""
+    """It tells which cells exist. A time or a failure comes out only when its cell is asked for."""
 
     def __init__(self, setup: Setup, cells: Iterable[Cell]) -> None:
         self.setup = setup

@@ -16,6 +16,7 @@ from autotune.results.store import Store
 from autotune.runners.protocol import CellError, OutOfTimeError, Runner
 from autotune.space.model import Space, VariantSpec
 from autotune.space.workload import Workload
+from autotune.sweep.budget import Budget
 from autotune.sweep.definition import Definition, SpaceDefinition
 from autotune.sweep.progress import ProgressBar
 from autotune.sweep.rounds import Rounds
@@ -57,6 +58,7 @@ class Campaign:
         # The workload's weights, and those of the problems that a search adds or that the store has.
         self.weights = dict(workload)
         self._hangs: Counter[str] = Counter()
+        self._set_aside: set[str] = set()
         self._out_of_time = False
         self.new_cells = 0
         self.open_run()
@@ -77,8 +79,7 @@ class Campaign:
                 )
             self.run = self.definition.run(self.variants)
             self.store.open_run(self.run)
-        share = self.limits.fraction * self.total_cells
-        self.cell_limit = math.floor(round(share, 6)) if share < math.inf else math.inf
+        self.cell_limit = Budget(fraction=self.limits.fraction).cells(self.total_cells)
         self.cells: dict[Row, dict[str, Cell]] = defaultdict(dict)
         # The logarithm of the median, for each cell that has a valid time.
         self.log_times: dict[Row, dict[str, float]] = {}
@@ -102,10 +103,6 @@ class Campaign:
             max(self.cell_limit - self.cell_count, 0) if self._timed or not self.definition.live else math.inf
         )
 
-    @property
-    def spent(self) -> bool:
-        return self.late or not self.room
-
     def admissible(self, problem: Row) -> list[VariantSpec]:
         if problem not in self._admissible:
             self._admissible[problem] = self.definition.admissible(self.variants, problem)
@@ -114,11 +111,7 @@ class Campaign:
     def missing(self, problem: Row) -> list[VariantSpec]:
         """The admissible variants that have no cell for the problem."""
         done = self.cells.get(problem, {})
-        return [
-            each
-            for each in self.admissible(problem)
-            if each.name not in done and not self._set_aside(each.name)
-        ]
+        return [e for e in self.admissible(problem) if e.name not in done and e.name not in self._set_aside]
 
     def all_cells(self) -> list[Cell]:
         return [cell for cells in self.cells.values() for cell in cells.values()]
@@ -131,15 +124,15 @@ class Campaign:
         except OutOfTimeError:
             self._out_of_time = True
 
-    def measure(self, problem: Row, variants: Sequence[VariantSpec] | None = None) -> None:
+    def measure(self, problem: Row, variants: Sequence[VariantSpec] | None = None) -> bool:
         """Check, time and record the variants; by default the missing ones. Measured ones gain samples.
 
-        Nothing is measured unless the budget has room for them all.
+        Nothing is measured unless the budget has room for them all. Gives whether they were.
         """
         variants = self.missing(problem) if variants is None else variants
         known = self.cells.get(problem, {})
         if not variants or self.late or sum(each.name not in known for each in variants) > self.room:
-            return
+            return False
         self._show_progress()
         deadline = self._deadline()
         stored = {name: cell.times for name, cell in known.items() if cell.times}
@@ -148,14 +141,15 @@ class Campaign:
             stored.pop(name, None)
             self._hangs[name] += error.status == Status.TIMEOUT
             self._record([Cell(problem, name, status=error.status, detail=error.detail)])
-            if self._set_aside(name):
+            if self._hangs[name] >= _MAX_HANGS and name not in self._timed:
+                self._set_aside.add(name)
                 _log.warning("%s has hung %d times and never run. Leaving it out.", name, _MAX_HANGS)
 
         try:
             samples = self.rounds.visit(problem, variants, stored, deadline, fail)
         except OutOfTimeError:
             self._out_of_time = True
-            return
+            return False
         self._record(
             [
                 Cell(
@@ -165,6 +159,7 @@ class Campaign:
             ]
         )
         self._show_progress()
+        return True
 
     def _record(self, cells: Sequence[Cell]) -> None:
         cells = [replace(cell, weight=self.weights.get(cell.problem, 1.0)) for cell in cells]
@@ -190,9 +185,6 @@ class Campaign:
 
     def _deadline(self) -> float:
         return self.limits.deadline if self._timed else math.inf
-
-    def _set_aside(self, name: str) -> bool:
-        return self._hangs[name] >= _MAX_HANGS and name not in self._timed
 
     def _show_progress(self) -> None:
         limited = self.cell_limit < self.total_cells

@@ -1,6 +1,7 @@
 """A whole sweep, from a space to a store."""
 
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,9 +11,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from autotune.results.model import Cell, Results, Status
+from autotune.errors import AutotuneError
+from autotune.results.model import Cell, Results, Run, Status
 from autotune.results.store import Store
-from autotune.runners import open_runner, with_builds
+from autotune.runners import open_runner, with_builds, with_model
 from autotune.space.catalogue import arch_facts
 from autotune.space.loading import load_space
 from autotune.space.model import Space
@@ -23,6 +25,8 @@ from autotune.sweep.progress import ProgressBar
 from autotune.sweep.strategies import measure_all, measure_within_budget
 
 _log = logging.getLogger(__name__)
+# The share of a time budget that is kept for stopping the workers and reading the results back.
+_WINDING_UP = 0.03
 _FLAG_WARNINGS = {
     "faster_than_memory": "ran faster than memory could deliver their weights",
     "throttled": "were timed while the card was throttled, even when retaken",
@@ -46,7 +50,13 @@ class SweepOptions:
     builds: Mapping[str, str | PathLike[str]] = field(default_factory=dict)
     max_temp_c: float | None = None
     retry_failed: bool = False
+    # How many configurations to try of each template that has `search`, stored trials included.
+    trials: int = 0
     progress: bool = False
+
+    def __post_init__(self) -> None:
+        if self.trials < 0:
+            raise AutotuneError(f"--trials must be 0 or more, not {self.trials}.")
 
 
 def sweep(
@@ -60,13 +70,14 @@ def sweep(
 def run_sweep(space: Space, out: Path, options: SweepOptions, started: float) -> Results:
     """`started` is when the budget's clock began."""
     budget = Budget.parse(options.budget)
-    limits = Limits(started + budget.seconds, budget.fraction, options.max_temp_c, options.retry_failed)
+    deadline = started + budget.seconds * (1 - _WINDING_UP)
+    limits = Limits(deadline, budget.fraction, options.max_temp_c, options.retry_failed)
     space = with_builds(space, {label: Path(each).expanduser() for label, each in options.builds.items()})
+    space, model = with_model(space, None if options.model is None else Path(options.model))
     with closing(open_runner(space, options.device)) as runner:
         # Imported before measuring, so that the time it takes is inside the budget.
         from autotune.results.frames import to_results
 
-        model = None if options.model is None else Path(options.model)
         workload = chosen_workload(space, arch_facts(runner.setup.arch), model, options.values)
         runner.vet(list(workload))
         with (
@@ -75,14 +86,25 @@ def run_sweep(space: Space, out: Path, options: SweepOptions, started: float) ->
         ):
             earlier = store.runs()
             campaign = Campaign(space, runner, store, workload, limits, bar)
-            _announce(campaign, earlier)
-            (measure_within_budget if budget.limited else measure_all)(campaign)
-            cells = store.cells(campaign.run_id)
-    _warn_of_trouble(space, cells)
+            cells = run_campaign(campaign, earlier, options.trials)
     return to_results(campaign.run, cells)
 
 
-def _announce(campaign: Campaign, earlier: Mapping[int, Any]) -> None:
+def run_campaign(campaign: Campaign, earlier: Mapping[int, Run], trials: int = 0) -> list[Cell]:
+    """Search and measure, and give the run's cells. `earlier` are the runs that the store had before."""
+    _announce(campaign, earlier)
+    if trials:
+        from autotune.sweep.parameter_search import search_parameters
+
+        search_parameters(campaign, trials)
+    limits = campaign.limits
+    (measure_within_budget if limits.deadline < math.inf or limits.fraction < 1 else measure_all)(campaign)
+    cells = campaign.store.cells(campaign.run_id)
+    _warn_of_trouble(campaign.space, cells)
+    return cells
+
+
+def _announce(campaign: Campaign, earlier: Mapping[int, Run]) -> None:
     run = campaign.run
     related = [each for each in earlier.values() if (each.space, each.arch) == (run.space, run.arch)]
     if related and campaign.run_id not in earlier:
@@ -96,7 +118,12 @@ def _announce(campaign: Campaign, earlier: Mapping[int, Any]) -> None:
     stored = f", {campaign.cell_count:,} already in the store" if campaign.cell_count else ""
     _log.info(
         "%s on %s (%s): %s problems, %d variants, %s cells%s.",
-        *(run.space, run.fingerprint.get("device", "?"), run.arch, f"{len(campaign.workload):,}"),
+        *(
+            run.space,
+            "recorded timings" if "replay" in run.fingerprint else run.fingerprint.get("device", "?"),
+            run.arch,
+            f"{len(campaign.workload):,}",
+        ),
         *(len(campaign.variants), f"{campaign.total_cells:,}", stored),
     )
 
