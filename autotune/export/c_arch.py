@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Sequence
 
 from autotune.export.c_names import Names
-from autotune.export.c_syntax import block, comment, distinct, indent, mentioned, word, wrapped
+from autotune.export.c_syntax import block, comment, indent, mentioned, word, wrapped
 from autotune.export.c_toolchain import known, settled, split, tools_read
 from autotune.export.c_tree import TYPES, branch, guarded_tree, narrowed
 from autotune.expr import Expr
@@ -113,17 +113,15 @@ class _Section:
 
     def _ranking(self) -> list[str]:
         table, arrays = self._rule.table, dict[tuple[str | None, ...], str]()
-        leading = distinct({name: word(name).lower() for name in self._rule.requires}, ["incumbent", "none"])
         taken = set(self._scope.spelling.values())
 
         def write(leaf: Leaf, _: Scope) -> list[str]:
             entries = dict.fromkeys((*leaf.ranking, INCUMBENT))
             ranking = tuple(each for each in entries if each is not INCUMBENT or table.incumbent is not None)
             if ranking not in arrays:
-                head = (
-                    "none" if not ranking else "incumbent" if ranking[0] is INCUMBENT else leading[ranking[0]]
-                )
-                stem = f"prefer_{head}"
+                words = ["incumbent" if each is INCUMBENT else word(each).lower() for each in ranking]
+                shown = words[: 3 if len("_".join(words[:3])) <= 24 else 1]
+                stem = f"prefer_{'_'.join(shown) or 'none'}"
                 wishes = (stem if count == 1 else f"{stem}_{count}" for count in range(1, len(taken) + 2))
                 arrays[ranking] = next(each for each in wishes if each not in taken)
                 taken.add(arrays[ranking])

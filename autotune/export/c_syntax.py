@@ -4,13 +4,15 @@ import re
 import textwrap
 import zlib
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 from autotune.export.text import one_line
 
 Key = TypeVar("Key", bound=Hashable)
 
-WIDTH = 110
+# The width of a line before it is indented.
+_ROOM = 104
 # The keywords of C and C++, and what compilers and the headers that we include define.
 RESERVED = frozenset(
     re.findall(
@@ -65,7 +67,7 @@ def comment(*paragraphs: str) -> list[str]:
     lines = []
     for paragraph in paragraphs:
         safe = re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", one_line(paragraph))
-        for line in textwrap.wrap(safe, WIDTH - 8, break_long_words=False, break_on_hyphens=False) or [""]:
+        for line in textwrap.wrap(safe, _ROOM, break_long_words=False, break_on_hyphens=False) or [""]:
             lines.append(f"// {line}".rstrip() + "." * line.endswith("\\"))
     return lines
 
@@ -79,15 +81,28 @@ def block(head: str, body: Iterable[str], tail: str = "}") -> list[str]:
 
 
 def wrapped(statement: str) -> list[str]:
-    """A long statement, broken after its commas and logical operators."""
-    if len(statement) <= WIDTH - 8 or '"' in statement:
+    """A long statement, broken after its outermost commas and operators."""
+    if len(statement) <= _ROOM or '"' in statement:
         return [statement]
-    lines = [""]
-    for piece in re.split(r"(?:(?<=,)|(?<=&&)|(?<=\|\|)) ", statement):
-        if lines[-1] and len(lines[-1]) + len(piece) >= WIDTH - 8:
+    first, *rest = _pieces(statement)
+    lines = [first]
+    for piece in rest:
+        if len(lines[-1]) + len(piece) >= _ROOM:
             lines.append(" " * 7)
-        lines[-1] += f" {piece}" if lines[-1] else piece
+        lines[-1] += f" {piece}"
     return lines
+
+
+def _pieces(text: str) -> list[str]:
+    depths = {
+        gap.start(): text.count("(", 0, gap.start()) - text.count(")", 0, gap.start())
+        for gap in re.finditer(r"(?:(?<=[,;?:])|(?<=&&)|(?<=\|\|)) ", text)
+    }
+    if len(text) <= _ROOM - 8 or not depths:
+        return [text]
+    outermost = min(depths.values())
+    cuts = [-1, *(at for at, depth in depths.items() if depth == outermost), len(text)]
+    return [piece for start, end in pairwise(cuts) for piece in _pieces(text[start + 1 : end])]
 
 
 def mentioned(lines: Sequence[str]) -> set[str]:

@@ -25,8 +25,8 @@ def render() -> str:
     )
     lines = [
         *comment(
-            f"{VARIABLE}={'|'.join(PATHS)} forces one path for quantised products. Written by `autotune "
-            "export`.",
+            f"{VARIABLE}={'|'.join(PATHS)} forces one path for quantised products.",
+            "Written by `autotune export`.",
             "",
             "Put this file above ggml_cuda_mul_mat in ggml-cuda.cu, and this before its should_use_mmvq "
             "test:",

@@ -37,7 +37,7 @@ def _mapping(value: Any) -> Mapping[str, Any]:
 
 
 def _is_ratio(value: Any) -> bool:
-    return isinstance(value, int | float)
+    return isinstance(value, int | float) and 0 < value < 1e300
 
 
 def _plain(value: Any) -> str:

@@ -26,7 +26,7 @@ _TAKEN = {
     "min",
     "next",
 }
-_TAKEN |= {"ARCHS", "VARIANTS", "select", "ranking"}
+_TAKEN |= {"ARCHS", "VARIANTS", "select", "ranking", "list"}
 
 _ENTRY_POINTS = '''
 def ranking(arch, {axes}*, available=None, toolchain=None):

@@ -20,7 +20,8 @@ def rule_text(table: Table) -> str:
             read |= table.features[name].names
     lines += [f"where {name} = {expr}" for name, expr in table.features.items() if name in read]
     if isinstance(table.incumbent, Table):
-        lines.append(f"incumbent: an earlier table of {len(table.incumbent.leaves())} leaves")
+        count = len(table.incumbent.leaves())
+        lines.append(f"incumbent: an earlier table of {count} {'leaf' if count == 1 else 'leaves'}")
     elif table.incumbent is not None:
         lines.append(f"incumbent: {table.incumbent}")
     fallback = "incumbent" if table.incumbent is not None else _ranking(table, Leaf(table.overall))

@@ -77,14 +77,14 @@ def _describe(results: Results, origin: str) -> str:
     failed = samples[samples["status"] != Status.OK.value]
     problems, cells = (_distinct(samples, columns) for columns in (list(run.axes), [*run.axes, "variant"]))
     lines = [
-        f"{problems} problems, {cells} cells, {len(samples) - len(failed)} samples, {len(failed)} failures",
+        f"{problems} problems, {cells} cells ({len(failed)} failed), {len(samples) - len(failed)} samples",
         f"axes: {', '.join(run.axes)}",
         f"variants: {', '.join(each.name for each in run.variants)}",
         *(f"{key}: {value}" for key, value in run.fingerprint.items()),
         *run.notes,
     ]
     for flags, count in samples["flags"].value_counts().items():
-        lines += [f"{count} samples flagged {flags}"] * bool(flags)
+        lines += [f"samples flagged {flags}: {count}"] * bool(flags)
     causes = failed.assign(detail=[each.strip().partition("\n")[0][:160] for each in failed["detail"]])
     groups = sorted(causes.groupby(["status", "detail"]), key=lambda group: -len(group[1]))
     for (status, detail), rows in groups[:_MOST_CAUSES]:

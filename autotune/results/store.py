@@ -17,6 +17,7 @@ from autotune.table import Tool, Variant
 FORMAT_VERSION = 1
 SQLITE_MAGIC = b"SQLite format 3\0"
 _APPLICATION_ID = int.from_bytes(b"ATUN")
+_TYPES = {"int": int, "float": float, "category": str}
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE runs (
@@ -137,7 +138,7 @@ class Store:
 
     def runs(self) -> dict[int, Run]:
         """Every run by id, oldest first, with its current variants."""
-        with self._reporting():
+        with self._decoding():
             rows = self._db.execute(
                 "SELECT id, space, arch, axes, unit, fingerprint, definition FROM runs ORDER BY id"
             ).fetchall()
@@ -150,14 +151,16 @@ class Store:
 
     def started(self, run_id: int) -> str:
         """When the run was first opened, in ISO form and UTC."""
-        with self._reporting():
+        with self._decoding():
             return str(self._db.execute("SELECT started FROM runs WHERE id = ?", (run_id,)).fetchone()[0])
 
     def cells(self, run_id: int) -> list[Cell]:
         """The cells of the run's current variants."""
-        with self._reporting():
+        with self._decoding():
+            [(axes,)] = self._db.execute("SELECT axes FROM runs WHERE id = ?", (run_id,)).fetchall()
+            types = [_TYPES[kind] for kind in json.loads(axes).values()]
             problems = {
-                problem: (tuple(json.loads(values)), weight)
+                problem: (tuple(to(each) for to, each in zip(types, json.loads(values), strict=True)), weight)
                 for problem, values, weight in self._db.execute(
                     "SELECT id, axis_values, weight FROM problems WHERE run = ?", (run_id,)
                 )
@@ -166,7 +169,7 @@ class Store:
                 Cell(
                     problems[problem][0],
                     name,
-                    tuple(json.loads(times)),
+                    tuple(map(float, json.loads(times))),
                     Status(status),
                     detail,
                     tuple(flags.split()),
@@ -182,7 +185,7 @@ class Store:
 
     def memos(self, run_id: int) -> dict[str, Any]:
         """What searches and importers have noted about the run, oldest first."""
-        with self._reporting():
+        with self._decoding():
             rows = self._db.execute("SELECT key, value FROM memos WHERE run = ? ORDER BY rowid", (run_id,))
             return {key: json.loads(value) for key, value in rows}
 
@@ -218,12 +221,22 @@ class Store:
             )
 
     @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        try:
+            with self._reporting():
+                yield
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise AutotuneError(f"{self.path}: the store is damaged ({error!r}).") from error
+
+    @contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             raise AutotuneError(f"{self.path}: {error.strerror}.") from error
         except sqlite3.OperationalError as error:
+            if str(error).startswith("no such"):
+                raise AutotuneError(f"{self.path}: the store is damaged ({error}).") from error
             raise AutotuneError(
                 f"{self.path}: {error}. Check the path, its permissions and the free space."
             ) from error

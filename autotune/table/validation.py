@@ -57,6 +57,8 @@ def validate(table: Table) -> None:
         ours = {axis.name: axis.kind for axis in table.axes}
         for axis in table.incumbent.axes:
             _need(ours.get(axis.name) == axis.kind, f"the incumbent's axis {axis.name} is not in the table")
+        for name in table.incumbent.features:
+            _need(name not in ours, f"{name} is an axis of the table and a feature of the incumbent")
     variants = {variant.name for variant in table.variants}
     _node(Leaf(table.overall), kinds, variants, 0)
     _node(table.root, kinds, variants, 0)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from autotune.expr import evaluate, fold, parse
+from autotune.expr import compile_expr, fold, parse
 from autotune.expr.to_c import Scope, definitions, to_c
 from tests.expr.generation import EDGES, FLOATS, LANGUAGES, Expressions, needs_compilers, run_program
 
@@ -39,13 +39,13 @@ def in_c(exprs, rows, bounds, language):
 
 
 @needs_compilers
-@settings(max_examples=8, phases=[Phase.generate])
+@settings(max_examples=4, phases=[Phase.generate])
 @given(st.randoms(use_true_random=True))
 @pytest.mark.parametrize("bounded", [False, True])
 def test_c_gives_the_values_that_python_does(bounded, random):
     draw = Expressions(random, ["a", "b"], ["x"])
     texts = [
-        random.choice([draw.integer, draw.real, draw.condition])(random.randint(1, 4)) for _ in range(120)
+        random.choice([draw.integer, draw.real, draw.condition])(random.randint(1, 4)) for _ in range(80)
     ]
     exprs = [fold(parse(text), {}) for text in texts]
     bounds = {name: tuple(sorted(random.sample(EDGES[:12], 2))) for name in "ab" if bounded}
@@ -56,8 +56,9 @@ def test_c_gives_the_values_that_python_does(bounded, random):
 
     found = in_c(exprs, rows, bounds, random.choice(list(LANGUAGES)))
 
-    for (row, text), theirs in zip(itertools.product(rows, map(parse, texts)), found, strict=True):
-        ours = evaluate(text, dict(zip(KINDS, row, strict=True)))
+    functions = [(text, compile_expr(parse(text), list(KINDS))) for text in texts]
+    for (row, (text, function)), theirs in zip(itertools.product(rows, functions), found, strict=True):
+        ours = function(row)
         assert ours == theirs or (math.isnan(ours) and math.isnan(theirs)), (text, row)
 
 

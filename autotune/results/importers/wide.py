@@ -59,7 +59,7 @@ def read_wide(
             "--ignore or --variants."
         )
     axes = [title for title in titles if title not in columns]
-    problems = problem_columns(sheet, axes, (), lower=all(not title.islower() for title in sheet.rows))
+    problems = problem_columns(sheet, axes, (), lower=True)
     names, parts = list(problems), []
     problems = problems.assign(**row_details(sheet, details))
     for title, kind in measures.items():
@@ -96,7 +96,7 @@ def _variant_columns(sheet: Sheet, titles: Sequence[str], variants: Collection[s
     numeric = [
         t for t in titles if all(is_number(v) or v.lower() in BLANKS for v in sheet.rows[t].cat.categories)
     ]
-    if not numeric or sheet.rows.empty:
+    if not any(is_number(each) for title in numeric for each in sheet.rows[title].cat.categories):
         raise AutotuneError(f"{sheet.source}: it holds no timings in a form that `import` knows.")
     # Sizes are whole and never missing. Only columns at the end are taken for variants without being told.
     uneven = [t for t in numeric if (values := sizes(sheet, t)) is None or values.dtype.kind == "f"]

@@ -1,0 +1,64 @@
+from dataclasses import replace
+
+import pytest
+
+from autotune.export import export, rule_text
+from autotune.expr import parse
+from autotune.results.comparison import before_and_after
+from autotune.results.loading import load_results
+from autotune.table import Axis, Leaf, Split, Table, Variant
+from tests.table.example import EXAMPLE
+
+NEW = "a|<b>\n```"
+TABLE = Table(
+    space="imported",
+    arch="gfx908",
+    axes=(Axis("n", "int", 1, 4),),
+    variants=(Variant(NEW), Variant("old")),
+    root=Split("n", 3, Leaf((NEW,)), Leaf(("old",))),
+    overall=("old",),
+    incumbent=parse('"old"'),
+)
+
+
+@pytest.fixture
+def results(tmp_path):
+    rows = [
+        f'gfx908,{n},old,100\ngfx908,{n},"{NEW}",{rate}\n' for n, rate in enumerate([200, 102, 80, 50], 1)
+    ]
+    (tmp_path / "r.csv").write_text("arch,n,variant,throughput\n" + "".join(rows))
+    return load_results(tmp_path / "r.csv")
+
+
+def test_the_rule_reads_as_nested_conditions():
+    assert rule_text(EXAMPLE).splitlines() == [
+        "if type in (q4_0, q4_K):",
+        "    if n <= 4: mmvq, else mmq",
+        "    else: incumbent",
+        "elif outputs <= 65536: mmq, else blas",
+        "elif density <= 0.5: mmq",
+        "else: blas",
+        "where outputs = m * n",
+        "incumbent: an earlier table of 1 leaf",
+        "anything unmeasured: incumbent",
+    ]
+
+
+def test_markdown_puts_regressions_first_and_keeps_names_as_text(results):
+    lines = export(TABLE, "markdown", results=results).splitlines()
+    name = r"a\|&lt;b&gt;\\n\`\`\`"
+    assert [line for line in lines if line.startswith("|")][2:] == [
+        f"| 3 | old | {name} | 100 | 80 | 0.80 (slower) |",
+        f"| 2 | old | {name} | 100 | 102 | 1.02 (tie) |",
+        f"| 1 | old | {name} | 100 | 200 | 2.00 |",
+    ]
+    assert f"**{(2 * 1.02 * 0.8) ** 0.25:.3f}x**" in lines[2]
+    assert "1 slower, 1 faster and 2 within 3%" in lines[2]
+    assert "````text" in lines
+
+
+def test_markdown_needs_no_results_if_the_table_holds_its_comparison(results, caplog):
+    table = replace(TABLE, provenance={"before_and_after": before_and_after(TABLE, results[0])})
+    assert export(table, "markdown") == export(TABLE, "markdown", results=results)
+    assert "|" not in export(TABLE, "markdown").replace(NEW[:2], "")
+    assert "--results" in caplog.text
