@@ -128,8 +128,9 @@ class Device(Protocol):
         grid: Sequence[int],
         block: Sequence[int],
         shared_bytes: int,
+        overlap: bool,
     ) -> Work:
-        """Pointers are passed as `np.uint64`. `grid` and `block` have three entries."""
+        """Pointers are passed as `np.uint64`. `grid` and `block` have three sizes. `overlap` is a hint."""
 
     def gemm(self, a: int, b: int, c: int, m: int, n: int, k: int, dtype: str) -> Work:
         """c[n, m] = b[n, k] @ a[m, k].T, all row-major, with a and b in `dtype` and c in float32."""

@@ -37,7 +37,9 @@ class Binder:
             return self._device.gemm(a, b, c, step.m, step.n, step.k, step.dtype)
         arguments = [_argument(each, addresses) for each in step.arguments]
         grid, block = ((*sizes, 1, 1)[:3] for sizes in (step.grid, step.block))
-        return self._device.launcher(self._function(step.kernel), arguments, grid, block, step.shared_bytes)
+        return self._device.launcher(
+            self._function(step.kernel), arguments, grid, block, step.shared_bytes, step.overlap
+        )
 
     def _function(self, kernel: Kernel) -> Any:
         source = self._sources(kernel)

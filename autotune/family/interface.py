@@ -51,6 +51,8 @@ class Kernel:
     entry: str
     defines: Mapping[str, bool | int | float | str] = field(default_factory=dict)
     wave_size: int | None = None
+    # The text of headers that are made at run time, by the name in `#include "NAME"`.
+    headers: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Launch:
     grid: tuple[int, ...] = (1,)
     block: tuple[int, ...] = (1,)
     shared_bytes: int = 0
+    # It may start before the step before it ends, where the GPU allows. See kernels/extensions.h.
+    overlap: bool = False
 
 
 @dataclass(frozen=True)

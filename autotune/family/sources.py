@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Mapping
 from pathlib import Path
 
 from autotune.devices.protocol import Source
@@ -19,10 +18,11 @@ class Sources:
 
     def __init__(self) -> None:
         self._files: dict[Path, list[str]] = {}
+        self._inlined: dict[object, list[str]] = {}
         self._units: dict[object, Source] = {}
 
     def __call__(self, kernel: Kernel) -> Source:
-        key = (kernel.source, tuple(kernel.defines.items()), kernel.wave_size)
+        key = (kernel.source, tuple(kernel.defines.items()), kernel.wave_size, tuple(kernel.headers.items()))
         if key not in self._units:
             macros = [
                 f"#define {name} {int(value) if isinstance(value, bool) else value}"
@@ -34,28 +34,33 @@ class Sources:
 
     def lines(self, kernel: Kernel) -> list[str]:
         """The kernel's file with its headers written in."""
-        return self._inline(Path(kernel.source).resolve(), kernel.defines, ())
+        named = tuple(each for each in kernel.defines.items() if isinstance(each[1], str))
+        key = (kernel.source, named, tuple(kernel.headers.items()))
+        if key not in self._inlined:
+            self._inlined[key] = self._inline(Path(kernel.source).resolve(), kernel, ())
+        return self._inlined[key]
 
-    def _inline(self, path: Path, defines: Mapping[str, object], parents: tuple[Path, ...]) -> list[str]:
+    def _inline(self, path: Path, kernel: Kernel, parents: tuple[Path, ...]) -> list[str]:
         if path not in self._files:
             self._files[path] = read_text(path).split("\n")
         label = json.dumps(path.name)
         lines = [f"#line 1 {label}"]
         for number, line in enumerate(self._files[path], 1):
             match = _INCLUDE.match(line)
-            name = match and (match["file"] or defines.get(match["macro"]))
-            found = [
-                each for each in (path.parent / str(name), KERNELS / str(name)) if name and each.is_file()
-            ]
+            name = str(match["file"] or kernel.defines.get(match["macro"], "")) if match else ""
+            if name in kernel.headers:
+                lines += [kernel.headers[name], f"#line {number + 1} {label}"]
+                continue
+            found = [each for each in (path.parent / name, KERNELS / name) if each.is_file()] if name else []
             if not found:
                 if match and name and match["macro"]:
                     raise AutotuneError(
                         f"{path}:{number}: {match['macro']} names {name}, which is not there."
                     )
-                # The compiler finds it among the system's headers, or reports it.
+                # The compiler finds any other header among the system's, or reports it.
                 lines.append(line)
                 continue
             if (header := found[0].resolve()) not in (*parents, path):
-                lines += self._inline(header, defines, (*parents, path))
+                lines += self._inline(header, kernel, (*parents, path))
             lines.append(f"#line {number + 1} {label}")
         return lines

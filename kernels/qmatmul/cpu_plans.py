@@ -4,7 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from autotune.family import Gemm, Kernel, Launch, Params, Plan, Problem, Target
+from autotune.family import Gemm, Launch, Params, Plan, Problem, Target
+
+from .quants import typed_kernel
 
 _SOURCES = Path(__file__).parent / "cpu"
 _PANEL_ROWS = 16
@@ -14,12 +16,13 @@ _GROUP_BYTES = 40
 
 def _int8(problem: Problem, params: Params, target: Target) -> Plan:
     m, k, n = problem["m"], problem["k"], problem["n"]
-    defines = {"TYPE_HEADER": f"{problem['type']}.h", "AVX2": params["avx2"], "PANEL_ROWS": _PANEL_ROWS}
+    defines = {"AVX2": params["avx2"], "PANEL_ROWS": _PANEL_ROWS}
     scratch = {"q": n * k // 32 * _GROUP_BYTES}
     if params["kernel"] == "tiled":
         scratch["panel"] = _PANEL_ROWS * k // 32 * _GROUP_BYTES
     quantise, product = (
-        Kernel(_SOURCES / "int8.c", entry, defines) for entry in ("quantise", params["kernel"])
+        typed_kernel(_SOURCES / "int8.c", entry, problem["type"], **defines)
+        for entry in ("quantise", params["kernel"])
     )
     panel = ["panel"] if "panel" in scratch else []
     return Plan(
@@ -33,7 +36,7 @@ def _int8(problem: Problem, params: Params, target: Target) -> Plan:
 
 def _blas(problem: Problem, params: Params, target: Target) -> Plan:
     m, k, n = problem["m"], problem["k"], problem["n"]
-    dequantise = Kernel(_SOURCES / "dequantise.c", "dequantise", {"TYPE_HEADER": f"{problem['type']}.h"})
+    dequantise = typed_kernel(_SOURCES / "dequantise.c", "dequantise", problem["type"])
     return Plan(
         [
             Launch(dequantise, ["w", "wide_w", np.int64(m * k // 32)]),

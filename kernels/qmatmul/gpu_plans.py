@@ -1,10 +1,13 @@
 """The launches that each GPU variant of `qmatmul` makes."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from autotune.family import Gemm, Kernel, Launch, Params, Plan, Problem, Target
+
+from .quants import typed_kernel
 
 _SOURCES = Path(__file__).parent / "gpu"
 _THREADS = 256
@@ -18,28 +21,31 @@ def _ceil_div(a: int, b: int) -> int:
 
 
 def _typed(problem: Problem, entry: str, wave_size: int | None = None, **defines: int | str) -> Kernel:
-    return Kernel(
-        _SOURCES / f"{entry}.cu", entry, {"TYPE_HEADER": f"{problem['type']}.h", **defines}, wave_size
-    )
+    return typed_kernel(_SOURCES / f"{entry}.cu", entry, problem["type"], wave_size, **defines)
 
 
 def _over_activations(problem: Problem, entry: str, *outputs: str) -> Launch:
     quads = problem["n"] * problem["k"] // 4
-    kernel = Kernel(_SOURCES / "activations.cu", entry)
+    kernel = typed_kernel(_SOURCES / "activations.cu", entry, problem["type"])
     return Launch(kernel, ["x", *outputs, np.int64(quads)], (_ceil_div(quads, _THREADS),), (_THREADS,))
 
 
 def _int8_plan(problem: Problem, launches: list[Launch], **scratch: int) -> Plan:
     values = problem["n"] * problem["k"]
     quantise = _over_activations(problem, "quantise", "q", "scales")
-    return Plan([quantise, *launches], {"q": values, "scales": values // 32 * 8, **scratch})
+    return Plan(
+        [quantise, *(replace(each, overlap=True) for each in launches)],
+        {"q": values, "scales": values // 32 * 8, **scratch},
+    )
 
 
 def _matvec(problem: Problem, params: Params, target: Target) -> Plan:
     m, k, n = problem["m"], problem["k"], problem["n"]
     rows, split, wave = params["rows"], params["split"], params.get("wave", target.wave_size)
     columns = _ceil_div(n, _ceil_div(n, _MATVEC_COLUMNS))
-    kernel = _typed(problem, "matvec", wave, ROWS=rows, SPLIT=split, COLUMNS=columns)
+    kernel = _typed(
+        problem, "matvec", wave, ROWS=rows, SPLIT=split, COLUMNS=columns, STAGES=params.get("stages", 0)
+    )
     grid = (_ceil_div(m, rows * _MATVEC_WAVES // split), _ceil_div(n, columns))
     return _int8_plan(
         problem, [Launch(kernel, ["w", "q", "scales", "y", m, k, n], grid, (_MATVEC_WAVES * wave,))]
@@ -76,8 +82,14 @@ def _blas(problem: Problem, params: Params, target: Target) -> Plan:
     grid = (_ceil_div(groups, _THREADS),)
     return Plan(
         [
-            Launch(_typed(problem, "dequantise"), ["w", "half_w", np.int64(groups)], grid, (_THREADS,)),
             _over_activations(problem, "narrow", "half_x"),
+            Launch(
+                _typed(problem, "dequantise"),
+                ["w", "half_w", np.int64(groups)],
+                grid,
+                (_THREADS,),
+                overlap=True,
+            ),
             Gemm("half_w", "half_x", "y", m, n, k, "float16"),
         ],
         {"half_w": 2 * m * k, "half_x": 2 * n * k},

@@ -5,7 +5,6 @@ reference for every output of a problem of any size.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -15,34 +14,17 @@ from numpy.typing import NDArray
 from autotune.errors import AutotuneError, suggest
 from autotune.family import Array, Pooled, Problem
 
+from .quants import LAYOUTS, random_blocks
+
 _WEIGHT_POOL_ROWS = 127
 _ACTIVATION_POOL_ROWS = 61
 
 
-@dataclass(frozen=True)
-class _Layout:
-    block_weights: int
-    block_bytes: int
-    # The offset and typical size of each f16 field. All other bytes are valid whatever they hold. The sizes
-    # give weights near 1 with a mean near 0, so that no one term hides an error in another.
-    halves: Mapping[int, float]
-
-
-_LAYOUTS = {
-    "q4_0": _Layout(32, 18, {0: 0.2}),
-    "q5_0": _Layout(32, 22, {0: 0.1}),
-    "q8_0": _Layout(32, 34, {0: 0.013}),
-    "q4_K": _Layout(256, 144, {0: 0.004, 2: 0.03}),
-    "q5_K": _Layout(256, 176, {0: 0.002, 2: 0.031}),
-    "q6_K": _Layout(256, 210, {208: 0.0007}),
-}
-
-
 def arrays(problem: Problem) -> dict[str, Array]:
     m, k, n = problem["m"], problem["k"], problem["n"]
-    if problem["type"] not in _LAYOUTS:
-        raise AutotuneError(f"qmatmul has no type {problem['type']!r}. {suggest(problem['type'], _LAYOUTS)}")
-    layout = _LAYOUTS[problem["type"]]
+    if problem["type"] not in LAYOUTS:
+        raise AutotuneError(f"qmatmul has no type {problem['type']!r}. {suggest(problem['type'], LAYOUTS)}")
+    layout = LAYOUTS[problem["type"]]
     if not all(0 < size < 2**31 - 1024 for size in (m, k, n)):
         raise AutotuneError("m, k and n must be positive and fit in 31 bits.")
     if k % layout.block_weights:
@@ -82,15 +64,10 @@ def _weights(type_name: str, m: int, k: int) -> Pooled:
     return Pooled(_weight_pool(type_name, k), _draw(m, _WEIGHT_POOL_ROWS))
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=256)
 def _weight_pool(type_name: str, k: int) -> NDArray[np.uint8]:
-    layout, random = _LAYOUTS[type_name], np.random.default_rng([0, k])
-    count = _WEIGHT_POOL_ROWS * k // layout.block_weights
-    blocks = random.integers(0, 256, (count, layout.block_bytes), dtype=np.uint8)
-    signs = random.choice([-1, 1], (count, 1))
-    for offset, size in layout.halves.items():
-        halves = (signs * size * random.uniform(0.5, 1.5, (count, 1))).astype("<f2")
-        blocks[:, offset : offset + 2] = halves.view(np.uint8)
+    count = _WEIGHT_POOL_ROWS * k // LAYOUTS[type_name].block_weights
+    blocks = random_blocks(type_name, count, np.random.default_rng([0, k]))
     return blocks.reshape(_WEIGHT_POOL_ROWS, -1)
 
 

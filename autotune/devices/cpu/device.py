@@ -84,6 +84,7 @@ class CpuDevice:
         grid: Sequence[int],
         block: Sequence[int],
         shared_bytes: int,
+        overlap: bool,
     ) -> Work:
         values = [np.ctypeslib.as_ctypes_type(each.dtype.str)(each.item()) for each in arguments]
         return lambda: function(*values)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,26 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return results[0] if results else None
 
 
+@lru_cache(maxsize=256)
+def _overlapping(sizes: tuple[int, ...], shared_bytes: int, stream: int) -> Any:
+    """The configuration of a programmatic dependent launch."""
+    attribute = driver.CUlaunchAttribute()
+    attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    attribute.value.programmaticStreamSerializationAllowed = 1
+    config = driver.CUlaunchConfig()
+    (
+        config.gridDimX,
+        config.gridDimY,
+        config.gridDimZ,
+        config.blockDimX,
+        config.blockDimY,
+        config.blockDimZ,
+    ) = sizes
+    config.sharedMemBytes, config.hStream = shared_bytes, driver.CUstream(stream)
+    config.attrs, config.numAttrs = [attribute], 1
+    return config
+
+
 def device_count() -> int:
     try:
         _call(driver.cuInit, 0)
@@ -46,6 +67,7 @@ class CudaDevice:
         self._blas = Cublas()
         self._nvml = Nvml(_call(driver.cuDeviceGetPCIBusId, 32, self._card).partition(b"\0")[0].decode())
         self.info = self._describe()
+        self._can_overlap = int(self.info.target.arch.removeprefix("sm_")) >= 90
         self._modules: dict[bytes, Any] = {}
         self._graphs: list[Any] = []
         self._workspace = 0
@@ -120,12 +142,16 @@ class CudaDevice:
         grid: Sequence[int],
         block: Sequence[int],
         shared_bytes: int,
+        overlap: bool,
     ) -> Work:
         if shared_bytes:
             key = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             if shared_bytes > _call(driver.cuFuncGetAttribute, key, function):
                 _call(driver.cuFuncSetAttribute, function, key, shared_bytes)
         packed = PackedArguments(arguments)
+        if overlap and self._can_overlap:
+            config = _overlapping((*grid, *block), shared_bytes, int(self._stream))
+            return lambda: _call(driver.cuLaunchKernelEx, config, function, packed.address, 0)
         fixed = (function, *grid, *block, shared_bytes, self._stream)
         return lambda: _call(driver.cuLaunchKernel, *fixed, packed.address, 0)
 

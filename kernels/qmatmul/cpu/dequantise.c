@@ -6,8 +6,7 @@ void dequantise(const u8 *w, float *out, i64 groups) {
         const Group group = decode(w + g / BLOCK_GROUPS * BLOCK_BYTES, g % BLOCK_GROUPS);
         const signed char *q = (const signed char *)group.q;
         const float second = SCALING == TWO_SCALES ? group.extra : group.scale;
-        const float offset = SCALING == SCALE_AND_OFFSET ? group.extra : 0;
-        for (int i = 0; i < 16; i++) out[i] = group.scale * q[i] - offset;
-        for (int i = 16; i < 32; i++) out[i] = second * q[i] - offset;
+        for (int i = 0; i < 16; i++) out[i] = group.scale * q[i] - offset_of(group.extra, 0);
+        for (int i = 16; i < 32; i++) out[i] = second * q[i] - offset_of(group.extra, 1);
     }
 }

@@ -10,10 +10,14 @@ void quantise(const float *x, Activations *out, i64 groups) {
             peak.bits = MAX(peak.bits, each.bits & 0x7fffffff);
         }
         const float inverse = peak.value > 1e-36f ? 127 / peak.value : 0;
-        int sum = 0;
-        for (int i = 0; i < 32; i++) sum += out[g].q[i] = (signed char)round_to_int(x[i] * inverse);
+        for (int i = 0; i < 32; i++) out[g].q[i] = (signed char)round_to_int(x[i] * inverse);
+        int first = 0, second = 0;
+        for (int i = 0; i < 16; i++) {
+            first += out[g].q[i];
+            second += out[g].q[i + 16];
+        }
         out[g].scale = peak.value / 127;
-        out[g].sum = out[g].scale * sum;
+        out[g].extra = activation_extra(out[g].scale, first, second);
     }
 }
 

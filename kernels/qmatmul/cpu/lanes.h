@@ -4,7 +4,7 @@
 
 typedef struct {
     signed char q[32];
-    float scale, sum;
+    float scale, extra;
 } Activations;
 
 #if AVX2
@@ -22,7 +22,7 @@ DEVICE Lanes add_product(Lanes sum, const Group *w, const Activations *x) {
     const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(a), _mm256_sign_epi8(b, a));
     const __m256 products = _mm256_cvtepi32_ps(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
     const __m256 scales = _mm256_set_m128(_mm_set1_ps(SCALING == TWO_SCALES ? w->extra : w->scale), _mm_set1_ps(w->scale));
-    if (SCALING == SCALE_AND_OFFSET) sum = _mm256_fnmadd_ps(_mm256_set1_ps(w->extra / 8), _mm256_set1_ps(x->sum), sum);
+    if (HAS_OFFSETS) sum = _mm256_sub_ps(sum, _mm256_set1_ps(offset_product(w->extra, x->scale, x->extra) / 8));
     return _mm256_fmadd_ps(products, _mm256_mul_ps(scales, _mm256_set1_ps(x->scale)), sum);
 }
 
@@ -46,11 +46,9 @@ DEVICE int dot_bytes(const signed char *a, const signed char *b, int count) {
 
 DEVICE Lanes add_product(Lanes sum, const Group *w, const Activations *x) {
     const signed char *q = (const signed char *)w->q;
-    if (SCALING == TWO_SCALES) {
-        return sum + x->scale * (w->scale * dot_bytes(q, x->q, 16) + w->extra * dot_bytes(q + 16, x->q + 16, 16));
-    }
-    const float product = x->scale * w->scale * dot_bytes(q, x->q, 32);
-    return sum + (SCALING == SCALE_AND_OFFSET ? product - w->extra * x->sum : product);
+    const int first = dot_bytes(q, x->q, SCALING == TWO_SCALES ? 16 : 32);
+    const int second = SCALING == TWO_SCALES ? dot_bytes(q + 16, x->q + 16, 16) : 0;
+    return add_scaled(sum, first, second, w->scale, w->extra, x->scale, x->extra);
 }
 
 DEVICE float total_of(Lanes sum) { return sum; }

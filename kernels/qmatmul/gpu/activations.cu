@@ -1,12 +1,13 @@
 // Prepares float32 activations. Any GPU arch; 256 threads a block, four values a thread.
-#include "portability.h"
+#include "../types/weights.h"
 
 constexpr int THREADS = 256;
 
-// Each 32 values, held by 8 neighbouring lanes, become signed bytes and a pair: their scale, and their sum
-// after rounding, which the types with an offset need.
+// Each 32 values, held by 8 neighbouring lanes, become signed bytes and a pair: their scale, and what the
+// type's offsets need.
 KERNEL(THREADS) quantise(const Floats4 *__restrict__ x, u32 *__restrict__ q, Floats2 *__restrict__ scales,
                          i64 quads) {
+    let_next_start();
     const i64 quad = (i64)block_x() * THREADS + thread_x();
     const Floats4 four = x[MIN(quad, quads - 1)];
     float peak = 0;
@@ -23,15 +24,17 @@ KERNEL(THREADS) quantise(const Floats4 *__restrict__ x, u32 *__restrict__ q, Flo
         bytes |= (u32)(rounded & 255) << 8 * i;
         sum += rounded;
     }
-    UNROLL for (int mask = 4; mask > 0; mask /= 2) sum += wave_xor(sum, mask);
+    UNROLL for (int mask = 2; mask > 0; mask /= 2) sum += wave_xor(sum, mask);
+    const float second_half = wave_xor(sum, 4), scale = peak * (1.f / 127);
     if (quad >= quads) return;
     q[quad] = bytes;
-    if (quad % 8 == 0) scales[quad / 8] = {peak * (1.f / 127), peak * (1.f / 127) * sum};
+    if (quad % 8 == 0) scales[quad / 8] = {scale, activation_extra(scale, (int)sum, (int)second_half)};
 }
 
 struct alignas(8) Halves4 { u32 low, high; };
 
 KERNEL(THREADS) narrow(const Floats4 *__restrict__ x, Halves4 *__restrict__ halves, i64 quads) {
+    let_next_start();
     const i64 quad = (i64)block_x() * THREADS + thread_x();
     if (quad >= quads) return;
     const Floats4 four = x[quad];

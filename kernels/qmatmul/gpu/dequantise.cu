@@ -21,4 +21,6 @@ KERNEL(THREADS) dequantise(const u8 *__restrict__ w, Words4 *__restrict__ halves
         const int at = pass * THREADS + thread_x();
         if (first + at / 4 < groups) halves[4 * first + at] = staged[at / 4][at % 4];
     }
+    // It needs nothing of the kernel before it, but BLAS, which follows, does.
+    if (block_x() == grid_x() - 1) wait_for_previous();
 }

@@ -1,16 +1,18 @@
 // Adds stream-k's partial tiles to the output, in a fixed order. Any GPU arch.
 // Block (b, part) serves the tile that block b of the main kernel finished without having begun, if there is one.
+#include "extensions.h"
 #include "stream_k.h"
 
 constexpr int THREADS = 256, PER_THREAD = 4;
 
-KERNEL(THREADS) fix_up(const float *__restrict__ partial, float *__restrict__ y, int m, int n, int tile_m,
+KERNEL(THREADS) fix_up(const float *partial, float *y, int m, int n, int tile_m,
                        int tile_n, int tile_steps) {
     const int tiles_n = CEIL_DIV(n, tile_n);
     const i64 steps = (i64)CEIL_DIV(m, tile_m) * tiles_n * tile_steps;
     const i64 begin = first_step_of(block_x(), grid_x(), steps);
     const int tile = (int)(begin / tile_steps);
     const i64 tile_begin = (i64)tile * tile_steps;
+    wait_for_previous();
     if (begin == tile_begin || first_step_of(block_x() + 1, grid_x(), steps) < tile_begin + tile_steps) return;
 
     const int first_block = block_with_step(tile_begin, grid_x(), steps);

@@ -25,8 +25,8 @@ struct alignas(16) Stage {
 
 struct Operands {
     const u8 *__restrict__ w;
-    const u8 *__restrict__ q;
-    const Floats2 *__restrict__ scales;
+    const u8 *q;
+    const Floats2 *scales;
     int m, k, n;
 };
 
@@ -95,18 +95,15 @@ DEVICE void accumulate(Sums &sums, const Stage &stage, int wave_row, int wave_co
                 }
                 UNROLL for (int i = 0; i < OP_SUMS; i++) {
                     const Floats2 w = w_scales[r][i], x = stage.x_scales[j][column + sum_column(lane, i)];
-                    float scaled = w.x * first[i];
-                    if (SCALING == TWO_SCALES) scaled += w.y * second[i];
-                    sums[r][c][i] += scaled * x.x;
-                    if (SCALING == SCALE_AND_OFFSET) sums[r][c][i] -= w.y * x.y;
+                    sums[r][c][i] = add_scaled(sums[r][c][i], first[i], second[i], w.x, w.y, x.x, x.y);
                 }
             }
         }
     }
 }
 
-KERNEL(THREADS) tiled(const u8 *__restrict__ w, const u8 *__restrict__ q, const Floats2 *__restrict__ scales,
-                      float *__restrict__ y, float *__restrict__ partial, int m, int k, int n) {
+KERNEL(THREADS) tiled(const u8 *__restrict__ w, const u8 *q, const Floats2 *scales, float *y, float *partial,
+                      int m, int k, int n) {
     SHARED Stage stage;
     const Operands in = {w, q, scales, m, k, n};
     const int lane = thread_x() % WAVE, wave = thread_x() / WAVE;
@@ -122,6 +119,8 @@ KERNEL(THREADS) tiled(const u8 *__restrict__ w, const u8 *__restrict__ q, const 
         step = (int)(begin - (i64)tile * tile_steps);
         steps_left = (int)(first_step_of(block_x() + 1, grid_x(), steps) - begin);
     }
+    wait_for_previous();
+    let_next_start();
     do {
         const int first_row = tile / tiles_n * TILE_M, first_column = tile % tiles_n * TILE_N;
         const int end = MIN(tile_steps, step + steps_left);

@@ -3,11 +3,12 @@
 // A decoder defines BLOCK_BYTES, BLOCK_GROUPS, SCALING and `Group decode(const u8 *block, int group)`.
 #ifndef GROUP_H
 #define GROUP_H
-#include "portability.h"
+#include "extensions.h"
 
 #define ONE_SCALE 0         // weight = scale * q
 #define SCALE_AND_OFFSET 1  // weight = scale * q - extra
 #define TWO_SCALES 2        // weight = scale * q for the first 16, and extra * q for the rest
+#define TWO_OFFSETS 3       // weight = scale * q - offset; extra's bits are an f16 unit and each half's multiple
 
 typedef struct {
     u32 q[8];
@@ -19,5 +20,17 @@ typedef struct {
 
 // Subtracts `amount` from four bytes below 128, with no borrow between them.
 DEVICE u32 bytes_minus(u32 bytes, u32 amount) { return (bytes + (0x80 - amount) * LOW_BITS) ^ 0x80808080u; }
+
+// Bit i of the low four becomes bit 0 of byte i.
+DEVICE u32 spread_bits(u32 bits) { return (bits & 15) * 0x00204081u & LOW_BITS; }
+
+// From a multiple of 4 bytes.
+DEVICE u32 load_u32(const u8 *from) {
+#ifdef ON_CPU
+    return load_u16(from) | load_u16(from + 2) << 16;
+#else
+    return *(const u32 *)from;
+#endif
+}
 
 #endif

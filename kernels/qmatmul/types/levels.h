@@ -1,0 +1,22 @@
+// For the types whose nibbles index 16 signed levels, which LEVELS_0 to LEVELS_3 hold as bytes.
+#include "codebook.h"
+
+// The levels of a word's four low nibbles and of its four high ones.
+DEVICE void look_up(u32 nibbles, u32 *low, u32 *high) {
+#ifdef ON_CPU
+    static const u32 words[4] = {LEVELS_0, LEVELS_1, LEVELS_2, LEVELS_3};
+    for (int i = 0; i < 4; i++) {
+        ((u8 *)low)[i] = ((const u8 *)words)[nibbles >> 8 * i & 15];
+        ((u8 *)high)[i] = ((const u8 *)words)[nibbles >> (8 * i + 4) & 15];
+    }
+#else
+    u32 levels[2];
+    UNROLL for (int i = 0; i < 2; i++) {
+        const u32 four = nibbles >> 16 * i;
+        const u32 below = select_bytes(LEVELS_0, LEVELS_1, four & 0x7777), above = select_bytes(LEVELS_2, LEVELS_3, four & 0x7777);
+        levels[i] = select_bytes(below, above, 0x3210 | (four >> 1 & 0x4444));
+    }
+    *low = select_bytes(levels[0], levels[1], 0x6420);
+    *high = select_bytes(levels[0], levels[1], 0x7531);
+#endif
+}

@@ -1,0 +1,15 @@
+// 32 weights: an f16 scale and minimum, then fifth bits and nibbles as in q5_0, unbiased.
+#define BLOCK_BYTES 24
+#define BLOCK_GROUPS 1
+#define SCALING SCALE_AND_OFFSET
+
+DEVICE Group decode(const u8 *block, int group) {
+    const u32 halves = load_u32(block), fifth = load_u32(block + 4);
+    Group out = {{0}, half_to_float(halves & 0xffff), -half_to_float(halves >> 16)};
+    UNROLL for (int i = 0; i < 4; i++) {
+        const u32 nibbles = load_u32(block + 8 + 4 * i);
+        out.q[i] = (nibbles & LOW_NIBBLES) + spread_bits(fifth >> 4 * i) * 16;
+        out.q[i + 4] = (nibbles >> 4 & LOW_NIBBLES) + spread_bits(fifth >> (4 * i + 16)) * 16;
+    }
+    return out;
+}
