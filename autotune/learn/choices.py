@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from autotune.expr import TOOLCHAIN, Expr, Value, fold, outcomes, parse, settle
+from autotune.expr import TOOLCHAIN, Expr, fold, outcomes, parse, settle
 from autotune.learn.columns import Array, Columns, evaluate_columns, length
 from autotune.table import INCUMBENT, Leaf, Split, Table
+from autotune.table.rule import ALWAYS, Rule, both, resolve
 
 NO_CHOICE = -1
 
@@ -16,22 +17,6 @@ def nameable(rule: Expr | Table | None) -> list[str]:
     if isinstance(rule, Table):
         return list(dict.fromkeys([*(each.name for each in rule.variants), *nameable(rule.incumbent)]))
     return [] if rule is None else sorted(outcomes(rule))
-
-
-def holds(table: Table, condition: Expr | None, problems: Columns) -> Array:
-    """Where a condition holds on the table's arch and toolchain."""
-    versions = {name: tool.version for name, tool in table.toolchain.items()}
-    return evaluate_columns(settle(condition or parse("True"), _known(table), versions), problems)
-
-
-def admissible(table: Table, problems: Columns, names: Sequence[str], *, as_incumbent: bool = False) -> Array:
-    """Problems by variants: whether a ranking, or else the incumbent, may return the variant."""
-    allowed = np.ones((length(problems), len(names)), dtype=bool)
-    for variant in table.variants:
-        if variant.name in names:
-            for condition in filter(None, (variant.requires, None if as_incumbent else variant.measured)):
-                allowed[:, names.index(variant.name)] &= holds(table, condition, problems)
-    return allowed
 
 
 def unmeasured(table: Table, problems: Columns, *, sizes: bool = True) -> Array:
@@ -47,57 +32,69 @@ def unmeasured(table: Table, problems: Columns, *, sizes: bool = True) -> Array:
     return outside
 
 
-def choose(table: Table, problems: Columns, names: Sequence[str], available: Array | None = None) -> Array:
-    """The table's choice for each problem, among the cells that are `available` (by default all)."""
-    allowed = admissible(table, problems, names)
-    if available is not None:
-        allowed &= available
-    incumbent = choose_incumbent(table, problems, names, available)
-    slots = {name: slot for slot, name in enumerate(names)}
-    chosen = np.full(length(problems), NO_CHOICE)
-    for leaf, rows in _leaves(table, problems):
-        for name in (*leaf.ranking, INCUMBENT):
-            if not len(rows):
-                break
-            if name is INCUMBENT:
-                chosen[rows] = incumbent[rows]
-            elif name in slots:
-                chosen[rows[allowed[rows, slots[name]]]] = slots[name]
-            rows = rows[chosen[rows] == NO_CHOICE]
-    return chosen
+class Chooser:
+    """A table bound to some problems. `available`, problems by `names`, limits the cells it may choose."""
 
+    def __init__(
+        self, table: Table, problems: Columns, names: Sequence[str], available: Array | None = None
+    ) -> None:
+        self._rule, self._problems, self._names, self._available = resolve(table), problems, names, available
+        self._versions = {name: tool.version for name, tool in self._rule.toolchain.items()}
 
-def choose_incumbent(
-    table: Table, problems: Columns, names: Sequence[str], available: Array | None = None
-) -> Array:
-    """What the table's incumbent gives for each problem."""
-    chosen = np.full(length(problems), NO_CHOICE)
-    if table.incumbent is None:
+    def choices(self) -> Array:
+        return self._choices(self._rule)
+
+    def incumbent(self) -> Array:
+        """What the table's incumbent gives for each problem."""
+        return self._incumbent(self._rule)
+
+    def admissible(self) -> Array:
+        """Problems by names: whether a ranking may return the variant."""
+        return self._admissible(self._rule, ranked=True)
+
+    def _admissible(self, rule: Rule, *, ranked: bool) -> Array:
+        allowed = np.ones((length(self._problems), len(self._names)), dtype=bool)
+        for slot, name in enumerate(self._names):
+            condition = both(
+                rule.requires.get(name, ALWAYS), rule.measured.get(name, ALWAYS) if ranked else ALWAYS
+            )
+            if condition != ALWAYS:
+                allowed[:, slot] = evaluate_columns(settle(condition, {}, self._versions), self._problems)
+        return allowed if self._available is None else allowed & self._available
+
+    def _choices(self, rule: Rule) -> Array:
+        allowed, incumbent = self._admissible(rule, ranked=True), self._incumbent(rule)
+        slots = {name: slot for slot, name in enumerate(self._names)}
+        chosen = np.full(len(allowed), NO_CHOICE)
+        for leaf, rows in _leaves(rule.table, self._problems):
+            for name in (*leaf.ranking, INCUMBENT):
+                if not len(rows):
+                    break
+                if name is INCUMBENT:
+                    chosen[rows] = incumbent[rows]
+                elif name in slots:
+                    chosen[rows[allowed[rows, slots[name]]]] = slots[name]
+                rows = rows[chosen[rows] == NO_CHOICE]
         return chosen
-    allowed = admissible(table, problems, names, as_incumbent=True)
-    if available is not None:
-        allowed &= available
-    if isinstance(table.incumbent, Table):
-        return choose(table.incumbent, problems, names, allowed)
-    versions = {TOOLCHAIN + name: tool.version for name, tool in table.toolchain.items() if tool.version}
-    rule = fold(table.incumbent, {**_known(table), **versions})
-    # A rule that depends on an unknown version gives no answer.
-    if rule.names <= problems.keys():
-        named = evaluate_columns(rule, problems)
-        for slot, name in enumerate(names):
-            chosen[(named == name) & allowed[:, slot]] = slot
-    return chosen
 
-
-def _known(table: Table) -> dict[str, Value | Expr]:
-    return {**table.facts, **table.features}
+    def _incumbent(self, rule: Rule) -> Array:
+        if isinstance(rule.incumbent, Rule):
+            return self._choices(rule.incumbent)
+        chosen = np.full(length(self._problems), NO_CHOICE)
+        versions = {TOOLCHAIN + name: each for name, each in self._versions.items() if each is not None}
+        # A rule that depends on an unknown version gives no answer.
+        if rule.incumbent and (expr := fold(rule.incumbent, versions)).names <= self._problems.keys():
+            named, allowed = evaluate_columns(expr, self._problems), self._admissible(rule, ranked=False)
+            for slot, name in enumerate(self._names):
+                chosen[(named == name) & allowed[:, slot]] = slot
+        return chosen
 
 
 def _leaves(table: Table, problems: Columns) -> Iterator[tuple[Leaf, Array]]:
     falls_back = unmeasured(table, problems, sizes=table.outside == "incumbent")
     yield Leaf((INCUMBENT, *table.overall)), np.flatnonzero(falls_back)
     features = {
-        name: evaluate_columns(fold(parse(name), _known(table)), problems)
+        name: evaluate_columns(fold(parse(name), {**table.facts, **table.features}), problems)
         for name in {node.feature for node in table.nodes() if isinstance(node, Split)}
     }
     pending = [(table.root, np.flatnonzero(~falls_back))]

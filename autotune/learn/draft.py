@@ -1,14 +1,14 @@
 """Everything of a table but its tree: axes, variants with their conditions, and the incumbent."""
 
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from autotune.errors import AutotuneError, suggest
 from autotune.expr import Expr, check, outcomes, parse
-from autotune.learn.choices import NO_CHOICE, choose_incumbent, holds, nameable
+from autotune.learn.choices import NO_CHOICE, Chooser, nameable
 from autotune.learn.columns import Array
 from autotune.learn.conditions import all_of
 from autotune.learn.failures import clear_of_failures
@@ -27,6 +27,9 @@ class Draft:
     table: Table
     # See `Coverage.patchy`.
     patchy: bool
+    regions: Mapping[str, Expr]
+    clear_of_failures: Mapping[str, Expr]
+    left_out: tuple[str, ...] = ()
 
 
 def draft(run: Run, measurements: Measurements, options: FitOptions) -> Draft:
@@ -60,9 +63,12 @@ def draft(run: Run, measurements: Measurements, options: FitOptions) -> Draft:
             given = _checked(table, options.requires[variant.name], "bool", f"--requires {variant.name}")
             variants[slot] = replace(variant, requires=all_of(variant.requires, given))
     coverage = infer_coverage(measurements, {each.name for each in variants if each.requires is None})
+    table = replace(table, variants=tuple(variants))
+    failed = Chooser(table, measurements.problems, measurements.variants, measurements.failed).admissible()
+    cleared = {}
     for slot, variant in enumerate(variants):
-        failed = measurements.failed[:, slot] & holds(table, variant.requires, measurements.problems)
-        clear = clear_of_failures(measurements.problems, failed, measurements.timed[:, slot])
+        if clear := clear_of_failures(measurements.problems, failed[:, slot], measurements.timed[:, slot]):
+            cleared[variant.name] = clear
         # Only `requires` binds the incumbent.
         binds = variant.name in nameable(table.incumbent)
         variants[slot] = replace(
@@ -72,7 +78,7 @@ def draft(run: Run, measurements: Measurements, options: FitOptions) -> Draft:
         )
     table = replace(table, variants=tuple(variants))
     _warn_of_gaps_in_incumbent(table, measurements)
-    return Draft(table, coverage.patchy)
+    return Draft(table, coverage.patchy, coverage.regions, cleared)
 
 
 def _check_names(flag: str, what: str, given: Iterable[str], known: Collection[str]) -> None:
@@ -131,7 +137,7 @@ def _incumbent(
 
 def _warn_of_gaps_in_incumbent(table: Table, measurements: Measurements) -> None:
     if table.incumbent is not None:
-        chosen = choose_incumbent(table, measurements.problems, nameable(table))
+        chosen = Chooser(table, measurements.problems, nameable(table)).incumbent()
         if count := int(((chosen == NO_CHOICE) & measurements.timed.any(axis=1)).sum()):
             log.warning(
                 "the incumbent gives no variant that can run on %d of %d problems", count, len(measurements)

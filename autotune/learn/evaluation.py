@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from autotune.errors import AutotuneError, suggest
-from autotune.learn.choices import NO_CHOICE, choose, choose_incumbent, nameable, unmeasured
+from autotune.learn.choices import NO_CHOICE, Chooser, nameable, unmeasured
 from autotune.learn.columns import Array, Columns
 from autotune.learn.measurements import Measurements, summarise
 from autotune.results.model import Results
@@ -109,10 +109,11 @@ def report_dropped(measurements: Measurements) -> None:
 def pick(table: Table, measurements: Measurements) -> Picks:
     problems, measured = measurements.problems, measurements.variants
     names = list(dict.fromkeys([*measured, *nameable(table)]))
-    incumbent = choose_incumbent(table, problems, names)
+    chooser = Chooser(table, problems, names)
+    incumbent = chooser.incumbent()
     return Picks(
-        first=choose(table, problems, names),
-        timed=choose(table, problems, measured, measurements.timed),
+        first=chooser.choices(),
+        timed=Chooser(table, problems, measured, measurements.timed).choices(),
         incumbent=np.where(incumbent < len(measured), incumbent, NO_CHOICE),
         outside=unmeasured(table, problems),
     )

@@ -1,40 +1,179 @@
 """From results to a table."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from autotune.errors import AutotuneError
+from autotune.expr import Expr
+from autotune.learn.choices import nameable
 from autotune.learn.draft import draft
-from autotune.learn.evaluation import Evaluation, pick, score
-from autotune.learn.measurements import summarise
+from autotune.learn.evaluation import Evaluation, Picks, at, pick, regret_of, report_dropped, score
+from autotune.learn.families import families, family_axes
+from autotune.learn.learner import Learner, Method
+from autotune.learn.measurements import Measurements, summarise
+from autotune.learn.objective import Objective
 from autotune.learn.options import FitOptions
+from autotune.learn.portfolio import with_best_variants
+from autotune.learn.validation import cross_validate, smallest_good_size
+from autotune.results.comparison import before_and_after
 from autotune.results.model import Results
-from autotune.table import Leaf, Table
+from autotune.table import Table
+
+_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+# Families and problems that it takes to hold some out, and to fit a time model.
+_FEWEST_TO_VALIDATE = (10, 30)
+_FEWEST_TO_MODEL = (3, 60)
+# With this many families, the measurements weigh as much as the model's problems.
+_EVEN_FAMILIES = 1_000
+_MOST_MODELLED = 0.8
+# A tree this small that is right on this many problems a leaf has found the rule, and needs no model.
+_PLAIN_RULE = (8, 25)
+# Beyond this, comparing problem by problem costs more than the fit.
+_MOST_COMPARED = 20_000
 
 
 @dataclass(frozen=True)
 class Fit:
+    """A table, and the evidence for it."""
+
     table: Table
+    # On families that were held out if `held_out`, and otherwise the same as `in_sample`.
     evaluation: Evaluation
+    held_out: bool
+    # The table itself on all the measurements.
+    in_sample: Evaluation
+    group_by: tuple[str, ...]
+    families: int
+    # Geometric mean regret by the most leaves allowed, measured like `evaluation`.
+    size_curve: Mapping[int, float]
+    # Variants that have a time and are the fastest on no problem.
+    never_win: tuple[str, ...]
+    # Variants that have no time at all.
+    untimed: tuple[str, ...]
+    # Variants that `max_variants` removed.
+    left_out: tuple[str, ...]
+    # Where each variant without a `requires` was measured, and where each one that failed is still used.
+    regions: Mapping[str, Expr]
+    clear_of_failures: Mapping[str, Expr]
+    # Most cells were missing, and were taken for variants that do not apply there.
+    patchy: bool
 
 
-def fit(results: Results, options: FitOptions = FitOptions()) -> Fit:  # noqa: B008
-    """The best single ranking."""
+def fit(results: Results, options: FitOptions = FitOptions()) -> Fit:  # noqa: B008 (it is frozen)
+    """Learn a table. The same results and options give the same table, whatever the order of the samples."""
+    # A sum spread over threads depends on how many there are.
+    with threadpool_limits(1):
+        return _fit(results, options)
+
+
+def _fit(results: Results, options: FitOptions) -> Fit:
     run, measurements = results.run, summarise(results)
-    mean = np.where(measurements.timed, measurements.log_regret, 0).sum(0) / np.maximum(
-        measurements.timed.sum(0), 1
+    report_dropped(measurements)
+    if not measurements.timed.any():
+        raise AutotuneError(f"The results for {run.arch} hold no valid time, so there is nothing to fit.")
+    plan = with_best_variants(draft(run, measurements, options), measurements, options)
+    objective = Objective(plan, options)
+    # Failures have left their mark on the variants' conditions.
+    timed = measurements.subset(measurements.timed.any(axis=1))
+    group_by = options.group_by or run.group_by or family_axes(timed.problems)
+    family = families(timed.problems, group_by) if group_by else np.zeros(len(timed), dtype=np.int64)
+    count = int(family.max()) + 1
+    method = _method(objective, timed, count)
+
+    most = options.max_leaves or (32 if not method.validated else 64 if count < 500 else 256)
+    sizes = [*(size for size in _SIZES if size < most), most]
+    if method.validated:
+        held_out = cross_validate(objective, timed, method, family, sizes)
+        size = options.max_leaves or smallest_good_size(objective, held_out)
+        curve = {each: _geomean(held_out.measurements, picks) for each, picks in held_out.picks.items()}
+        learner = Learner(objective, timed, method)
+        *_, tree = learner.trees([each for each in sizes if each <= size])
+    else:
+        learner, size, curve = Learner(objective, timed, method), most, {}
+        for tree in dict.fromkeys(learner.trees(sizes)):
+            curve[len(tree.leaves())] = _geomean(timed, pick(learner.table(tree), timed))
+    table = learner.table(learner.improved(tree, size))
+    # A variant that was left out stays listed only to keep the incumbent from returning it.
+    unbuilt = set(plan.left_out) - set(nameable(table.incumbent))
+    table = replace(table, variants=tuple(each for each in table.variants if each.name not in unbuilt))
+
+    evaluation = in_sample = score(run.arch, measurements, pick(table, measurements))
+    if method.validated:
+        evaluation = score(run.arch, held_out.measurements, held_out.picks[size])
+    else:
+        leaves = len(table.leaves())
+        curve = {each: curve[each] for each in sorted(curve) if each < leaves} | {
+            leaves: in_sample.regret.geomean
+        }
+    provenance = _provenance(results, options, table, timed, evaluation, held_out=method.validated)
+    names, has_time, wins = (
+        np.array(timed.variants),
+        timed.timed.any(axis=0),
+        (timed.log_regret == 0).any(axis=0),
     )
-    overall = tuple(measurements.variants[slot] for slot in np.lexsort((mean, ~measurements.timed.any(0))))
-    table = replace(draft(run, measurements, options).table, root=Leaf(overall), overall=overall)
-    evaluation = score(run.arch, measurements, pick(table, measurements))
-    provenance = {
-        **({"device": run.fingerprint["device"]} if "device" in run.fingerprint else {}),
-        "fingerprint": dict(sorted(run.fingerprint.items())),
-        "notes": list(run.notes),
+    return Fit(
+        table=replace(table, provenance=provenance),
+        evaluation=evaluation,
+        held_out=method.validated,
+        in_sample=in_sample,
+        group_by=group_by,
+        families=count,
+        size_curve=curve,
+        never_win=tuple(names[has_time & ~wins].tolist()),
+        untimed=tuple(names[~has_time].tolist()),
+        left_out=plan.left_out,
+        regions=plan.regions,
+        clear_of_failures=plan.clear_of_failures,
+        patchy=plan.patchy,
+    )
+
+
+def _method(objective: Objective, measurements: Measurements, families: int) -> Method:
+    def reaches(fewest: tuple[int, int]) -> bool:
+        return families >= fewest[0] and len(measurements) >= fewest[1]
+
+    direct = Method(modelled=0.0, validated=reaches(_FEWEST_TO_VALIDATE))
+    if not reaches(_FEWEST_TO_MODEL) or _has_plain_rule(objective, measurements):
+        return direct
+    share = min(_MOST_MODELLED, _EVEN_FAMILIES / (_EVEN_FAMILIES + families))
+    return replace(direct, modelled=share if direct.validated else 0.5)
+
+
+def _has_plain_rule(objective: Objective, measurements: Measurements) -> bool:
+    most, each = _PLAIN_RULE
+    sample = measurements.subset(np.sort(np.random.default_rng(0).permutation(len(measurements))[:2_000]))
+    learner = Learner(objective, sample, Method(modelled=0.0, validated=False))
+    *_, tree = learner.trees([min(most, len(sample) // each)])
+    return learner.is_exact(tree)
+
+
+def _geomean(measurements: Measurements, picks: Picks) -> float:
+    return regret_of(at(measurements.log_regret, picks.timed), measurements.weight).geomean
+
+
+def _provenance(
+    results: Results,
+    options: FitOptions,
+    table: Table,
+    measurements: Measurements,
+    evaluation: Evaluation,
+    *,
+    held_out: bool,
+) -> dict[str, Any]:
+    fingerprint, gain = results.run.fingerprint, evaluation.gain_over_incumbent
+    return {
+        **({"device": fingerprint["device"]} if "device" in fingerprint else {}),
+        "fingerprint": dict(sorted(fingerprint.items())),
+        "notes": list(results.run.notes),
         "problems": len(measurements),
         "samples": measurements.samples,
         "options": options.as_json(),
-        "regret": {**asdict(evaluation.regret), "held_out": False},
-        "gain_over_incumbent": evaluation.gain_over_incumbent,
+        "regret": {name: round(each, 6) for name, each in asdict(evaluation.regret).items()}
+        | {"held_out": held_out},
+        "gain_over_incumbent": gain and round(gain, 6),
+        "before_and_after": before_and_after(table, results) if len(measurements) <= _MOST_COMPARED else None,
     }
-    return Fit(replace(table, provenance=provenance), evaluation)

@@ -1,5 +1,6 @@
 """Samples reduced to one time a cell, as a matrix of problems by variants."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -73,6 +74,9 @@ def summarise(results: Results) -> Measurements:
     log_time, cell_noise = np.full(shape, np.nan), np.full(shape, TIE / np.sqrt(2), dtype=np.float32)
     log_time.flat[cells], cell_noise.flat[cells] = median, noise
     log_time[failed] = np.nan
+    # A runner may know of a steady error that repeats cannot show, as between two processes.
+    if floor := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)%", run.fingerprint.get("tie", "")):
+        np.maximum(cell_noise, np.log1p(float(floor[1]) / 100) / np.sqrt(2), out=cell_noise)
 
     weight = np.zeros(len(first))
     np.maximum.at(weight, problem, frame["weight"].to_numpy(dtype=np.float64))

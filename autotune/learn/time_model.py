@@ -1,15 +1,31 @@
-"""A model of each variant's relative time on any problem."""
+"""A model of each variant's relative time on any problem.
+
+Every problem has an unknown level of its own, so only ratios within a problem are fitted, and problems
+with different variants measured still agree. A quadratic in the logarithms of the sizes carries the trend
+between and beyond the measured shapes. Boosted trees then add the steps that it cannot follow.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.tree import ExtraTreeRegressor
+from threadpoolctl import threadpool_limits
 
-from autotune.learn.columns import Array, Columns, evaluate_columns, length, to_columns
+from autotune.learn.columns import Array, Columns, evaluate_columns, length, take, to_columns
+from autotune.learn.encoding import Encoding
 from autotune.learn.measurements import Measurements, summarise
+from autotune.learn.trend import Trend, centred
 from autotune.results.model import Results
 
 __all__ = ["Columns", "Prediction", "TimeModel", "evaluate_columns", "fit_time_model", "to_columns"]
+
+_MOST_PROBLEMS = 20_000
+_ROUNDS = 60
+_RATE = 0.2
+_DEPTH = 8
+_ROWS_A_ROUND = 3_000
+# A cell this far behind the winner, in log time, counts half: how slow a loser is matters little.
+_FAR_BEHIND = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,27 +46,46 @@ def fit_time_model(results: Results) -> "TimeModel":
 class TimeModel:
     def __init__(self, measurements: Measurements) -> None:
         self.variants = measurements.variants
-        self._values = {n: np.unique(c) for n, c in measurements.problems.items() if c.dtype.kind == "U"}
-        inputs, timed = self._inputs(measurements.problems), measurements.timed
-        self._forests = {
-            slot: ExtraTreesRegressor(20, random_state=0).fit(
-                inputs[rows], measurements.log_regret[rows, slot]
+        self._untimed = ~measurements.timed.any(axis=0)
+        self._encoding = Encoding(measurements.problems)
+        rng = np.random.default_rng(0)
+        # A problem with one time says nothing about ratios.
+        rows = np.sort(rng.permutation(np.flatnonzero(measurements.timed.sum(axis=1) > 1))[:_MOST_PROBLEMS])
+        problems, behind = take(measurements.problems, rows), measurements.log_regret[rows]
+        weight = np.nan_to_num(1 / (1 + (behind / _FAR_BEHIND) ** 2))
+        target = np.nan_to_num(behind)
+        with threadpool_limits(1):
+            basis = self._encoding.basis(problems)
+            self._trend = Trend(basis, target, weight)
+            fitted = self._trend.mean(basis)
+        self._steps: list[tuple[ExtraTreeRegressor, Array]] = []
+        inputs = self._encoding.inputs(problems)
+        for seed in range(_ROUNDS if len(rows) > 1 else 0):
+            residual = centred(target - fitted, weight) * weight
+            tree = ExtraTreeRegressor(
+                max_depth=_DEPTH, min_samples_leaf=3, max_features=0.7, random_state=seed
             )
-            for slot, rows in enumerate(timed.T)
-            if rows.any()
-        }
-
-    def _inputs(self, problems: Columns) -> Array:
-        return np.column_stack(
-            [
-                c[:, None] == self._values[n] if n in self._values else np.arcsinh(c)
-                for n, c in problems.items()
-            ]
-        )
+            sample = rng.permutation(len(rows))[:_ROWS_A_ROUND]
+            leaf = tree.fit(inputs[sample], residual[sample]).apply(inputs, check_input=False)
+            sums, mass = (
+                np.column_stack([np.bincount(leaf, column, tree.tree_.node_count) for column in each.T])
+                for each in (residual, weight)
+            )
+            step = _RATE * sums / (mass + 1)
+            fitted += step[leaf]
+            self._steps.append((tree, step))
 
     def predict(self, problems: Columns) -> Prediction:
-        mean, spread = np.full((2, length(problems), len(self.variants)), np.nan)
-        for slot, forest in self._forests.items():
-            each = np.array([tree.predict(self._inputs(problems)) for tree in forest.estimators_])
-            mean[:, slot], spread[:, slot] = each.mean(axis=0), each.std(axis=0)
-        return Prediction(mean, spread)
+        log_time, spread = np.empty((2, length(problems), len(self.variants)))
+        with threadpool_limits(1):
+            for start in range(0, len(log_time), _MOST_PROBLEMS):
+                rows = np.arange(start, min(start + _MOST_PROBLEMS, len(log_time)))
+                some = take(problems, rows)
+                basis = self._encoding.basis(some)
+                mean, spread[rows] = self._trend.mean(basis), self._trend.spread(basis)
+                inputs = self._encoding.inputs(some)
+                for tree, step in self._steps:
+                    mean += step.take(tree.apply(inputs, check_input=False), axis=0)
+                log_time[rows] = mean
+        log_time[:, self._untimed] = np.nan
+        return Prediction(log_time, spread)

@@ -1,0 +1,86 @@
+import json
+import logging
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from autotune.cli import fit_options as shared
+from autotune.errors import AutotuneError
+
+log = logging.getLogger(__name__)
+
+
+def command(
+    results: shared.ResultsArgument,
+    out: Annotated[
+        str, typer.Option(metavar="T.json", help="The table's file, or a folder for one ARCH.json an arch.")
+    ],
+    max_leaves: shared.MaxLeaves = None,
+    max_variants: shared.MaxVariants = None,
+    incumbent: shared.Incumbent = None,
+    min_gain: shared.MinGain = None,
+    guard: shared.Guard = None,
+    split_on: shared.SplitOn = None,
+    group_by: shared.GroupBy = None,
+    requires: shared.Requires = None,
+    outside: shared.Outside = None,
+    ignore: shared.Ignore = None,
+    arch: shared.Arch = None,
+    space: shared.Space = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Learn a dispatch table from results."""
+    from autotune.cli.fit_summary import fit_json, print_fit
+    from autotune.learn import fit
+    from autotune.learn.placement import table_path
+    from autotune.results.loading import load_results
+    from autotune.table import save_table
+
+    options = shared.fit_options(
+        max_leaves=max_leaves,
+        max_variants=max_variants,
+        incumbent=incumbent,
+        min_gain=min_gain,
+        guard=guard,
+        split_on=split_on,
+        group_by=group_by,
+        requires=requires,
+        outside=outside,
+    )
+    target = Path(out)
+    if target.resolve() in (each.resolve() for each in results):
+        raise AutotuneError(
+            f"{out}: that is one of the results. Give --out another name, such as table.json."
+        )
+    found = load_results(results, arch=arch, space=space, ignore=shared.names("--ignore", ignore))
+    runs, source = [each.run for each in found], ", ".join(map(str, results))
+    if len(spaces := dict.fromkeys(run.space for run in runs)) > 1:
+        raise AutotuneError(
+            f"{source}: there are results of the spaces {', '.join(spaces)}. Choose with --space."
+        )
+    is_folder = target.is_dir() or out.endswith(("/", os.sep)) or (len(found) > 1 and not target.suffix)
+    if len(found) > 1 and not is_folder:
+        archs = dict.fromkeys(run.arch for run in runs)
+        cards = ", ".join(archs if len(archs) > 1 else (run.fingerprint.get("device", "?") for run in runs))
+        choice = "Choose one with --arch, or give" if len(archs) > 1 else "Give"
+        raise AutotuneError(f"{source}: there are results for {cards}. {choice} a folder as --out.")
+
+    fits = []
+    for each in found:
+        try:
+            fits.append(fit(each, options))
+        except AutotuneError as error:
+            raise AutotuneError(f"{source}: {error}") from error
+    reports = []
+    for each in fits:
+        path = table_path(target, each.table) if is_folder else target
+        save_table(each.table, path)
+        if not as_json:
+            print(end="\n" * bool(reports))
+            print_fit(each)
+        reports.append({"table": str(path), **fit_json(each)})
+        log.info("wrote %s", path)
+    if as_json:
+        print(json.dumps(reports if len(reports) > 1 else reports[0], indent=1))

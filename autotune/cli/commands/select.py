@@ -1,0 +1,92 @@
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from autotune.cli import fit_options as shared
+from autotune.errors import AutotuneError
+
+if TYPE_CHECKING:
+    from autotune.table import Choice, Table
+
+_SOURCES = {
+    "leaf": "the leaf's ranking",
+    "incumbent": "the incumbent",
+    "overall": "the best overall ranking",
+    "none": "nothing: no variant is admissible",
+}
+
+
+def command(
+    table: Annotated[Path, typer.Argument(metavar="T.json", help="The table to ask.")],
+    problem: Annotated[
+        list[str] | None, typer.Argument(metavar="AXIS=VALUE...", help="One problem: a value for each axis.")
+    ] = None,
+    problems: Annotated[
+        Path | None, typer.Option(metavar="P.csv", help="Many problems: a column for each axis, a row each.")
+    ] = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Show the variant that a table chooses for a problem, and why."""
+    from autotune.table import Lookup, load_table
+
+    loaded = load_table(table)
+    if bool(problem) == (problems is not None):
+        example = " ".join(f"{axis.name}=..." for axis in loaded.axes)
+        raise AutotuneError(f"Give either one problem ({example}) or --problems P.csv.")
+    lookup = Lookup(loaded)
+    if problems is None:
+        values = _assignments(problem or [])
+        try:
+            choice = lookup.explain(values)
+        except AutotuneError as error:
+            raise AutotuneError(f"{table}: {error}") from error
+        print(json.dumps(vars(choice), indent=1) if as_json else _explanation(loaded, choice))
+        return
+
+    from autotune.cli.evaluation_text import columns
+    from autotune.learn.problem_file import read_problems
+
+    rows = read_problems(problems, loaded.axes)
+    choices = map(lookup.explain, rows)
+    if as_json:
+        print(json.dumps([choice.ranking for choice in choices]))
+    else:
+        lines = [
+            [*map(str, row.values()), choice.variant or "none", ", ".join(choice.unmeasured)]
+            for row, choice in zip(rows, choices, strict=True)
+        ]
+        print(columns([[*(axis.name for axis in loaded.axes), "variant", "unmeasured"], *lines]))
+
+
+def _assignments(words: list[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for word in words:
+        name, equals, value = (each.strip() for each in word.partition("="))
+        if not (name and equals and value):
+            raise AutotuneError(f"{word}: write AXIS=VALUE with no spaces, as in n=8.")
+        if values.setdefault(name, value) != value:
+            raise AutotuneError(f"{name} is given twice.")
+    return values
+
+
+def _explanation(table: "Table", choice: "Choice") -> str:
+    from autotune.cli.evaluation_text import columns
+    from autotune.export.text import one_line
+
+    rows = [["because" if not step else "and", test] for step, test in enumerate(choice.path)]
+    for axis in (axis for axis in table.axes if axis.name in choice.unmeasured):
+        measured = ", ".join(axis.values) if axis.values is not None else f"{axis.low} to {axis.high}"
+        rows.append(["unmeasured", f"{axis.name} lies outside what was measured ({measured})"])
+    if choice.unmeasured:
+        nearest = table.outside == "nearest" and all(
+            axis.kind != "category" for axis in table.axes if axis.name in choice.unmeasured
+        )
+        rows.append(["so", "the nearest measured sizes decide" if nearest else "the tree is not used"])
+    rows.append(["given by", _SOURCES[choice.source]])
+    rows.append(
+        ["ranking", ", ".join(name for name in choice.ranking if name not in choice.excluded) or "none"]
+    )
+    rows += [["passed over", f"{name}: {why}"] for name, why in choice.excluded.items()]
+    return f"{one_line(choice.variant or 'none')}\n{columns(rows)}"

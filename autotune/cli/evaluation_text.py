@@ -1,0 +1,80 @@
+"""An evaluation, for a person to read."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from autotune.export.text import one_line
+
+if TYPE_CHECKING:
+    from autotune.learn.evaluation import Evaluation, Loss, Regret
+
+
+def evaluation_text(evaluation: "Evaluation", title: str) -> str:
+    summary = [["regret", regret_text(evaluation.regret)], *gain_lines(evaluation)]
+    for count, label in (
+        (evaluation.outside, "outside what the table was fitted on"),
+        (evaluation.failed, "the choice failed there"),
+        (evaluation.substituted, "the choice has no time, so the next in the ranking was scored"),
+        (evaluation.unscored, "not scored: nothing in the ranking has a time"),
+    ):
+        if count:
+            summary.append([counted(count, "problem"), label])
+    parts = [one_line(f"{title}: {counted(evaluation.problems, 'problem')}") + "\n" + columns(summary)]
+    for axis, bands in evaluation.by_axis.items():
+        if len(bands) > 1:
+            rows = [
+                [
+                    b.label,
+                    str(b.problems),
+                    f"{b.regret.geomean:.4f}",
+                    f"{b.regret.p99:.3f}",
+                    f"{b.regret.worst:.3f}",
+                ]
+                for b in bands
+            ]
+            parts.append(
+                f"Regret by {axis}:\n" + columns([[axis, "problems", "mean", "p99", "worst"], *rows])
+            )
+    if evaluation.worst:
+        parts.append("Worst problems:\n" + _losses(evaluation.worst, "fastest"))
+    if evaluation.regressions:
+        count = counted(len(evaluation.regressions), "problem")
+        parts.append(
+            f"Slower than the incumbent on {count}:\n" + _losses(evaluation.regressions, "incumbent")
+        )
+    elif evaluation.incumbent_regret is not None:
+        parts.append("No problem is slower than the incumbent by more than noise.")
+    return "\n\n".join(parts)
+
+
+def regret_text(regret: "Regret") -> str:
+    return f"{regret.geomean:.4f} mean, {regret.p99:.3f} p99, {regret.worst:.3f} worst"
+
+
+def gain_lines(evaluation: "Evaluation") -> list[list[str]]:
+    rows = []
+    if evaluation.incumbent_regret is not None:
+        rows.append(["the incumbent's regret", regret_text(evaluation.incumbent_regret)])
+        rows.append(["gain over the incumbent", f"{evaluation.gain_over_incumbent:.3f}x"])
+    if evaluation.best_single is not None:
+        gain = f"{evaluation.gain_over_best_single:.3f}x ({evaluation.best_single})"
+        rows.append(["gain over the best single variant", gain])
+    return rows
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    """Indented rows with their cells lined up."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def _losses(losses: Sequence["Loss"], against: str) -> str:
+    rows = [
+        [f"{each.ratio:.3f}x", *map(str, each.problem.values()), each.chosen, each.against] for each in losses
+    ]
+    return columns([["time", *losses[0].problem, "chosen", against], *rows])

@@ -1,0 +1,140 @@
+"""The options that `fit`, `eval` and `tune` share."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from autotune.errors import AutotuneError
+
+if TYPE_CHECKING:
+    from autotune.learn import FitOptions
+    from autotune.table import Table
+
+ResultsArgument = Annotated[list[Path], typer.Argument(metavar="RESULTS...", help="Stores or tidy CSVs.")]
+Arch = Annotated[
+    str | None,
+    typer.Option(help="Use only this arch's results. It is also the arch of a CSV that names none."),
+]
+Space = Annotated[str | None, typer.Option(help="Use only this space's results.")]
+Ignore = Annotated[list[str] | None, typer.Option(metavar="COL,...", help="Columns that are not axes.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of text.")]
+
+MaxLeaves = Annotated[
+    int | None, typer.Option(metavar="N", help="At most this many leaves. Default: chosen by validation.")
+]
+MaxVariants = Annotated[int | None, typer.Option(metavar="N", help="Use only the best N variants.")]
+Incumbent = Annotated[
+    str | None,
+    typer.Option(
+        metavar="EXPR|TABLE",
+        help='The rule in use today: a variant, an expression such as \'"a" if n <= 8 else "b"\', or an '
+        "earlier table's file. Default: the space's.",
+    ),
+]
+MinGain = Annotated[
+    str | None,
+    typer.Option(metavar="PERCENT", help="Leave the incumbent only for a win beyond this, and beyond noise."),
+]
+Guard = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PERCENT",
+        help="No measured problem may end more than this slower than the incumbent; or off.",
+    ),
+]
+SplitOn = Annotated[
+    list[str] | None, typer.Option(metavar="AXIS,...", help="The axes that the tree may test. Default: all.")
+]
+GroupBy = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="AXIS,...",
+        help="The axes of a shape family, which validation holds out whole. Default: the sizes but the batch.",
+    ),
+]
+Requires = Annotated[
+    list[str] | None,
+    typer.Option(metavar="VARIANT=EXPR", help="Where a variant can run, as in 'mmvq=n <= 8'. Repeatable."),
+]
+Outside = Annotated[
+    str | None,
+    typer.Option(
+        metavar="incumbent|nearest",
+        help="What a size beyond the measured range gets. Default: incumbent under a guard, else nearest.",
+    ),
+]
+
+
+def fit_options(
+    *,
+    max_leaves: int | None = None,
+    max_variants: int | None = None,
+    incumbent: str | None = None,
+    min_gain: str | None = None,
+    guard: str | None = None,
+    split_on: list[str] | None = None,
+    group_by: list[str] | None = None,
+    requires: list[str] | None = None,
+    outside: Any = None,
+) -> "FitOptions":
+    """The flags as they were typed, read and checked."""
+    from autotune.learn import FitOptions
+
+    return FitOptions(
+        max_leaves=max_leaves,
+        max_variants=max_variants,
+        incumbent=None if incumbent is None else _incumbent(incumbent),
+        min_gain=0.0 if min_gain is None else fraction("--min-gain", min_gain),
+        guard=None if guard is None or guard.strip().lower() == "off" else fraction("--guard", guard),
+        split_on=names("--split-on", split_on),
+        group_by=names("--group-by", group_by),
+        requires=_requires(requires or []),
+        outside=outside,
+    )
+
+
+def fraction(flag: str, text: str) -> float:
+    """`5%` as 0.05. A bare number other than 0 could be either, so it is refused."""
+    match = re.fullmatch(r"\s*([-+]?(?:[0-9]+[.,]?[0-9]*|\.[0-9]+))\s*(%?)\s*", text)
+    if not match:
+        raise AutotuneError(f"{flag} {text}: write a percentage, as in {flag} 5%.")
+    number = float(match[1].replace(",", "."))
+    if not 0 <= number <= 100:
+        raise AutotuneError(f"{flag} {text}: it must be from 0% to 100%.")
+    if number and not match[2]:
+        readings = f"{number:g}%" + f" or {100 * number:g}%" * (number <= 1)
+        raise AutotuneError(f"{flag} {text} is ambiguous. Write it with a percent sign: {readings}.")
+    return number / 100
+
+
+def names(flag: str, lists: list[str] | None) -> tuple[str, ...]:
+    """The names in one or several comma-separated lists."""
+    found = [name.strip() for each in lists or () for name in each.split(",") if name.strip()]
+    if lists and not found:
+        raise AutotuneError(f"{flag} needs at least one name.")
+    return tuple(dict.fromkeys(found))
+
+
+def _incumbent(text: str) -> "str | Table":
+    from autotune.table import load_table
+
+    return load_table(text) if text.lower().endswith(".json") or os.path.isfile(text) else text  # noqa: PTH113 (an expression may be too long for a path)
+
+
+def _requires(assignments: list[str]) -> dict[str, str]:
+    conditions: dict[str, str] = {}
+    for assignment in assignments:
+        # The first = that is not part of a comparison.
+        match = re.fullmatch(
+            r"\s*(.*?[^<>=!\s]|[^=]*>(?==[A-Za-z_(]))\s*=(?!=)\s*(\S.*)", assignment, re.DOTALL
+        )
+        if not match:
+            raise AutotuneError(
+                f"--requires {assignment}: write VARIANT=EXPR, as in --requires 'mmvq=n <= 8'."
+            )
+        name, text = match.groups()
+        conditions[name] = f"({conditions[name]}) and ({text})" if name in conditions else text
+    return conditions

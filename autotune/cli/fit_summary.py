@@ -1,0 +1,103 @@
+"""Printing a fit."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from autotune.cli.evaluation_text import columns, counted, gain_lines, regret_text
+from autotune.export.text import one_line, rule_text
+
+if TYPE_CHECKING:
+    from autotune.learn import Fit
+
+_LONGEST_CONDITION = 160
+
+
+def print_fit(fit: "Fit") -> None:
+    """The rule, its regret and gains, the size curve, and what became of each variant."""
+    table, evaluation = fit.table, fit.evaluation
+    leaves = counted(len(table.leaves()), "leaf", "leaves")
+    print(
+        one_line(f"{table.space} on {table.arch}: {leaves} from {counted(fit.in_sample.problems, 'problem')}")
+    )
+    print(f"\n{rule_text(table)}\n")
+
+    families = counted(fit.families, "shape family", "shape families")
+    by = f" by {', '.join(fit.group_by)}" if fit.group_by else ""
+    if fit.held_out:
+        print(f"Held out, over {counted(evaluation.problems, 'problem')} of {families}{by}:")
+    else:
+        print(f"In-sample ({families}{by}, too little to hold any out):")
+    rows = [["regret", regret_text(evaluation.regret)], *gain_lines(evaluation)]
+    if fit.held_out:
+        rows.append(["in-sample regret", regret_text(fit.in_sample.regret)])
+    if fit.in_sample.incumbent_regret is not None:
+        slower = fit.in_sample.regressions
+        worst = f", at worst {slower[0].ratio:.3f}x (`autotune eval` lists them)" if slower else ""
+        rows.append(["measured problems made slower", f"{len(slower) or 'none'}{worst}"])
+    print(columns(rows))
+
+    if len(fit.size_curve) > 1:
+        print(f"\nSize against {'held-out' if fit.held_out else 'in-sample'} regret:")
+        print(
+            columns(
+                [
+                    ["leaves", *map(str, fit.size_curve)],
+                    ["regret", *(f"{r:.4f}" for r in fit.size_curve.values())],
+                ]
+            )
+        )
+    if notes := _notes(fit):
+        print("", *map(one_line, notes), sep="\n")
+
+
+def fit_json(fit: "Fit") -> dict[str, Any]:
+    evaluation = fit.evaluation
+    return {
+        "space": fit.table.space,
+        "arch": fit.table.arch,
+        "leaves": len(fit.table.leaves()),
+        "problems": fit.in_sample.problems,
+        "families": fit.families,
+        "group_by": fit.group_by,
+        "regret": {**asdict(evaluation.regret), "held_out": fit.held_out},
+        "in_sample_regret": asdict(fit.in_sample.regret),
+        "incumbent_regret": evaluation.incumbent_regret and asdict(evaluation.incumbent_regret),
+        "gain_over_incumbent": evaluation.gain_over_incumbent,
+        "best_single": evaluation.best_single,
+        "gain_over_best_single": evaluation.gain_over_best_single,
+        "size_curve": [{"leaves": leaves, "regret": regret} for leaves, regret in fit.size_curve.items()],
+        "variants": fit.table.overall,
+        "never_win": fit.never_win,
+        "untimed": fit.untimed,
+        "left_out": fit.left_out,
+        "regions": {name: str(region) for name, region in fit.regions.items()},
+        "clear_of_failures": {name: str(clear) for name, clear in fit.clear_of_failures.items()},
+    }
+
+
+def _notes(fit: "Fit") -> list[str]:
+    notes = [
+        f"{title}: {', '.join(names)}"
+        for title, names in (
+            ("Variants that never win", fit.never_win),
+            ("Variants with no time", fit.untimed),
+            ("Variants to build", fit.table.overall if fit.left_out else ()),
+            ("Left out by --max-variants", fit.left_out),
+        )
+        if names
+    ]
+    notes += [
+        f"{name} was measured only where {region}, and is kept to that. Override it with --requires."
+        for name, region in fit.regions.items()
+    ]
+    for name, clear in fit.clear_of_failures.items():
+        shown = clear.text[:_LONGEST_CONDITION] + "..." * (len(clear.text) > _LONGEST_CONDITION)
+        notes.append(
+            f"{name} failed, and is " + ("never used." if shown == "False" else f"used only where {shown}.")
+        )
+    if fit.patchy:
+        notes.append(
+            "Most cells have no time, so each is taken for a variant that does not apply there. The caller "
+            "must skip those in a ranking. If they do apply, say where with --requires."
+        )
+    return notes

@@ -1,0 +1,112 @@
+"""One set of measurements, prepared for the tree search."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from autotune.errors import AutotuneError
+from autotune.expr import fold, parse
+from autotune.learn.assembly import assemble
+from autotune.learn.columns import Array
+from autotune.learn.features import discover
+from autotune.learn.grid import Feature, Grid
+from autotune.learn.measurements import Measurements
+from autotune.learn.neighbours import neighbours
+from autotune.learn.objective import Objective
+from autotune.learn.rankings import Losses
+from autotune.learn.search import drop_idle_features, improve, trees_of_sizes
+from autotune.learn.time_model import TimeModel
+from autotune.learn.tree import Branch, Editor
+from autotune.table import Table
+
+# What a leaf must take off the mean log regret. It is higher where no validation checks the size.
+_LEAF_PRICE = 1e-5
+_UNVALIDATED_LEAF_PRICE = 2e-4
+# And what it must save in all, in log time on a problem of mean weight.
+_LEAST_LEAF_PRICE = 0.005
+_BINS = 48
+# The model labels this many problems for each measured one, within these limits.
+_NEIGHBOURS_EACH = 8
+_NEIGHBOURS = (3_000, 24_000)
+
+
+@dataclass(frozen=True)
+class Method:
+    # The share of the weight that lies on problems labelled by the time model. The rest is on measured ones.
+    modelled: float
+    validated: bool
+
+
+class Learner:
+    def __init__(self, objective: Objective, measurements: Measurements, method: Method) -> None:
+        self._draft = objective.draft
+        model = TimeModel(measurements) if method.modelled else None
+        costs = objective.measured(measurements, model, ties=not (method.validated and method.modelled))
+        if model is not None:
+            count = int(np.clip(_NEIGHBOURS_EACH * len(measurements), *_NEIGHBOURS))
+            near = neighbours(measurements, count, fill=not self._draft.patchy)
+            costs = costs.beside(objective.predicted(measurements, near, model), method.modelled)
+        self._costs = costs = costs.decidable()
+        if not len(costs):
+            raise AutotuneError("No variant that has a time meets its `requires` on any problem.")
+
+        table, order = self._draft.table, _by_mean_loss(costs.loss)
+        allowed = objective.options.split_on or measurements.problems
+        axes = {name: column for name, column in measurements.problems.items() if name in allowed}
+        given = [
+            Feature(name, expr)
+            for name in (*axes, *table.features)
+            if (expr := fold(parse(name), {**table.facts, **table.features})).names <= axes.keys()
+        ]
+        taken = {*measurements.problems, *table.features}
+        found = [
+            each
+            for each in discover(given, axes, costs.problems, costs.loss, order)
+            if each.name not in taken
+        ]
+        price = len(measurements) * (_LEAF_PRICE if method.validated else _UNVALIDATED_LEAF_PRICE)
+        grid = Grid([*given, *found], costs.problems, _BINS)
+        self._editor = Editor(grid, Losses(costs.loss), max(price, _LEAST_LEAF_PRICE))
+        self._stump = self._editor.stump(order)
+
+        # The best single ranking is that of the variants alone, with the incumbent out of the way.
+        plain = (
+            costs.loss[:, :-1]
+            if table.incumbent is None
+            else objective.alone().measured(measurements, model).loss[:, :-1]
+        )
+        losses = Losses(plain)
+        best = losses.improve(losses.ranking(_by_mean_loss(plain)), np.arange(len(plain)))[0]
+        ranked = (table.variants[slot] for slot in best.order)
+        self._overall = tuple(v.name for v in ranked if "False" not in (str(v.requires), str(v.measured)))
+
+    def trees(self, sizes: Sequence[int]) -> Iterator[Branch]:
+        """A quick tree of at most each size, in rising order."""
+        return trees_of_sizes(self._editor, self._stump, sizes)
+
+    def improved(self, tree: Branch, size: int) -> Branch:
+        return drop_idle_features(self._editor, improve(self._editor, tree, size))
+
+    def is_exact(self, tree: Branch) -> bool:
+        """Whether no further leaf could pay."""
+        return self._editor.loss(tree) < self._editor.leaf_price
+
+    def table(self, tree: Branch) -> Table:
+        editor, breach = self._editor, self._costs.breach
+        if breach.any():
+            # A breach now outweighs all else, and a leaf can always avoid it by staying with the incumbent.
+            losses = Losses(self._costs.loss + breach * (1 + 2 * editor.losses.loss.max(axis=1).sum()))
+            losses.tolerance = max(editor.losses.tolerance, losses.tolerance / 100)
+            prices, tree = editor.prices, tree.copy()
+            editor = Editor(editor.grid, losses, editor.leaf_price, prices)
+            editor.refine(tree)
+            editor.refine(tree)
+        return assemble(self._draft, editor, tree, self._overall)
+
+
+def _by_mean_loss(loss: Array) -> Array:
+    count = (~np.isnan(loss)).sum(axis=0)
+    return np.argsort(
+        np.where(count > 0, np.nansum(loss, axis=0) / np.maximum(count, 1), np.inf), kind="stable"
+    )

@@ -1,0 +1,18 @@
+"""Which file of a folder a table belongs in."""
+
+import re
+from pathlib import Path
+
+from autotune.table import Table, load_table
+
+
+def table_path(folder: Path, table: Table) -> Path:
+    """`ARCH.json`, or `ARCH.DEVICE.json` if the first holds the table of another card."""
+    first, device = folder / f"{_file_name(table.arch)}.json", table.provenance.get("device")
+    if first.exists() and load_table(first).provenance.get("device") != device:
+        return folder / f"{first.stem}.{_file_name(device or 'unknown')}.json"
+    return first
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_+-]+", "-", text).strip("-") or "unknown"
