@@ -1,0 +1,53 @@
+"""What a command runs on."""
+
+import re
+from dataclasses import dataclass
+
+from autotune.devices import default_device, open_device
+from autotune.devices.cpu.host import host_info
+from autotune.devices.protocol import DeviceError, DeviceInfo
+from autotune.errors import AutotuneError
+from autotune.runners.ggml.naming import device_named, gpu_arch
+from autotune.runners.worker import Worker
+
+_LISTED = re.compile(r"^ +([A-Za-z]+\d+): (.*) \(\d+ MiB, \d+ MiB free\)", re.MULTILINE)
+_PROBE_LIMIT_S = 120
+
+
+@dataclass(frozen=True)
+class Hardware:
+    arch: str
+    card: str
+    # What `{device}` stands for.
+    device: str
+
+    @property
+    def index(self) -> str:
+        return re.sub(r".*\D", "", self.device) or "0"
+
+
+class _Probe:
+    def info(self, device: str) -> DeviceInfo:
+        return open_device(device).info
+
+
+def probed(device: str | None) -> Hardware:
+    """One of the tuner's own devices."""
+    device, worker = device or default_device(), Worker(_Probe)
+    try:
+        info = worker.call("info", device, limit_s=_PROBE_LIMIT_S)
+    except (AutotuneError, DeviceError) as error:
+        raise AutotuneError(f"{error} To name the arch yourself, set `arch` under [runner].") from error
+    finally:
+        worker.stop()
+    return Hardware(info.target.arch, info.name, device)
+
+
+def listed(output: str, device: str | None) -> Hardware:
+    """A device in the output of llama.cpp's `--list-devices`, by the name that its `--device` takes."""
+    cards = dict(_LISTED.findall(output))
+    name = device_named(device or next(iter(cards), "cpu"), [*cards, "CPU"])
+    if name == "CPU":
+        host = host_info()
+        return Hardware(host.target.arch, host.name, "none")
+    return Hardware(gpu_arch(name, cards[name], output), cards[name], name)

@@ -1,0 +1,37 @@
+"""Random rows of any tensor type, together with the floats that they stand for."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.runners.ggml.api import Api
+from autotune.runners.ggml.tensor_types import TensorType
+
+# Some types take seconds to quantise a layer, so rows are put together from this many values' blocks.
+_STOCK_VALUES = 1 << 15
+
+
+class Blocks:
+    """A stock of blocks that the build itself has quantised and dequantised."""
+
+    def __init__(self, api: Api, tensor_type: TensorType) -> None:
+        self.type = tensor_type
+        count = max(64, _STOCK_VALUES // tensor_type.block_values)
+        size, number = count * tensor_type.block_values, tensor_type.number
+        self._values = np.random.default_rng(0).uniform(-1, 1, (count, size // count)).astype(np.float32)
+        self._bytes = np.zeros((count, tensor_type.block_bytes), np.uint8)
+        importance = np.ones(size, np.float32)
+        api.quantize_chunk(
+            *(number, self._values.ctypes.data, self._bytes.ctypes.data, 0, 1, size),
+            importance.ctypes.data if api.quantize_requires_imatrix(number) else None,
+        )
+        if to_float := api.get_type_traits(number).contents.to_float:
+            to_float(self._bytes.ctypes.data, self._values.ctypes.data, size)
+
+    def rows(self, count: int, length: int, seed: int = 0) -> tuple[NDArray[np.uint8], NDArray[Any]]:
+        """The bytes of `count` rows of `length` values, and those values in float64."""
+        shape = (count, length // self.type.block_values)
+        picks = np.random.default_rng([seed, length]).integers(0, len(self._bytes), shape)
+        values = self._values[picks].reshape(count, length).astype(np.float64)
+        return self._bytes[picks].reshape(count, -1), values

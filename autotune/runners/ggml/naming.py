@@ -1,0 +1,29 @@
+"""ggml's names for devices, and the arch behind each."""
+
+import re
+from collections.abc import Sequence
+
+from autotune.errors import AutotuneError
+
+# What the CUDA and HIP backends log about each card when they start.
+_CARD = r"Device {index}: .*?(?:compute capability (\d+)\.(\d+)|, (gfx[0-9a-f]+))"
+_BACKENDS = {"hip": "rocm", "metal": "mtl"}
+
+
+def device_named(wanted: str, names: Sequence[str]) -> str:
+    """Among ggml's names, the one for `cpu`, `cuda:N`, `hip:N`, `vulkan:N` or a name of ggml's own."""
+    kind, _, index = wanted.strip().lower().partition(":")
+    kind = _BACKENDS.get(kind, kind)
+    spellings = {kind + (index or "0"), *([kind] if index in ("", "0") else [])}
+    for name in names:
+        if name.lower() in spellings:
+            return name
+    raise AutotuneError(f"there is no device {wanted!r}. It has {', '.join(names) or 'none'}.")
+
+
+def gpu_arch(name: str, description: str, log: str) -> str:
+    """The arch that the backend logged for a card. If it logs none, the backend and the card's name."""
+    backend, index = name.rstrip("0123456789"), re.sub(r".*\D", "", name)
+    if backend in ("CUDA", "ROCm") and (card := re.search(_CARD.format(index=index), log)):
+        return card[3] or f"sm_{card[1]}{card[2]}"
+    return "-".join(re.findall(r"[a-z0-9]+", f"{backend} {description.partition(' (')[0]}".lower()))
