@@ -11,7 +11,7 @@ from autotune.errors import AutotuneError
 
 _log = logging.getLogger(__name__)
 # A device file shows that a card is attached even when its Python bindings are not installed.
-_GPU_KINDS = {"cuda": Path("/dev/nvidiactl")}
+_GPU_KINDS = {"cuda": Path("/dev/nvidiactl"), "hip": Path("/dev/kfd")}
 
 
 def _backend(kind: str) -> ModuleType:

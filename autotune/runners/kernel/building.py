@@ -5,11 +5,15 @@ import json
 import math
 import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from autotune.devices import open_compiler
+from autotune.devices.hip.code_object import kernels_in
 from autotune.devices.protocol import DeviceKind, Source, Target
 from autotune.errors import AutotuneError
 from autotune.family import Kernel
@@ -22,29 +26,34 @@ from autotune.space.catalogue import vendor_of
 from autotune.space.conditions import Conditions
 from autotune.space.loading import load_space
 from autotune.space.toolchain import probe
-from autotune.space.workload import declared_workload
+from autotune.space.workload import chosen_workload
 
 _KINDS: dict[str, DeviceKind] = {"cpu": "cpu", "nvidia": "cuda", "amd": "hip"}
-_CPU_ARCHS = r"x86-64(-v[234])?|aarch64"
+_ARCH = r"x86-64(-v[234])?|aarch64|sm_[0-9]+[a-z]?|gfx[0-9][0-9a-f]{2,3}(:sramecc[+-])?(:xnack[+-])?"
 # Plans need some number. It sizes grids, which a binary does not contain.
 _COMPUTE_UNITS = 61
 
 
 def build(
-    space: str | PathLike[str], arch: str, out: str | PathLike[str], *, on_progress: OnProgress | None = None
+    space: str | PathLike[str],
+    arch: str,
+    out: str | PathLike[str],
+    *,
+    values: Mapping[str, Sequence[Any]] | None = None,
+    on_progress: OnProgress | None = None,
 ) -> list[Path]:
-    """Write every binary that the space's workload needs on `arch`, and `manifest.json`. Needs no GPU."""
-    loaded = load_space(space)
-    name, colon, suffix = arch.strip().lower().partition(":")
-    if vendor_of(name) == "cpu" and not re.fullmatch(_CPU_ARCHS, name):
-        raise AutotuneError(f"{arch!r} is not an arch. Write one such as sm_90, gfx942 or x86-64-v3.")
-    target = Target(_KINDS[vendor_of(name)], name, _COMPUTE_UNITS, colon + suffix)
+    """Write every binary that the space's workload needs on `arch`, and `manifest.json`. Needs no GPU.
+
+    `values` replace the workload's own, by axis.
+    """
+    loaded, target = load_space(space), _target(arch)
+    name = target.arch
     family, compiler, sources = family_of(loaded), open_compiler(target), Sources()
-    conditions = Conditions(loaded, target.facts, probe(loaded, compiler.versions))
+    conditions = Conditions(loaded, target.facts, probe(loaded, compiler.versions, target.facts))
 
     kernels: dict[Source, Kernel] = {}
     users: dict[Source, set[str]] = defaultdict(set)
-    for row in declared_workload(loaded, target.facts):
+    for row in chosen_workload(loaded, target.facts, None, values or {}):
         for variant in loaded.variants:
             if conditions.admits(variant, row):
                 for kernel in family.plan(loaded.problem(row), variant.params, target).kernels:
@@ -55,7 +64,7 @@ def build(
 
     with closing(CompilerPool(target, compiler.identity, loaded.timing.compile_limit_s)) as pool:
         pool.compile(kernels, math.inf, on_progress or (lambda done, total: None))
-    manifest = {}
+    manifest: dict[str, dict[str, Any]] = {}
     for source, kernel in kernels.items():
         if binary := pool.cache.get(source):
             file = _file_name(source, sorted(users[source]), kernel) + compiler.suffix
@@ -66,6 +75,8 @@ def build(
                 "wave_size": kernel.wave_size,
                 "variants": sorted(users[source]),
             }
+            if target.kind == "hip":
+                manifest[file]["kernels"] = [asdict(each) for each in kernels_in(binary)]
     document = {
         "format": 1,
         "space": loaded.name,
@@ -80,6 +91,15 @@ def build(
             f"The first is of {min(users[failed[0]])}:\n{pool.outcomes[failed[0]]}"
         )
     return [Path(out, file) for file in manifest]
+
+
+def _target(arch: str) -> Target:
+    if not re.fullmatch(_ARCH, spelt := arch.strip().lower()):
+        raise AutotuneError(
+            f"{arch!r} is not an arch. Write one such as sm_90, gfx942, gfx90a:sramecc+:xnack- or x86-64-v3."
+        )
+    name, colon, suffix = spelt.partition(":")
+    return Target(_KINDS[vendor_of(name)], name, _COMPUTE_UNITS, colon + suffix)
 
 
 def _file_name(source: Source, variants: list[str], kernel: Kernel) -> str:

@@ -1,0 +1,164 @@
+"""One AMD GPU through the HIP runtime."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.devices.arguments import PackedArguments
+from autotune.devices.hip import bindings, discovery
+from autotune.devices.hip.bindings import call
+from autotune.devices.hip.blas import Hipblas
+from autotune.devices.hip.code_object import KernelInfo, kernels_in
+from autotune.devices.hip.sensors import AmdSmi
+from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryError, Sensors, Work
+
+
+class HipDevice:
+    def __init__(self, index: int, stream: int | None) -> None:
+        hip = self._hip = bindings.load("hip")
+        self._index = index
+        self._blas, self._smi = Hipblas(), AmdSmi(discovery.pci_bus_id(index))
+        self.info = discovery.describe(index, driver=self._smi.driver_version, blas=self._blas.identity)
+        # The keys also keep each image alive, since HIP may read it after hipModuleLoadData returns.
+        self._modules: dict[bytes, Any] = {}
+        self._graphs: list[tuple[Any, Any]] = []
+        self._owns_stream = stream is None
+        with self.current():
+            if stream is None:
+                stream = int(call(hip.hipStreamCreateWithFlags, hip.hipStreamNonBlocking))
+            self._events = [call(hip.hipEventCreate) for _ in range(2)]
+        self.stream: int | None = stream
+        self._stream = stream
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        before = call(self._hip.hipGetDevice)
+        call(self._hip.hipSetDevice, self._index)
+        try:
+            yield
+        finally:
+            self._hip.hipSetDevice(before)
+
+    def allocate(self, size_bytes: int) -> int:
+        try:
+            return int(call(self._hip.hipMalloc, max(size_bytes, 1)))
+        except OutOfMemoryError:
+            self._forget_error()
+            raise
+
+    def free(self, address: int) -> None:
+        call(self._hip.hipFree, address)
+
+    def upload(self, address: int, array: NDArray[Any]) -> None:
+        self._copy(address, array.ctypes.data, array.nbytes, "HostToDevice")
+        self.synchronize()
+
+    def download(self, array: NDArray[Any], address: int) -> None:
+        self._copy(array.ctypes.data, address, array.nbytes, "DeviceToHost")
+        self.synchronize()
+
+    def copy(self, to: int, source: int, size_bytes: int) -> None:
+        self._copy(to, source, size_bytes, "DeviceToDevice")
+
+    def fill(self, address: int, byte: int, size_bytes: int) -> None:
+        call(self._hip.hipMemsetAsync, address, byte, size_bytes, self._stream)
+
+    def load(self, binary: bytes, entry: str) -> tuple[Any, KernelInfo]:
+        kernels = kernels_in(binary)
+        matching = [each for each in kernels if each.is_called(entry)]
+        if len(matching) != 1:
+            found = ", ".join(each.symbol for each in kernels) or "none"
+            raise CompileError(f"there must be one kernel called {entry}, and the source has {found}")
+        if binary not in self._modules:
+            self._modules[binary] = call(self._hip.hipModuleLoadData, binary)
+        symbol = matching[0].symbol.encode()
+        return call(self._hip.hipModuleGetFunction, self._modules[binary], symbol), matching[0]
+
+    def launcher(
+        self,
+        function: Any,
+        arguments: Sequence[np.generic],
+        grid: Sequence[int],
+        block: Sequence[int],
+        shared_bytes: int,
+        overlap: bool,
+    ) -> Work:
+        handle, kernel = function
+        # HIP reads as many arguments as the kernel declares, whatever it was given.
+        if (given := tuple(each.nbytes for each in arguments)) != kernel.argument_bytes:
+            raise CompileError(
+                f"{kernel.symbol} takes arguments of {list(kernel.argument_bytes)} bytes, "
+                f"and its plan passes {list(given)}"
+            )
+        packed = PackedArguments(arguments)
+        fixed = (handle, *grid, *block, shared_bytes, self._stream)
+        return lambda: call(self._hip.hipModuleLaunchKernel, *fixed, packed.address, None)
+
+    def gemm(self, a: int, b: int, c: int, m: int, n: int, k: int, dtype: str) -> Work:
+        return self._blas.gemm(self._stream, a, b, c, m, n, k, dtype)
+
+    def capture(self, work: Work) -> Work | None:
+        hip, graph = self._hip, None
+        try:
+            call(
+                hip.hipStreamBeginCapture, self._stream, hip.hipStreamCaptureMode.hipStreamCaptureModeRelaxed
+            )
+            try:
+                work()
+            finally:
+                graph = call(hip.hipStreamEndCapture, self._stream)
+            runnable = call(hip.hipGraphInstantiateWithFlags, graph, 0)
+        except DeviceError:
+            if graph is not None:
+                hip.hipGraphDestroy(graph)
+            self._forget_error()
+            return None
+        self._graphs.append((graph, runnable))
+        # Otherwise the first sample would pay for the set-up. Not every release has hipGraphUpload.
+        call(hip.hipGraphLaunch, runnable, self._stream)
+        return lambda: call(hip.hipGraphLaunch, runnable, self._stream)
+
+    def drop_graphs(self) -> None:
+        if self._graphs:
+            self.synchronize()
+        while self._graphs:
+            graph, runnable = self._graphs.pop()
+            call(self._hip.hipGraphExecDestroy, runnable)
+            call(self._hip.hipGraphDestroy, graph)
+
+    def time_us(self, work: Work) -> float:
+        hip, (start, stop) = self._hip, self._events
+        call(hip.hipEventRecord, start, self._stream)
+        work()
+        call(hip.hipEventRecord, stop, self._stream)
+        call(hip.hipEventSynchronize, stop)
+        return 1000 * call(hip.hipEventElapsedTime, start, stop)
+
+    def synchronize(self) -> None:
+        call(self._hip.hipStreamSynchronize, self._stream)
+
+    def sensors(self) -> Sensors:
+        return self._smi.read(status_sticks=self.info.target.wave_size == 32)
+
+    def close(self) -> None:
+        self.synchronize()
+        self.drop_graphs()
+        self._blas.close()
+        for module in self._modules.values():
+            call(self._hip.hipModuleUnload, module)
+        for event in self._events:
+            call(self._hip.hipEventDestroy, event)
+        if self._owns_stream:
+            call(self._hip.hipStreamDestroy, self._stream)
+
+    def _copy(self, to: int, source: int, size_bytes: int, direction: str) -> None:
+        kind = self._hip.hipMemcpyKind[f"hipMemcpy{direction}"]
+        call(self._hip.hipMemcpyAsync, to, source, size_bytes, kind, self._stream)
+
+    def _forget_error(self) -> None:
+        """HIP keeps an error until it is read, and the next library to look would take it for its own."""
+        with suppress(DeviceError):
+            call(self._hip.hipGetLastError)

@@ -1,0 +1,73 @@
+"""Temperature, clock and throttling through amdsmi, which is only ever read."""
+
+import io
+import math
+import time
+from collections.abc import Mapping
+from contextlib import redirect_stdout, suppress
+from typing import Any
+
+from autotune.devices.protocol import Sensors
+
+# From MI300 on there is no throttle status, only counters that run while a limit is holding the clock down.
+_LIMITS = ("prochot", "ppt", "socket_thm", "vr_thm", "hbm_thm")
+# RDNA3 and RDNA4 claim to be throttled even when idle, and amdsmi hides the bit that says why. Their status
+# is believed only when the hot spot is near its limit of 110 C.
+_RDNA_HOT_C = 100
+# Counters that are older than this say nothing about the samples just taken.
+_COUNTERS_STALE_S = 2.0
+
+
+class AmdSmi:
+    """Gives empty readings where amdsmi is missing or does not serve the card."""
+
+    def __init__(self, pci_bus_id: str) -> None:
+        self.driver_version = "unknown"
+        self._card: Any = None
+        self._counters: tuple[float, int] = (-math.inf, 0)
+        # Without its library amdsmi prints to standard output and raises KeyError; with the library of
+        # another release, AttributeError.
+        with suppress(Exception), redirect_stdout(io.StringIO()):
+            import amdsmi
+
+            self._smi = amdsmi
+            amdsmi.amdsmi_init()
+            self._card = amdsmi.amdsmi_get_processor_handle_from_bdf(pci_bus_id)
+            self.driver_version = str(amdsmi.amdsmi_get_gpu_driver_info(self._card)["driver_version"])
+
+    def read(self, *, status_sticks: bool) -> Sensors:
+        if self._card is None:
+            return Sensors()
+        edge_c, hot_spot_c = self._temperature_c("EDGE"), self._temperature_c("HOTSPOT")
+        metrics: Mapping[str, Any] = self._ask("amdsmi_get_gpu_metrics_info") or {}
+        claimed = bool(_number(metrics.get("throttle_status")))
+        believed = claimed and (not status_sticks or (hot_spot_c or 0) >= _RDNA_HOT_C)
+        # MI300 has no edge sensor.
+        return Sensors(edge_c or hot_spot_c, self._counters_ran(metrics) or believed)
+
+    def clock_mhz(self) -> float | None:
+        """The shader clock now."""
+        if self._card is None:
+            return None
+        clock = self._ask("amdsmi_get_clock_info", self._smi.AmdSmiClkType.GFX) or {}
+        return _number(clock.get("clk", clock.get("cur_clk")))
+
+    def _counters_ran(self, metrics: Mapping[str, Any]) -> bool:
+        total = sum(int(_number(metrics.get(f"{name}_residency_acc")) or 0) for name in _LIMITS)
+        (then, before), self._counters = self._counters, (time.monotonic(), total)
+        return total > before and time.monotonic() - then < _COUNTERS_STALE_S
+
+    def _temperature_c(self, sensor: str) -> float | None:
+        where, what = self._smi.AmdSmiTemperatureType[sensor], self._smi.AmdSmiTemperatureMetric.CURRENT
+        return _number(self._ask("amdsmi_get_temp_metric", where, what))
+
+    def _ask(self, function: str, *arguments: Any) -> Any:
+        try:
+            return getattr(self._smi, function)(self._card, *arguments)
+        except self._smi.AmdSmiException:
+            return None
+
+
+def _number(value: Any) -> float | None:
+    """amdsmi writes "N/A" for what a card lacks."""
+    return value if isinstance(value, int | float) else None
