@@ -14,6 +14,7 @@ from autotune.table import Axis, Leaf, Node, Split, SubsetSplit, Table
 # Gives statements that return on every path.
 LeafWriter: TypeAlias = Callable[[Leaf, Scope], list[str]]
 
+_SHORT = 24
 TYPES: dict[Kind, str] = {"int": "int64_t", "float": "double", "bool": "bool"}
 
 
@@ -71,6 +72,8 @@ def narrowed(scope: Scope, test: ast.expr, holds: bool) -> Scope:
 class _Writer:
     def __init__(self, table: Table, write: LeafWriter, unmeasured: list[str]) -> None:
         self._table, self._write, self._unmeasured = table, write, unmeasured
+        # A short feature is written where it is tested, so that only that path pays for it.
+        self._short = {name: each for name, each in table.features.items() if len(each.text) <= _SHORT}
 
     def covered(self, listed: Sequence[Axis], scope: Scope) -> list[str]:
         """The tree, behind a test of each listed category. The root's own switch is the test of its axis."""
@@ -104,12 +107,16 @@ class _Writer:
         return branch(code, yes, no)
 
     def _test(self, node: Split, scope: Scope) -> Expr:
-        kind, limit = scope.kinds.get(node.feature), node.threshold
+        kind, limit, known = (
+            scope.kinds.get(node.feature),
+            node.threshold,
+            {**self._table.facts, **self._short},
+        )
         if kind == "bool" and 0 <= limit < 1:
-            return Expr.of(ast.UnaryOp(ast.Not(), ast.Name(node.feature)))
+            return fold(Expr.of(ast.UnaryOp(ast.Not(), ast.Name(node.feature))), known)
         if kind == "int" and abs(limit) < 2**53:
             limit = math.floor(limit)
-        return fold(_against(node.feature, ast.LtE(), limit), self._table.facts)
+        return fold(_against(node.feature, ast.LtE(), limit), known)
 
     def _switch(self, top: SubsetSplit, scope: Scope, default: list[str] | None) -> list[str]:
         """Adjacent splits on one category, as one switch. Values that get the same code share a case."""

@@ -1,14 +1,15 @@
 """A Python module with no imports."""
 
+import inspect
 import re
 from collections.abc import Mapping
 
 from autotune.export.c_syntax import distinct, word
 from autotune.export.provenance import sentences
-from autotune.export.python_expr import DEFINITIONS, to_python, triple
 from autotune.export.request import Request, other_archs
 from autotune.export.text import one_line
 from autotune.expr import TOOLCHAIN, Expr, Kind, check, fold, parse
+from autotune.expr.to_python import FUNCTIONS, ToPython, triple
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
 from autotune.table.model import EXPR_KINDS
 from autotune.table.rule import ALWAYS, Rule, both, resolve
@@ -72,12 +73,25 @@ def render(request: Request) -> str:
         f"{tuple(request.variants())!r}",
         _ENTRY_POINTS.format(axes="".join(f"{each}, " for each in axes.values())).strip(),
         *parts,
-        *(text for name, text in DEFINITIONS.items() if re.search(rf"\b{name}\(", code)),
+        *_definitions(code),
         "_TABLES = {\n"
         + "".join(f"    {table.arch!r}: {entries[table.arch]},\n" for table in request.tables)
         + f"}}\n_OTHER = {entries['']}",
     ]
     return "\n\n\n".join(parts) + "\n"
+
+
+def _source(expr: Expr, kinds: Mapping[str, Kind], spelling: Mapping[str, str]) -> str:
+    return ToPython(kinds, spelling).source(expr.tree)
+
+
+def _definitions(code: str) -> list[str]:
+    """The functions that `code` calls, and those that they call."""
+    found: list[str] = []
+    for name, function in reversed(list(FUNCTIONS.items())):
+        if re.search(rf"\b{name}\(", "\n".join([code, *found])):
+            found.insert(0, inspect.getsource(function).strip())
+    return found
 
 
 def _variables(names: list[str], taken: set[str]) -> dict[str, str]:
@@ -96,7 +110,7 @@ def _function(rule: Rule, name: str, earlier: str, axes: Mapping[str, str], requ
         return [f"{spelling[each]} is not None" for each in sorted(expr.names) if each.startswith(TOOLCHAIN)]
 
     def holds(expr: Expr) -> str:
-        text = to_python(expr, kinds, spelling)
+        text = _source(expr, kinds, spelling)
         return " and ".join([*known(expr), f"({text})"]) if known(expr) else text
 
     def refusals(conditions: Mapping[str, Expr], depth: int) -> list[str]:
@@ -121,7 +135,7 @@ def _function(rule: Rule, name: str, earlier: str, axes: Mapping[str, str], requ
                 for test in known(rule.incumbent)
                 for line in (f"if {test.replace(' not', '')}:", "    continue")
             ]
-            body += [f"        name = {to_python(rule.incumbent, kinds, spelling)}"]
+            body += [f"        name = {_source(rule.incumbent, kinds, spelling)}"]
         body += refusals(rule.requires, 1)
     body += ["    yield name"]
 
@@ -132,7 +146,7 @@ def _function(rule: Rule, name: str, earlier: str, axes: Mapping[str, str], requ
     for feature, expr in table.features.items():
         kinds[feature] = check(expr, kinds)
         if feature in read:
-            features.append(f"{spelling[feature]} = {to_python(fold(expr, table.facts), kinds, spelling)}")
+            features.append(f"{spelling[feature]} = {_source(fold(expr, table.facts), kinds, spelling)}")
     tree = _tree(table, table.root, kinds, spelling)
     if outside := " or ".join(_outside(table, axes)):
         tree = _either(outside, _tree(table, Leaf((INCUMBENT, *table.overall)), kinds, spelling), tree)
@@ -158,7 +172,7 @@ def _tree(table: Table, node: Node, kinds: Mapping[str, Kind], spelling: Mapping
             f"candidates = {tuple(e for e in entries if e is not INCUMBENT or table.incumbent is not None)!r}"
         ]
     if isinstance(node, Split):
-        test = to_python(fold(parse(f"{node.feature} <= {node.threshold!r}"), table.facts), kinds, spelling)
+        test = _source(fold(parse(f"{node.feature} <= {node.threshold!r}"), table.facts), kinds, spelling)
     else:
         test = f"{spelling[node.axis]} in {node.values!r}"
     return _either(test, *(_tree(table, each, kinds, spelling) for each in (node.yes, node.no)))

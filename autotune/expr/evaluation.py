@@ -91,13 +91,6 @@ def _logic(op: ast.boolop, parts: list[Compiled]) -> Compiled:
 
 def _arithmetic(node: ast.BinOp, slots: Mapping[str, int]) -> Compiled:
     apply, left, right = _ARITHMETIC[type(node.op)], _compile(node.left, slots), _compile(node.right, slots)
-    # Lookups spend their time here, so the commonest forms make as few calls as they can.
-    match node:
-        case ast.BinOp(op=ast.Mod(), right=ast.Constant(value=int() as by)) if by > 0:
-            return lambda row: left(row) % by
-        case ast.BinOp(op=ast.Mult(), left=ast.Name(id=first), right=ast.Name(id=second)):
-            i, j = slots[first], slots[second]
-            return lambda row: x if INT_MIN <= (x := row[i] * row[j]) <= INT_MAX else _wrap(x)
     return lambda row: x if INT_MIN <= (x := apply(left(row), right(row))) <= INT_MAX else _wrap(x)
 
 
@@ -109,9 +102,6 @@ def _comparison(node: ast.Compare, slots: Mapping[str, int]) -> Compiled:
     if not isinstance(sides[1], ast.Constant) or _is_large(sides[1].value):
         return lambda row: _compare_as_c(compare, left(row), right(row))
     constant = sides[1].value
-    if isinstance(sides[0], ast.Name):
-        slot = slots[sides[0].id]
-        return lambda row: compare(row[slot], constant)
     return lambda row: compare(left(row), constant)
 
 

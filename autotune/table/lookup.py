@@ -1,20 +1,15 @@
 """Looking a problem up in a table. Every export must agree with this module."""
 
-import ast
-import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from autotune.expr import TOOLCHAIN, Expr, Version, compile_expr, fold, parse, settle
-from autotune.table.model import INCUMBENT, Leaf, Node, Split, Table
-from autotune.table.rule import ALWAYS, Rule, both, resolve
+from autotune.expr import Expr, Version, compile_expr, fold, parse, settle
+from autotune.table.bytecode import assemble
+from autotune.table.model import INCUMBENT, Leaf, Split, Table
+from autotune.table.rule import ALWAYS, Rule, resolve, settled_incumbent
 from autotune.table.values import problem_row
 
-# A lookup walks one graph of (slot, test, yes, no), which ends in a name or in None. With a slot, the test is
-# an upper limit or a set for that value of the row. With the slot None, it is a function of the row.
-# With neither, `yes` is an earlier table's graph, and `no` follows if that gives nothing.
-_Step: TypeAlias = tuple[int | None, Any, Any, Any] | str | None
 _Source: TypeAlias = Literal["leaf", "incumbent", "overall"]
 
 
@@ -59,14 +54,12 @@ class Lookup:
         self._functions: dict[str, Callable[[Sequence[Any]], Any]] = {}
         self._settled: dict[Expr, Expr] = {}
         self._features: dict[tuple[int, str], Expr] = {}
-        self._incumbents = {id(rule): self._incumbent_expr(rule) for rule in self._rule.chain()}
-        self._graphs: dict[int, _Step] = {}
-        for rule in reversed(list(self._rule.chain())):
-            self._start = self._graphs[id(rule)] = self._graph(rule)
+        self._incumbents = {id(rule): settled_incumbent(rule, self._versions) for rule in self._rule.chain()}
+        self._choose = assemble(self._rule, table.axes, available, self._versions)
 
     def __call__(self, *row: Any) -> str | None:
         """The variant for a problem given as values in the order of the table's axes. Nothing is checked."""
-        return _walk(self._start, row)
+        return self._choose(*row)
 
     def explain(self, problem: Mapping[str, Any]) -> Choice:
         """The choice for a problem given by axis name, with the reasons. Values may be text."""
@@ -129,13 +122,6 @@ class Lookup:
             return f"measured only where {rule.measured[name]}"
         return ""
 
-    def _incumbent_expr(self, rule: Rule) -> Expr | None:
-        if not isinstance(rule.incumbent, Expr):
-            return None
-        versions = {TOOLCHAIN + name: each for name, each in self._versions.items() if each is not None}
-        readable = rule.incumbent.names <= versions.keys() | self._slots.keys()
-        return fold(rule.incumbent, versions) if readable else None
-
     def _settle(self, condition: Expr) -> Expr:
         if condition not in self._settled:
             self._settled[condition] = settle(condition, {}, self._versions)
@@ -150,98 +136,3 @@ class Lookup:
         if expr.text not in self._functions:
             self._functions[expr.text] = compile_expr(expr, list(self._slots))
         return self._functions[expr.text]
-
-    def _graph(self, rule: Rule) -> _Step:
-        # Rankings share their tails, which keeps the graph small and its making quick.
-        tails: dict[tuple[str | None, ...], _Step] = {(): None}
-
-        def ranked(ranking: tuple[str | None, ...]) -> _Step:
-            done = next(start for start in range(len(ranking) + 1) if ranking[start:] in tails)
-            for start in reversed(range(done)):
-                tails[ranking[start:]] = self._entry(rule, ranking[start], tails[ranking[start + 1 :]])
-            return tails[ranking]
-
-        def tree(node: Node) -> _Step:
-            if isinstance(node, Leaf):
-                return ranked(tuple(dict.fromkeys((*node.ranking, INCUMBENT))))
-            yes, no = tree(node.yes), tree(node.no)
-            if not isinstance(node, Split):
-                return self._slots[node.axis], frozenset(node.values), yes, no
-            feature = self._feature(rule, node.feature).tree
-            return self._test(ast.Compare(feature, [ast.LtE()], [ast.Constant(node.threshold)]), yes, no)
-
-        step, fallback = tree(rule.table.root), ranked((INCUMBENT, *rule.table.overall))
-        for axis in rule.table.axes:
-            slot = self._slots[axis.name]
-            if axis.values is not None:
-                step = slot, frozenset(axis.values), step, fallback
-            elif rule.table.outside == "incumbent" and axis.kind != "category":
-                if axis.high is not None:
-                    step = slot, axis.high, step, fallback
-                if axis.low is not None:
-                    below = (
-                        math.ceil(axis.low) - 1 if axis.kind == "int" else math.nextafter(axis.low, -math.inf)
-                    )
-                    step = slot, below, fallback, step
-        return step
-
-    def _entry(self, rule: Rule, name: str | None, otherwise: _Step) -> _Step:
-        if name is not INCUMBENT:
-            return self._offer(name, both(rule.requires[name], rule.measured[name]), otherwise)
-        if isinstance(rule.incumbent, Rule):
-            return None, None, self._graphs[id(rule.incumbent)], otherwise
-        expr = self._incumbents[id(rule)]
-        return otherwise if expr is None else self._branches(rule, expr.tree, otherwise)
-
-    def _branches(self, rule: Rule, node: ast.expr, otherwise: _Step) -> _Step:
-        if isinstance(node, ast.IfExp):
-            yes, no = (self._branches(rule, each, otherwise) for each in (node.body, node.orelse))
-            return self._test(node.test, yes, no)
-        assert isinstance(node, ast.Constant) and isinstance(node.value, str)
-        return self._offer(node.value, rule.requires[node.value], otherwise)
-
-    def _offer(self, name: str, condition: Expr, otherwise: _Step) -> _Step:
-        if self._available is not None and name not in self._available:
-            return otherwise
-        return self._test(self._settle(condition).tree, name, otherwise)
-
-    def _test(self, node: ast.expr, yes: _Step, no: _Step) -> _Step:
-        """A condition as steps, so that a plain comparison costs no call."""
-        match node:
-            case ast.Constant():
-                return yes if node.value else no
-            case ast.UnaryOp(op=ast.Not()):
-                return self._test(node.operand, no, yes)
-            case ast.BoolOp():
-                is_and = isinstance(node.op, ast.And)
-                for part in reversed(node.values):
-                    yes, no = (self._test(part, yes, no), no) if is_and else (yes, self._test(part, yes, no))
-                return yes if is_and else no
-            case ast.Compare(left=ast.Name(id=name), ops=[op], comparators=[ast.Constant() as constant]):
-                if step := self._compare(self._slots[name], op, constant.value, yes, no):
-                    return step
-        return None, self._function(Expr.of(node)), yes, no
-
-    def _compare(self, slot: int, op: ast.cmpop, value: Any, yes: _Step, no: _Step) -> _Step:
-        if isinstance(op, ast.NotEq | ast.NotIn | ast.Gt | ast.Lt):
-            yes, no = no, yes
-        kind = self.table.axes[slot].kind
-        if kind == "category":
-            return slot, frozenset(value if isinstance(value, tuple) else [value]), yes, no
-        if kind == "int" and isinstance(value, int) and not isinstance(op, ast.Eq | ast.NotEq):
-            return (slot, value, yes, no) if isinstance(op, ast.LtE | ast.Gt) else (slot, value - 1, no, yes)
-        return None
-
-
-def _walk(step: Any, row: Sequence[Any]) -> str | None:
-    while type(step) is tuple:
-        slot, test, yes, no = step
-        if type(test) is frozenset:
-            step = yes if row[slot] in test else no
-        elif slot is not None:
-            step = yes if row[slot] <= test else no
-        elif test is not None:
-            step = yes if test(row) else no
-        else:
-            step = no if (name := _walk(yes, row)) is None else name
-    return step

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from autotune.expr import Expr, Value, fold, outcomes, parse
+from autotune.expr import TOOLCHAIN, Expr, Value, Version, fold, outcomes, parse
 from autotune.table.model import Table, Tool
 
 ALWAYS = parse("True")
@@ -31,6 +31,15 @@ class Rule:
 def resolve(table: Table) -> Rule:
     """The table's rule. An earlier table keeps to the later one's `requires`, and reads its versions."""
     return _resolve(table, {}, {})
+
+
+def settled_incumbent(rule: Rule, versions: Mapping[str, Version | None]) -> Expr | None:
+    """The incumbent's expression on this toolchain, if there is one and every version it reads is known."""
+    if not isinstance(rule.incumbent, Expr):
+        return None
+    known = {TOOLCHAIN + name: each for name, each in versions.items() if each is not None}
+    unknown = [name for name in rule.incumbent.names if name.startswith(TOOLCHAIN) and name not in known]
+    return None if unknown else fold(rule.incumbent, known)
 
 
 def both(first: Expr, second: Expr) -> Expr:

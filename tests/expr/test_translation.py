@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from autotune.expr import compile_expr, fold, parse
 from autotune.expr.to_c import Scope, definitions, to_c
+from autotune.expr.to_python import FUNCTIONS, ToPython
 from tests.expr.generation import EDGES, FLOATS, LANGUAGES, Expressions, needs_compilers, run_program
 
 KINDS = {"a": "int", "b": "int", "x": "float"}
@@ -60,6 +61,26 @@ def test_c_gives_the_values_that_python_does(bounded, random):
     for (row, (text, function)), theirs in zip(itertools.product(rows, functions), found, strict=True):
         ours = function(row)
         assert ours == theirs or (math.isnan(ours) and math.isnan(theirs)), (text, row)
+
+
+@settings(max_examples=20)
+@given(st.randoms(use_true_random=True), st.booleans())
+def test_generated_python_gives_the_same_values(random, inline):
+    draw, python = (
+        Expressions(random, ["a", "b"], ["x"]),
+        ToPython(KINDS, {name: name for name in KINDS}, inline),
+    )
+    for _ in range(10):
+        expr = parse(random.choice([draw.integer, draw.real, draw.condition])(3))
+        theirs, ours = (
+            eval(f"lambda a, b, x: {python.source(expr.tree)}", {**FUNCTIONS}),
+            compile_expr(expr, list(KINDS)),
+        )
+        for row in ((a, b, random.choice(FLOATS)) for a, b in itertools.product(EDGES, EDGES)):
+            assert ours(row) == theirs(*row) or (math.isnan(ours(row)) and math.isnan(theirs(*row))), (
+                expr,
+                row,
+            )
 
 
 @pytest.mark.parametrize(
