@@ -1,1 +1,76 @@
-"""Measure kernel variants, learn a dispatch table and export it."""
+"""Measure kernel variants, learn a dispatch table and export it.
+
+The public API is `__all__` here, in `autotune.family` and in `autotune.runtime`; docs/api.md describes it.
+Names are imported on first use, so that reading a table needs only the standard library.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from autotune.version import VERSION
+
+if TYPE_CHECKING:
+    from autotune.errors import AutotuneError
+    from autotune.export import export as export_tables
+    from autotune.learn import Evaluation, Fit, FitOptions, evaluate, fit
+    from autotune.results.importing import import_files
+    from autotune.results.loading import load_results
+    from autotune.results.model import Results
+    from autotune.runners.kernel.building import build
+    from autotune.sweep.replaying import replay
+    from autotune.sweep.sweeping import SweepOptions
+    from autotune.sweep.sweeping import sweep as sweep_space
+    from autotune.table import Choice, Lookup, Table, load_table, save_table
+    from autotune.tuning import Tuning, tune
+
+__version__ = VERSION
+__all__ = [
+    "AutotuneError",
+    "Choice",
+    "Evaluation",
+    "Fit",
+    "FitOptions",
+    "Lookup",
+    "Results",
+    "SweepOptions",
+    "Table",
+    "Tuning",
+    "build",
+    "evaluate",
+    "export_tables",
+    "fit",
+    "import_files",
+    "load_results",
+    "load_table",
+    "replay",
+    "save_table",
+    "sweep_space",
+    "tune",
+]
+
+_MODULES = {
+    "errors": ["AutotuneError"],
+    "export": ["export_tables"],
+    "learn": ["Evaluation", "Fit", "FitOptions", "evaluate", "fit"],
+    "results.importing": ["import_files"],
+    "results.loading": ["load_results"],
+    "results.model": ["Results"],
+    "runners.kernel.building": ["build"],
+    "sweep.replaying": ["replay"],
+    "sweep.sweeping": ["SweepOptions", "sweep_space"],
+    "table": ["Choice", "Lookup", "Table", "load_table", "save_table"],
+    "tuning": ["Tuning", "tune"],
+}
+# At this level, `sweep` and `export` are the subpackages.
+_INNER_NAMES = {"sweep_space": "sweep", "export_tables": "export"}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"autotune.{module}"), _INNER_NAMES.get(name, name))
+    raise AttributeError(f"module 'autotune' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,95 @@
+"""The whole job: sweep, fit, export."""
+
+import time
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+from autotune.errors import AutotuneError, suggest
+from autotune.export import export
+from autotune.learn import Fit, FitOptions, fit
+from autotune.learn.placement import table_path
+from autotune.results.model import Results
+from autotune.space.loading import load_space
+from autotune.sweep.budget import Budget
+from autotune.sweep.sweeping import SweepOptions, run_sweep
+from autotune.table import Table, load_table, save_table
+
+_DEFAULT_GUARD = 0.05
+_SUFFIXES = {"c": ".h", "ggml": ".cuh", "python": ".py", "markdown": ".md"}
+# What a time budget keeps for the fit: this share of it, up to this many seconds.
+_FIT_SHARE, _FIT_LIMIT_S = 0.1, 30
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What `tune` made, and where it is."""
+
+    results: Results
+    fit: Fit
+    store_path: Path
+    table_path: Path
+    export_path: Path
+
+
+def tune(
+    space: str | PathLike[str],
+    out: str | PathLike[str] = "autotune-out",
+    sweep_options: SweepOptions | None = None,
+    fit_options: FitOptions | None = None,
+    *,
+    format: str = "c",
+    guarded: bool = True,
+) -> Tuning:
+    """Measure a space on one device, fit its table, and export it with the folder's tables of other archs.
+
+    If there is an incumbent and `fit_options` has no guard, `guarded` sets one of 5%.
+    """
+    return run_tuning(space, Path(out), sweep_options, fit_options, format, guarded, time.monotonic())
+
+
+def run_tuning(
+    source: str | PathLike[str],
+    out: Path,
+    sweep_options: SweepOptions | None,
+    fit_options: FitOptions | None,
+    format: str,
+    guarded: bool,
+    started: float,
+) -> Tuning:
+    """`started` is when the budget's clock began."""
+    if format not in _SUFFIXES:
+        raise AutotuneError(f"--format: tune has no format {format!r}. {suggest(format, _SUFFIXES)}")
+    space, sweeping, fitting = (
+        load_space(source),
+        sweep_options or SweepOptions(),
+        fit_options or FitOptions(),
+    )
+    for flag, names in (("--split-on", fitting.split_on), ("--group-by", fitting.group_by)):
+        for name in sorted(set(names) - set(space.axis_names)):
+            raise AutotuneError(f"{flag}: there is no axis {name!r}. {suggest(name, space.axis_names)}")
+
+    store = out / "results" / f"{space.name}.sqlite"
+    reserve_s = min(_FIT_SHARE * Budget.parse(sweeping.budget).seconds, _FIT_LIMIT_S)
+    results = run_sweep(space, store, sweeping, started - reserve_s)
+    if guarded and fitting.guard is None and (fitting.incumbent or results.run.incumbent):
+        fitting = replace(fitting, guard=_DEFAULT_GUARD)
+    try:
+        fitted = fit(results, fitting)
+    except AutotuneError as error:
+        raise AutotuneError(f"{error} The measurements are kept in {store}.") from error
+
+    folder = out / "models" / space.name
+    table_file, export_file = table_path(folder, fitted.table), out / f"{space.name}{_SUFFIXES[format]}"
+    save_table(fitted.table, table_file)
+    export(_one_for_each_arch(folder, fitted.table), format, out=export_file)
+    return Tuning(results, fitted, store, table_file, export_file)
+
+
+def _one_for_each_arch(folder: Path, new: Table) -> list[Table]:
+    """The new table and the folder's others. One from before the space's axes changed cannot join it."""
+    axes = [(axis.name, axis.kind) for axis in new.axes]
+    # ARCH.json comes last, and so wins over ARCH.DEVICE.json.
+    others = map(load_table, sorted(folder.glob("*.json"), key=lambda path: -len(path.name)))
+    by_arch = {each.arch: each for each in others if [(axis.name, axis.kind) for axis in each.axes] == axes}
+    return list((by_arch | {new.arch: new}).values())
