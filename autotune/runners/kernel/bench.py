@@ -1,5 +1,6 @@
 """The worker's side of the kernel runner: it owns the device, and checks and times plans on it."""
 
+import resource
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,6 +19,7 @@ from autotune.space.model import Timing
 
 # A sample of the fastest variant should last about this long, so that the events' own cost is small.
 _SAMPLE_US = 500
+_PREEMPTED_TRIES = 3
 
 
 class Bench:
@@ -73,6 +75,21 @@ class Bench:
                 self._graphs, self._flags = {}, ("capture_failed",)
 
     def sample(self, name: str) -> Sample:
+        if self._on_gpu:
+            return self._sample(name)
+        # A CPU is timed by the wall clock, which runs on while the system gives the core to another program.
+        tries = []
+        for _ in range(_PREEMPTED_TRIES):
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw
+            tries.append(self._sample(name))
+            if resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw == before:
+                return tries[-1]
+        return Sample(min(each.time for each in tries), ("preempted",))
+
+    def sensors(self) -> Sensors:
+        return self._device.sensors()
+
+    def _sample(self, name: str) -> Sample:
         work = self._graphs.get(name) or self._repeated(name, self._take_copies(self._launches))
         if self._timing.weights == "warm":
             work()
@@ -84,9 +101,6 @@ class Bench:
             self._timing.weights == "cold" and peak and self._operands.weight_bytes > peak * time_us / 1e6
         )
         return Sample(time_us, (*self._flags, "faster_than_memory") if too_fast else self._flags)
-
-    def sensors(self) -> Sensors:
-        return self._device.sensors()
 
     def _place(self) -> None:
         cold = self._timing.weights == "cold"
