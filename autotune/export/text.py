@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
+from autotune.table.rule import ALWAYS
 
 __all__ = ["rule_text"]
 
@@ -67,7 +68,7 @@ def _under(head: str, table: Table, node: Node, categories: Mapping[str, tuple[s
 
 def _ranking(table: Table, leaf: Leaf) -> str:
     """The head of a ranking, up to the first entry that nothing can rule out."""
-    conditional = {each.name for each in table.variants if each.requires or each.measured}
+    conditional = {each.name for each in table.variants if {each.requires, each.measured} - {None, ALWAYS}}
     names = []
     for name in leaf.ranking:
         if name is not INCUMBENT or table.incumbent is not None:

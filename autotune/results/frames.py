@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -56,9 +55,7 @@ def imported(
     samples: pd.DataFrame,
     axes: Sequence[str],
     *,
-    source: str,
     space: str = IMPORTED,
-    notes: Sequence[str] = (),
     **fields: Any,
 ) -> Results:
     """Results from a frame of the axes, `variant` and `time`. `fields` are those of `Run`."""
@@ -68,7 +65,6 @@ def imported(
         space=space,
         axes={name: _KINDS.get(frame[name].dtype.kind, "category") for name in axes},
         variants=tuple(map(Variant, sorted(frame["variant"].unique()))),
-        notes=(f"Read from {Path(source).name}.", *notes),
         **fields,
     )
     return Results(run, _typed(run, frame[[*axes, *COLUMNS]]).reset_index(drop=True))

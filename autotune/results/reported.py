@@ -75,7 +75,7 @@ def _card(results: Results, samples: pd.DataFrame, device: str, ignore: Collecti
     axes = [name for name in axes if key(name) not in left_out]
     if strata and axes:
         samples = _pooled(samples, axes, strata)
-    narrow = imported(samples, axes, source="", space=run.space, arch=run.arch, unit=run.unit)
+    narrow = imported(samples, axes, space=run.space, arch=run.arch, unit=run.unit)
     fingerprint = {**run.fingerprint, **({"device": device} if device else {})}
     return Results(replace(narrow.run, notes=run.notes, fingerprint=fingerprint), narrow.samples)
 

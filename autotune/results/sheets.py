@@ -98,6 +98,9 @@ def find_sheets(text: str, source: str, is_header: Callable[[Sequence[str]], boo
 
 def _delimited(text: str, source: str, skipped: int, delimiter: str) -> Sheet:
     body = text.split("\n", skipped)[-1]
+    if "```" in body:
+        # The end of a code block that the table was pasted from.
+        body = re.sub(r"^```[ \t]*$", "", body, flags=re.MULTILINE)
     if "\0" in body:
         line = skipped + body.count("\n", 0, body.index("\0")) + 1
         raise AutotuneError(f"{source}: line {line} holds a NUL byte. The file is damaged.")

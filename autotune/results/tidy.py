@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 
 import pandas as pd
@@ -18,6 +19,8 @@ MICROSECONDS = {"time_us": 1.0, "time_ms": 1e3, "time_ns": 1e-3, "time_s": 1e6}
 MEASURES = (*MICROSECONDS, "time", "throughput")
 # The fingerprint's key for what was measured, where times are the reciprocals of a rate.
 MEASURE = "measure"
+# It names no file, so that a renamed copy gives the same table.
+_ORIGIN = "The timings were read from CSV, which does not record how they were taken."
 _RESERVED = ("variant", "arch", "weight", "status", *MEASURES)
 _STATUSES = {each.value: each.value for each in Status} | dict.fromkeys(
     ("", "pass", "passed", "success"), Status.OK.value
@@ -47,7 +50,7 @@ def read_tidy(sheet: Sheet, ignore: Collection[str] = (), label: str | None = No
     samples["variant"] = _labels(sheet, titles["variant"]) if "variant" in titles else label
     samples["time"] = as_time(measurements(sheet, titles[measure]), measure)
     kept = {name: title for name, title in titles.items() if name not in map(key, ignore)}
-    return by_arch(sheet, samples.assign(**row_details(sheet, kept)), axes, measure)
+    return by_arch(samples.assign(**row_details(sheet, kept)), axes, measure)
 
 
 def as_time(values: pd.Series, measure: str) -> pd.Series:
@@ -97,13 +100,13 @@ def row_details(sheet: Sheet, titles: Mapping[str, str]) -> dict[str, pd.Series]
     return details
 
 
-def by_arch(sheet: Sheet, samples: pd.DataFrame, axes: Sequence[str], measure: str) -> list[Results]:
+def by_arch(samples: pd.DataFrame, axes: Sequence[str], measure: str) -> list[Results]:
     """One `Results` for each value of the column `arch`. Without that column the arch is empty."""
     parts = samples.groupby("arch", observed=True) if "arch" in samples else [("", samples)]
     unit = "us" if measure in MICROSECONDS else "relative"
     fingerprint = {MEASURE: measure} if measure == "throughput" else {}
     return [
-        imported(part, axes, arch=str(arch), unit=unit, source=sheet.source, fingerprint=fingerprint)
+        imported(part, axes, arch=str(arch), unit=unit, fingerprint=fingerprint, notes=(_ORIGIN,))
         for arch, part in parts
     ]
 
@@ -133,14 +136,15 @@ def _shield(text: str) -> str:
 
 
 def _labels(sheet: Sheet, title: str) -> pd.Series:
-    """A column of names. Spellings that differ only in letter case become the commonest."""
+    """A column of names. Spellings that differ only as typing varies become the commonest."""
     _refuse_blanks(sheet, title)
     counts = sheet.rows[title].value_counts()
     commonest: dict[str, str] = {}
     spelling = {}
-    for text, _ in sorted(counts.items(), key=lambda item: (-item[1], item[0].swapcase())):
+    for text, _ in sorted(counts.items(), key=lambda item: (-item[1], len(item[0]), item[0].swapcase())):
+        typed = unicodedata.normalize("NFKC", text).removesuffix(".")
         # Single letters are often codes, in which case matters.
-        spelling[text] = commonest.setdefault(text.lower() if len(text) > 1 else text, text)
+        spelling[text] = commonest.setdefault(typed.lower() if len(typed) > 1 else typed, text)
         if spelling[text] != text:
             log.warning("%s: reading %r as %r.", sheet.place(title, text), text, spelling[text])
     plain = {
@@ -151,8 +155,10 @@ def _labels(sheet: Sheet, title: str) -> pd.Series:
 
 def _refuse_blanks(sheet: Sheet, title: str) -> None:
     if "" in sheet.rows[title].cat.categories:
-        ignorable = "" if key(title) == "variant" else f", or leave the column out with --ignore {key(title)}"
-        raise AutotuneError(f"{sheet.place(title, '')}: it is empty. Fill it in, delete the row{ignorable}.")
+        ignorable = "" if key(title) == "variant" else f", or pass --ignore {key(title)} if it is no axis"
+        raise AutotuneError(
+            f"{sheet.place(title, '')}: it is empty. Fill it in or delete the row{ignorable}."
+        )
 
 
 def _warn_of_stray_text(sheet: Sheet, title: str) -> None:

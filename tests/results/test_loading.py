@@ -57,6 +57,8 @@ SAVES = {
     "capital header": CLEAN.replace("arch,type,m,variant,time_us", "Arch,Type,M,Variant,Time (µs)"),
     "stray capitals": CLEAN.replace("512,mmq", "512,MMQ").replace("gfx908,q8", "GFX908:xnack-,q8"),
     "spaces and an empty column": CLEAN.replace(",", " , ").replace("\n", ",\n"),
+    "in a code block": f"```csv\n{CLEAN}```\n",
+    "a stray full stop": CLEAN.replace("512,mmq", "512,mmq."),
     "two files joined": CLEAN.replace("12.25\n", "12.25\narch,type,m,variant,time_us\n"),
     "whole numbers as floats": CLEAN.replace("4096", "4096.0"),
     "markdown": "".join(

@@ -64,7 +64,7 @@ def read(source: Source) -> list[Results]:
         return _from_tests(source, sheets, _logged_arch(text))
     if cases := backend_ops.compared_rows(text, name):
         _refuse_label(source)
-        return _by_op(source, cases, "", rates=True)
+        return _by_op(cases, "", rates=True)
     if backend_ops.looks_like(text):
         return _from_cases(source, backend_ops.parse(text, name), _logged_arch(text))
     if find_sheets(text, name, rocprof.recognises):
@@ -145,12 +145,11 @@ def _from_tests(source: Source, sheets: Sequence[Sheet], arch: str) -> list[Resu
         imported(
             samples,
             STORED_AXES[LLAMA_BENCH],
-            source=str(source.path),
             space=LLAMA_BENCH,
             arch=arch,
             unit="relative",
             fingerprint={REPORTER: LLAMA_BENCH, MEASURE: "t/s"},
-            notes=[_FILE_TYPES],
+            notes=(_FILE_TYPES,),
         )
     ]
 
@@ -161,14 +160,10 @@ def _from_cases(source: Source, rows: Sequence[backend_ops.OpRow], arch: str) ->
     if not kinds:
         raise backend_ops.no_timings(str(source.path))
     names = _variant_names(source, set(kinds.values()))
-    return _by_op(
-        source, [replace(r, backend=names[kinds[r.backend]]) for r in rows if r.backend in kinds], arch
-    )
+    return _by_op([replace(r, backend=names[kinds[r.backend]]) for r in rows if r.backend in kinds], arch)
 
 
-def _by_op(
-    source: Source, rows: Sequence[backend_ops.OpRow], arch: str, *, rates: bool = False
-) -> list[Results]:
+def _by_op(rows: Sequence[backend_ops.OpRow], arch: str, *, rates: bool = False) -> list[Results]:
     """A space for each operation. A row's backend is its variant."""
     samples = pd.DataFrame(
         [
@@ -185,9 +180,9 @@ def _by_op(
         columns=["op", *STORED_AXES[BACKEND_OPS], "variant", "time", "status"],
     )
     fingerprint = {REPORTER: BACKEND_OPS, **({MEASURE: "throughput"} if rates else {})}
-    axes, path, unit = STORED_AXES[BACKEND_OPS], str(source.path), "relative" if rates else "us"
+    axes, unit = STORED_AXES[BACKEND_OPS], "relative" if rates else "us"
     return [
-        imported(part, axes, source=path, space=str(op), arch=arch, unit=unit, fingerprint=fingerprint)
+        imported(part, axes, space=str(op), arch=arch, unit=unit, fingerprint=fingerprint)
         for op, part in samples.groupby("op")
     ]
 

@@ -70,7 +70,7 @@ def read_wide(
     samples = pd.concat(parts)
     if samples.empty:
         raise AutotuneError(f"{sheet.source}: it has a header and no timings.")
-    return by_arch(sheet, samples, names, str(measures[columns[0]]))
+    return by_arch(samples, names, str(measures[columns[0]]))
 
 
 def _read_title(title: str) -> tuple[str, str | None]:
