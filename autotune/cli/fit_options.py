@@ -66,6 +66,9 @@ Outside = Annotated[
         help="What a size beyond the measured range gets. Default: incumbent under a guard, else nearest.",
     ),
 ]
+Effort = Annotated[
+    float, typer.Option(metavar="SHARE", help="Below 1, fit in about this share of the time, less well.")
+]
 
 
 def fit_options(
@@ -79,6 +82,7 @@ def fit_options(
     group_by: list[str] | None = None,
     requires: list[str] | None = None,
     outside: Any = None,
+    effort: float = 1.0,
 ) -> "FitOptions":
     """The flags as they were typed, read and checked."""
     from autotune.learn import FitOptions
@@ -93,6 +97,7 @@ def fit_options(
         group_by=names("--group-by", group_by),
         requires=_requires(requires or []),
         outside=outside,
+        effort=effort,
     )
 
 

@@ -26,7 +26,7 @@ def print_fit(fit: "Fit") -> None:
     if fit.held_out:
         print(f"Held out, over {counted(evaluation.problems, 'problem')} of {families}{by}:")
     else:
-        print(f"In-sample ({families}{by}, too little to hold any out):")
+        print(f"In-sample ({families}{by}, none held out):")
     rows = [["regret", regret_text(evaluation.regret)], *gain_lines(evaluation)]
     if fit.held_out:
         rows.append(["in-sample regret", regret_text(fit.in_sample.regret)])

@@ -19,8 +19,8 @@ _FEWEST_FOR_PRODUCTS = 30
 _MOST_FACTORS = 5
 _MOST_KEPT = 24
 _MOST_EXTENDED = 6
-_PILOT_ROWS = 8_000
-_PILOT_LEAVES = 24
+_PILOT_ROWS = 6_000
+_PILOT_LEAVES = 20
 _PILOT_BINS = 24
 # Leaves room under 2**63 for sizes beyond the measured ones.
 _LARGEST_PRODUCT = 2.0**56
@@ -70,7 +70,7 @@ class _Monomial:
 
 
 def discover(
-    given: Sequence[Feature], measured: Columns, problems: Columns, loss: Array, order: Array
+    given: Sequence[Feature], measured: Columns, problems: Columns, loss: Array, order: Array, effort: float
 ) -> list[Feature]:
     """Derived features of the axes in `measured` that divide the nodes of a pilot tree better than `given`.
 
@@ -85,7 +85,7 @@ def discover(
     sample = take(problems, rows)
     editor = Editor(Grid(given, sample, _PILOT_BINS), Losses(loss[rows]), 0.0)
     pilot = editor.stump(order)
-    editor.grow(pilot, _PILOT_LEAVES)
+    editor.grow(pilot, max(4, round(_PILOT_LEAVES * math.sqrt(effort))))
     nodes = list(filter(None, (moves_from(editor.losses, b.ranking, b.rows) for b, _ in pilot.walk())))
     if not nodes:
         return []

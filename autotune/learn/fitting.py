@@ -18,12 +18,15 @@ from autotune.learn.measurements import Measurements, summarise
 from autotune.learn.objective import Objective
 from autotune.learn.options import FitOptions
 from autotune.learn.portfolio import with_best_variants
-from autotune.learn.validation import cross_validate, smallest_good_size
+from autotune.learn.validation import cross_validate, folds_scored, smallest_good_size
 from autotune.results.comparison import before_and_after
 from autotune.results.model import Results
 from autotune.table import Table
 
 _SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+# Under this effort, trees are kept small.
+_HURRIED = 0.1
+_HURRIED_LEAVES = 16
 # Families and problems that it takes to hold some out, and to fit a time model.
 _FEWEST_TO_VALIDATE = (10, 30)
 _FEWEST_TO_MODEL = (3, 60)
@@ -85,7 +88,11 @@ def _fit(results: Results, options: FitOptions) -> Fit:
     method = _method(objective, timed, count)
 
     most = options.max_leaves or (32 if not method.validated else 64 if count < 500 else 256)
-    sizes = [*(size for size in _SIZES if size < most), most]
+    if options.effort < _HURRIED and not options.max_leaves:
+        most = _HURRIED_LEAVES
+    # The sizes in between the powers of two are only worth their time if one may be picked.
+    steps = _SIZES if options.effort >= _HURRIED and not options.max_leaves else [2**each for each in range(12)]
+    sizes = [*(size for size in steps if size < most), most]
     if method.validated:
         held_out = cross_validate(objective, timed, method, family, sizes)
         size = options.max_leaves or smallest_good_size(objective, held_out)
@@ -95,8 +102,8 @@ def _fit(results: Results, options: FitOptions) -> Fit:
     else:
         learner, size, curve = Learner(objective, timed, method), most, {}
         for tree in dict.fromkeys(learner.trees(sizes)):
-            curve[len(tree.leaves())] = _geomean(timed, pick(learner.table(tree), timed))
-    table = learner.table(learner.improved(tree, size))
+            curve[len(tree.leaves())] = _geomean(timed, pick(learner.table(tree, len(tree.leaves())), timed))
+    table = learner.table(tree, size, thorough=True)
     # A variant that was left out stays listed only to keep the incumbent from returning it.
     unbuilt = set(plan.left_out) - set(nameable(table.incumbent))
     table = replace(table, variants=tuple(each for each in table.variants if each.name not in unbuilt))
@@ -136,7 +143,7 @@ def _method(objective: Objective, measurements: Measurements, families: int) -> 
     def reaches(fewest: tuple[int, int]) -> bool:
         return families >= fewest[0] and len(measurements) >= fewest[1]
 
-    direct = Method(modelled=0.0, validated=reaches(_FEWEST_TO_VALIDATE))
+    direct = Method(modelled=0.0, validated=reaches(_FEWEST_TO_VALIDATE) and folds_scored(objective.options.effort) > 0)
     if not reaches(_FEWEST_TO_MODEL) or _has_plain_rule(objective, measurements):
         return direct
     share = min(_MOST_MODELLED, _EVEN_FAMILIES / (_EVEN_FAMILIES + families))

@@ -1,5 +1,6 @@
 """One set of measurements, prepared for the tree search."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from autotune.learn.measurements import Measurements
 from autotune.learn.neighbours import neighbours
 from autotune.learn.objective import Objective
 from autotune.learn.rankings import Losses
-from autotune.learn.search import drop_idle_features, improve, trees_of_sizes
+from autotune.learn.search import drop_idle_features, improve, mended, trees_of_sizes
 from autotune.learn.time_model import TimeModel
 from autotune.learn.tree import Branch, Editor
 from autotune.table import Table
@@ -28,7 +29,7 @@ _LEAST_LEAF_PRICE = 0.005
 _BINS = 48
 # The model labels this many problems for each measured one, within these limits.
 _NEIGHBOURS_EACH = 8
-_NEIGHBOURS = (3_000, 24_000)
+_NEIGHBOURS = (2_500, 12_000)
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,14 @@ class Method:
 
 class Learner:
     def __init__(self, objective: Objective, measurements: Measurements, method: Method) -> None:
-        self._draft = objective.draft
-        model = TimeModel(measurements) if method.modelled else None
+        self._draft, self._effort = objective.draft, objective.options.effort
+        model = TimeModel(measurements, self._effort) if method.modelled else None
         costs = objective.measured(measurements, model, ties=not (method.validated and method.modelled))
         if model is not None:
-            count = int(np.clip(_NEIGHBOURS_EACH * len(measurements), *_NEIGHBOURS))
+            count = int(np.clip(_NEIGHBOURS_EACH * len(measurements), *_NEIGHBOURS) * math.sqrt(self._effort)) + 1
             near = neighbours(measurements, count, fill=not self._draft.patchy)
             costs = costs.beside(objective.predicted(measurements, near, model), method.modelled)
-        self._costs = costs = costs.decidable()
+        costs = costs.decidable()
         if not len(costs):
             raise AutotuneError("No variant that has a time meets its `requires` on any problem.")
 
@@ -62,13 +63,19 @@ class Learner:
         taken = {*measurements.problems, *table.features}
         found = [
             each
-            for each in discover(given, axes, costs.problems, costs.loss, order)
+            for each in discover(given, axes, costs.problems, costs.loss, order, self._effort)
             if each.name not in taken
         ]
         price = len(measurements) * (_LEAF_PRICE if method.validated else _UNVALIDATED_LEAF_PRICE)
         grid = Grid([*given, *found], costs.problems, _BINS)
         self._editor = Editor(grid, Losses(costs.loss), max(price, _LEAST_LEAF_PRICE))
         self._stump = self._editor.stump(order)
+        self._strict: Editor | None = None
+        if costs.breach.any():
+            # Here a breach outweighs all else, and a leaf can always avoid it by staying with the incumbent.
+            strict = Losses(costs.loss + costs.breach * 2 * (1 + self._editor.losses.loss.max(axis=1).sum()))
+            strict.tolerance = max(self._editor.losses.tolerance, strict.tolerance / 100)
+            self._strict = Editor(grid, strict, self._editor.leaf_price)
 
         # The best single ranking is that of the variants alone, with the incumbent out of the way.
         plain = (
@@ -85,23 +92,20 @@ class Learner:
         """A quick tree of at most each size, in rising order."""
         return trees_of_sizes(self._editor, self._stump, sizes)
 
-    def improved(self, tree: Branch, size: int) -> Branch:
-        return drop_idle_features(self._editor, improve(self._editor, tree, size))
-
     def is_exact(self, tree: Branch) -> bool:
         """Whether no further leaf could pay."""
         return self._editor.loss(tree) < self._editor.leaf_price
 
-    def table(self, tree: Branch) -> Table:
-        editor, breach = self._editor, self._costs.breach
-        if breach.any():
-            # A breach now outweighs all else, and a leaf can always avoid it by staying with the incumbent.
-            losses = Losses(self._costs.loss + breach * (1 + 2 * editor.losses.loss.max(axis=1).sum()))
-            losses.tolerance = max(editor.losses.tolerance, losses.tolerance / 100)
-            prices, tree = editor.prices, tree.copy()
-            editor = Editor(editor.grid, losses, editor.leaf_price, prices)
-            editor.refine(tree)
-            editor.refine(tree)
+    def table(self, tree: Branch, size: int, *, thorough: bool = False) -> Table:
+        """The table for one of the quick trees. With `thorough`, the search goes on from it first."""
+        editor = self._editor
+        if thorough:
+            tree = improve(editor, tree, size, self._effort)
+        if self._strict is not None and self._strict.loss(tree) > editor.loss(tree) + 1:
+            tree = mended(self._strict, tree, size)
+        editor = self._strict or editor
+        if thorough:
+            tree = drop_idle_features(editor, tree)
         return assemble(self._draft, editor, tree, self._overall)
 
 

@@ -109,5 +109,7 @@ def _cell_statistics(cell: Array, time: Array) -> tuple[Array, Array, Array]:
         own = np.bincount(owner, deviation)[repeated]
         # A few repeats say little about their own spread: add two at the spread of the typical cell.
         spread = np.sqrt(np.pi / 2) * (own + 2 * np.median(usual)) / (count[repeated] + 1)
-        noise[repeated] = _SIGMAS * spread / np.sqrt(count[repeated])
+        # The typical cell's spread must not swallow a win that all of a cell's samples agree on.
+        extent = np.log(time[start + count - 1] / time[start])[repeated]
+        noise[repeated] = np.minimum(_SIGMAS * spread / np.sqrt(count[repeated]), np.maximum(extent, noise[repeated]))
     return cells, median, noise

@@ -57,7 +57,7 @@ class Objective:
 
     def alone(self) -> "Objective":
         """Time lost and nothing else, as if there were no incumbent."""
-        return Objective(replace(self.draft, table=replace(self.draft.table, incumbent=None)), FitOptions())
+        return Objective(replace(self.draft, table=replace(self.draft.table, incumbent=None)), self.options)
 
     def measured(
         self, measurements: Measurements, model: TimeModel | None = None, *, ties: bool = False
@@ -68,7 +68,7 @@ class Objective:
         missing = self._missing(measurements)
         if len(rows := np.flatnonzero(missing.any(axis=1))):
             # A cell that was not measured is never assumed fast: at best it is just behind the winner.
-            predicted = (model or TimeModel(measurements)).predict(take(measurements.problems, rows))
+            predicted = (model or TimeModel(measurements, self.options.effort)).predict(take(measurements.problems, rows))
             guess = predicted.log_time + np.nanmean(behind[rows] - predicted.log_time, axis=1, keepdims=True)
             behind[rows] = np.where(missing[rows], np.maximum(guess, 0), behind[rows])
             spread[rows] = np.where(missing[rows], predicted.spread, 0)

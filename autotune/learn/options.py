@@ -30,8 +30,12 @@ class FitOptions:
     requires: Mapping[str, str] = field(default_factory=dict)
     # What a size beyond the measured range gets. None is "incumbent" under a guard and otherwise "nearest".
     outside: Literal["incumbent", "nearest"] | None = None
+    # Below 1, the fit takes about this share of its time, with less search and less validation.
+    effort: float = 1.0
 
     def __post_init__(self) -> None:
+        if not 0 < self.effort <= 1:
+            raise AutotuneError(f"--effort must be above 0 and at most 1, not {self.effort}.")
         for flag, count in (("--max-leaves", self.max_leaves), ("--max-variants", self.max_variants)):
             if count is not None and count < 1:
                 raise AutotuneError(f"{flag} must be at least 1, not {count}.")
@@ -47,6 +51,7 @@ class FitOptions:
             **vars(self),
             "incumbent": None,
             "min_gain": self.min_gain or None,
+            "effort": self.effort if self.effort < 1 else None,
             "split_on": list(self.split_on) or None,
             "group_by": list(self.group_by) or None,
             "requires": dict(sorted(self.requires.items())) or None,

@@ -64,7 +64,7 @@ class Losses:
     def improve_on(self, ranking: Ranking, patterns: Array, sums: Array) -> tuple[Ranking, float]:
         members, each = self.members[patterns], np.arange(len(patterns))
         order, size = ranking.order, self.entries + 1
-        floor = np.where(members < self.entries, sums, np.inf).min(axis=1).sum()
+        floor = np.where(members < self.entries, sums, sums[:, :1]).min(axis=1).sum()
         while True:
             places = self._positions(order)[members]
             first = places.argmin(axis=1)

@@ -11,7 +11,7 @@ from autotune.learn.tree import Branch, Editor
 _OVERGROWTH = 1.5
 _LARGEST_REBUILT = 8
 _MOST_ROUNDS = 6
-_MOST_EFFORT = 600
+_MOST_EFFORT = 400
 # Rounds times rows times features.
 _WORK = 3e6
 
@@ -27,16 +27,17 @@ def trees_of_sizes(editor: Editor, tree: Branch, sizes: Sequence[int]) -> Iterat
         yield tree
 
 
-def improve(editor: Editor, tree: Branch, size: int) -> Branch:
+def improve(editor: Editor, tree: Branch, size: int, share: float) -> Branch:
     """Rebuild subtrees with randomly varied tests, and keep each one that is better.
 
     The effort is counted in leaves rebuilt, never in seconds, so that the result is the same on any machine.
+    `share` scales it.
     """
     rng = np.random.default_rng(0)
     tree = tree.copy()
     rounds = min(_MOST_ROUNDS, _WORK / (len(editor.losses) * len(editor.grid.features)))
-    effort = min(_MOST_EFFORT, rounds * 3 * len(tree.leaves()))
-    while effort > 0 and tree.test is not None:
+    effort = share * min(_MOST_EFFORT, rounds * 3 * len(tree.leaves()))
+    while effort > len(tree.leaves()) / 2 and tree.test is not None:
         count = len(tree.leaves())
         spent = 0
         while spent < min(2 * count, effort):
@@ -53,6 +54,13 @@ def improve(editor: Editor, tree: Branch, size: int) -> Branch:
             spent += leaves
         effort -= spent + count
         tree = _resized(editor, tree, size, rng=rng)
+    return tree
+
+
+def mended(editor: Editor, tree: Branch, size: int) -> Branch:
+    """The tree adapted to an editor with other losses. Growing comes first, to cut out what is now dear."""
+    tree = _resized(editor, tree, size).copy()
+    editor.refine(tree)
     return tree
 
 

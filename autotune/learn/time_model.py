@@ -5,6 +5,7 @@ with different variants measured still agree. A quadratic in the logarithms of t
 between and beyond the measured shapes. Boosted trees then add the steps that it cannot follow.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,8 +21,8 @@ from autotune.results.model import Results
 __all__ = ["Columns", "Prediction", "TimeModel", "evaluate_columns", "fit_time_model", "to_columns"]
 
 _MOST_PROBLEMS = 20_000
-_ROUNDS = 60
-_RATE = 0.2
+_ROUNDS = 40
+_RATE = 0.25
 _DEPTH = 8
 _ROWS_A_ROUND = 3_000
 # A cell this far behind the winner, in log time, counts half: how slow a loser is matters little.
@@ -44,7 +45,7 @@ def fit_time_model(results: Results) -> "TimeModel":
 
 
 class TimeModel:
-    def __init__(self, measurements: Measurements) -> None:
+    def __init__(self, measurements: Measurements, effort: float = 1.0) -> None:
         self.variants = measurements.variants
         self._untimed = ~measurements.timed.any(axis=0)
         self._encoding = Encoding(measurements.problems)
@@ -60,7 +61,9 @@ class TimeModel:
             fitted = self._trend.mean(basis)
         self._steps: list[tuple[ExtraTreeRegressor, Array]] = []
         inputs = self._encoding.inputs(problems)
-        for seed in range(_ROUNDS if len(rows) > 1 else 0):
+        rounds = math.ceil(_ROUNDS * math.sqrt(effort))
+        rate = min(0.5, _RATE * _ROUNDS / rounds)
+        for seed in range(rounds if len(rows) > 1 else 0):
             residual = centred(target - fitted, weight) * weight
             tree = ExtraTreeRegressor(
                 max_depth=_DEPTH, min_samples_leaf=3, max_features=0.7, random_state=seed
@@ -71,7 +74,7 @@ class TimeModel:
                 np.column_stack([np.bincount(leaf, column, tree.tree_.node_count) for column in each.T])
                 for each in (residual, weight)
             )
-            step = _RATE * sums / (mass + 1)
+            step = rate * sums / (mass + 1)
             fitted += step[leaf]
             self._steps.append((tree, step))
 

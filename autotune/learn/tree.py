@@ -51,10 +51,10 @@ class Branch:
 class Editor:
     """Edits trees in place so as to lower their loss plus `leaf_price` a leaf."""
 
-    def __init__(self, grid: Grid, losses: Losses, leaf_price: float, prices: Array | None = None) -> None:
+    def __init__(self, grid: Grid, losses: Losses, leaf_price: float) -> None:
         self.grid, self.losses, self.leaf_price = grid, losses, leaf_price
         # Of one test, by feature. An infinite price bars the feature.
-        self.prices = grid.derived * _DERIVED_PRICE * leaf_price if prices is None else prices
+        self.prices = grid.derived * _DERIVED_PRICE * leaf_price
         self._scratch = np.empty(len(losses))
 
     def stump(self, order: Array) -> Branch:

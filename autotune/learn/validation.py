@@ -28,6 +28,10 @@ class HeldOut:
     picks: dict[int, Picks]
 
 
+def folds_scored(effort: float) -> int:
+    return round(_FOLDS * effort)
+
+
 def cross_validate(
     objective: Objective, measurements: Measurements, method: Method, family: Array, sizes: Sequence[int]
 ) -> HeldOut:
@@ -35,7 +39,7 @@ def cross_validate(
     fold = folds(family, _FOLDS)
     held: list[Array] = []
     picks: dict[int, list[Picks]] = {size: [] for size in sizes}
-    for number in range(_FOLDS):
+    for number in range(folds_scored(objective.options.effort)):
         held.append(np.flatnonzero(fold == number))
         learner, unseen = (
             Learner(objective, measurements.subset(fold != number), method),
@@ -44,7 +48,7 @@ def cross_validate(
         last = None
         for size, tree in zip(sizes, learner.trees(sizes), strict=True):
             if tree is not last:
-                last, answers = tree, pick(learner.table(tree), unseen)
+                last, answers = tree, pick(learner.table(tree, size), unseen)
             picks[size].append(answers)
         rows = np.concatenate(held)
         if len(rows) >= _ENOUGH_PROBLEMS and len(np.unique(family[rows])) >= _ENOUGH_FAMILIES:

@@ -26,6 +26,7 @@ def command(
     group_by: shared.GroupBy = None,
     requires: shared.Requires = None,
     outside: shared.Outside = None,
+    effort: shared.Effort = 1.0,
     ignore: shared.Ignore = None,
     arch: shared.Arch = None,
     space: shared.Space = None,
@@ -48,6 +49,7 @@ def command(
         group_by=group_by,
         requires=requires,
         outside=outside,
+        effort=effort,
     )
     target = Path(out)
     if target.resolve() in (each.resolve() for each in results):

@@ -1,14 +1,17 @@
 import json
+import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from autotune.cli import fit_options as shared
-from autotune.errors import AutotuneError
+from autotune.errors import AutotuneError, suggest
 
 if TYPE_CHECKING:
     from autotune.table import Choice, Table
+
+log = logging.getLogger(__name__)
 
 _SOURCES = {
     "leaf": "the leaf's ranking",
@@ -42,6 +45,7 @@ def command(
             choice = lookup.explain(values)
         except AutotuneError as error:
             raise AutotuneError(f"{table}: {error}") from error
+        _warn_of_unknown_values(loaded, [values])
         print(json.dumps(vars(choice), indent=1) if as_json else _explanation(loaded, choice))
         return
 
@@ -49,6 +53,7 @@ def command(
     from autotune.learn.problem_file import read_problems
 
     rows = read_problems(problems, loaded.axes)
+    _warn_of_unknown_values(loaded, rows)
     choices = map(lookup.explain, rows)
     if as_json:
         print(json.dumps([choice.ranking for choice in choices]))
@@ -69,6 +74,13 @@ def _assignments(words: list[str]) -> dict[str, str]:
         if values.setdefault(name, value) != value:
             raise AutotuneError(f"{name} is given twice.")
     return values
+
+
+def _warn_of_unknown_values(table: "Table", problems: list[dict[str, Any]]) -> None:
+    for axis in table.axes:
+        if axis.values is not None:
+            for value in sorted({each[axis.name] for each in problems} - set(axis.values)):
+                log.warning("%s %r was not measured. %s", axis.name, value, suggest(value, axis.values))
 
 
 def _explanation(table: "Table", choice: "Choice") -> str:
