@@ -1,6 +1,7 @@
-"""Matching `--variant LABEL=BUILD_DIR` to the variants of a space that runs builds of another program."""
+"""What the runners of other programs' builds share: `--variant LABEL=BUILD_DIR`, and ties."""
 
-from collections.abc import Collection, Mapping
+import logging
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from autotune.expr import outcomes, parse
 from autotune.space.model import Space, Template, VariantSpec
 from autotune.space.schema import Section
 
+_log = logging.getLogger(__name__)
 # Builds live in processes of their own, and the same kernel differs steadily between two by a percent or so.
 # Repeats cannot reveal that, so runs state the margin under which a difference is a tie.
 TIE = {"tie": "3%"}
@@ -34,6 +36,41 @@ class BuildParams(Section):
     build: str | None = None
     # Whether to leave the variant out when no folder is given for it.
     optional: bool = False
+
+
+class Twins:
+    """Variants that are one build run one way. They share their samples, so that noise cannot part them."""
+
+    def __init__(self, key: Callable[[VariantSpec], Hashable]) -> None:
+        self._key = key
+        self._by_key: dict[Hashable, VariantSpec] = {}
+        self._originals: dict[str, VariantSpec] = {}
+        self._times: dict[str, list[float]] = {}
+        self._taken: dict[str, int] = {}
+
+    def original(self, variant: VariantSpec) -> VariantSpec:
+        if variant.name not in self._originals:
+            first = self._originals[variant.name] = self._by_key.setdefault(self._key(variant), variant)
+            if first.name != variant.name:
+                _log.warning(
+                    "%s and %s are the same build run the same way: a tie.", first.name, variant.name
+                )
+        return self._originals[variant.name]
+
+    def begin(self, variants: Sequence[VariantSpec]) -> list[VariantSpec]:
+        """Start on a new problem, and give the variants that really run."""
+        running = {each.name: each for each in map(self.original, variants)}
+        self._times = {name: [] for name in running}
+        self._taken = {each.name: 0 for each in variants}
+        return list(running.values())
+
+    def sample(self, variant: VariantSpec, measure: Callable[[VariantSpec], float]) -> float:
+        original = self.original(variant)
+        times, index = self._times[original.name], self._taken[variant.name]
+        if index == len(times):
+            times.append(measure(original))
+        self._taken[variant.name] += 1
+        return times[index]
 
 
 def assign_builds(

@@ -12,7 +12,7 @@ from autotune.devices.protocol import Sensors
 from autotune.errors import AutotuneError
 from autotune.expr import evaluate, fold
 from autotune.results.model import Row, Status
-from autotune.runners.builds import TIE, build_of
+from autotune.runners.builds import TIE, Twins, build_of
 from autotune.runners.command.hardware import Hardware, listed, probed
 from autotune.runners.command.launcher import Finished, Launcher
 from autotune.runners.command.options import Recipe, options_of, recipe_of
@@ -30,6 +30,14 @@ class CommandRunner:
         self._space, self._options, self._folder = space, options_of(space), space.path.parent
         self._recipes: dict[str, Recipe] = {}
         self._worker = Worker(Launcher)
+        # The folder counts too, since a program may load files that the hash does not cover.
+        self._twins = Twins(
+            lambda each: (
+                self.source_hash(each, ()),
+                self._fixed_values(each).get("build"),
+                self._recipe(each).limit_s,
+            )
+        )
         try:
             for variant in space.variants:
                 self._need_programs(variant)
@@ -77,9 +85,19 @@ class CommandRunner:
     def prepare(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> dict[str, CellError]:
         """Nothing runs yet: every sample is checked before it counts."""
         self._problem = self._space.problem(problem)
+        self._twins.begin(variants)
         return {}
 
     def sample(self, variant: VariantSpec, deadline: float) -> Sample:
+        return Sample(self._twins.sample(variant, lambda original: self._time_us(original, deadline)))
+
+    def sensors(self) -> Sensors:
+        return Sensors()
+
+    def close(self) -> None:
+        self._worker.stop()
+
+    def _time_us(self, variant: VariantSpec, deadline: float) -> float:
         recipe = self._recipe(variant)
         with tempfile.TemporaryDirectory(prefix="autotune-", ignore_cleanup_errors=True) as scratch:
             values = self._values(variant, scratch)
@@ -94,13 +112,7 @@ class CommandRunner:
                 Path(scratch, "stdout").write_text(finished.out, encoding="utf-8")
                 if (checked := self._run(recipe.check, recipe, values, deadline)).status:
                     raise CellError(Status.WRONG, f"the check {checked.cause}")
-        return Sample(time)
-
-    def sensors(self) -> Sensors:
-        return Sensors()
-
-    def close(self) -> None:
-        self._worker.stop()
+        return time
 
     def _recipe(self, variant: VariantSpec) -> Recipe:
         if variant.name not in self._recipes:

@@ -20,7 +20,7 @@ from autotune.space.catalogue import arch_facts
 _ASSUMED_LLC_BYTES = 256 << 20
 _GPU_LIBRARIES = re.compile(r"libggml-(cuda|hip|musa|vulkan|sycl|metal)\b")
 _LIBRARIES_OF_NOTE = re.compile(
-    r"/(lib(?:cublas|cudart|hipblas|rocblas|amdhip64|mkl_rt|openblas|blis)[^/\s]*)$", re.M
+    r" (/.*/lib(?:cublas|cudart|hipblas|rocblas|amdhip64|mkl_rt|openblas|blis)[^/\s]*)$", re.M
 )
 # Where `device_id` is in ggml_backend_dev_props. A build from before that field writes nothing there.
 _DEVICE_ID_SLOT = 5
@@ -38,7 +38,7 @@ class Identity:
     pci_bus_id: str
     version: str
     features: Mapping[str, str]
-    # The files of the runtime and BLAS, whose names hold their versions.
+    # The names and sizes of the runtime's and BLAS's files, which stand for their versions.
     libraries: tuple[str, ...]
 
 
@@ -109,7 +109,7 @@ class Backend:
         build = (
             f"{api.version().decode()} ({api.commit().decode()})",
             self._features(name),
-            tuple(sorted(set(libraries))),
+            tuple(sorted(f"{each.name} {each.stat().st_size}" for each in set(map(Path, libraries)))),
         )
         if self._on_host(name):
             host = host_info()

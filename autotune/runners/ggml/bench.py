@@ -1,6 +1,7 @@
 """The worker's side of the ggml runner: it owns one variant's build, and checks and times it."""
 
 import math
+import resource
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,6 +22,9 @@ from autotune.runners.protocol import CellError
 _MOST_NODES = 64
 _MOST_COPIES_BYTES = 2 << 30
 _USAGE_WEIGHTS = 1
+_MOST_TAKES = 3
+# A longer sample is seldom free of preemption, and loses little to it.
+_RETAKEN_BELOW_US = 50_000
 _QUIET_POLL_S = 0.001
 _QUIET_LIMIT_S = 0.5
 
@@ -90,13 +94,19 @@ class Bench:
         self._go_quiet()
 
     def sample(self) -> float:
-        if self._settings.cold:
-            self._harness.evict()
-        else:
-            self._backend.time_us(self._timed)
-        time_us = self._backend.time_us(self._timed) / self._nodes
+        """The time of one node. The host's clock runs on while a thread is preempted, so that is retaken."""
+        best_us = math.inf
+        for _ in range(_MOST_TAKES):
+            if self._settings.cold:
+                self._harness.evict()
+            else:
+                self._backend.time_us(self._timed)
+            before = _preemptions()
+            best_us = min(best_us, self._backend.time_us(self._timed))
+            if _preemptions() == before or best_us > _RETAKEN_BELOW_US:
+                break
         self._go_quiet()
-        return time_us
+        return best_us / self._nodes
 
     def _survey(self) -> None:
         """Ask the backend whether it takes the problem, and how much room each tensor needs."""
@@ -157,3 +167,7 @@ class Bench:
             time.sleep(_QUIET_POLL_S)
             if time.process_time() - used_s < _QUIET_POLL_S / 4:
                 return
+
+
+def _preemptions() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw

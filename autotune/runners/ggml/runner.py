@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,23 +11,22 @@ from typing import Any
 
 from joblib import cpu_count
 
-from autotune.devices.cuda.sensors import Nvml
 from autotune.devices.protocol import Sensors
 from autotune.errors import AutotuneError, suggest
 from autotune.results.model import Row, Status
-from autotune.runners.builds import TIE, build_of
+from autotune.runners.builds import TIE, Twins, build_of
 from autotune.runners.ggml.backend import Identity
 from autotune.runners.ggml.bench import Bench, Checked, Settings
 from autotune.runners.ggml.environment import steering_variables, worker_environment
 from autotune.runners.ggml.files import BuildFiles
 from autotune.runners.ggml.operations import OPERATIONS
 from autotune.runners.ggml.options import Params, options_of, params_of
+from autotune.runners.ggml.sensors import open_sensors
 from autotune.runners.ggml.tensor_types import TensorType, find_types
 from autotune.runners.protocol import CellError, OnProgress, Sample, Setup
 from autotune.runners.worker import Worker
 from autotune.space.model import Space, VariantSpec
 
-_log = logging.getLogger(__name__)
 # Making the operands is our Python, not a kernel that may hang.
 _LOAD_LIMIT_S = 600
 # A sample of the fastest variant lasts about this long, so that submitting it and waiting cost little.
@@ -55,14 +53,15 @@ class GgmlRunner:
         }
         self._variants: dict[str, _Variant] = {}
         self._identities: dict[str, Identity] = {}
+        self._twins = Twins(self._twin_key)
         self._pool = ThreadPoolExecutor()
         try:
             for variant in space.variants:
                 self._variant(variant)
             list(self._pool.map(self._identity, space.variants))
             self._main = self._main_device()
-            self._nvml = Nvml(self._main.pci_bus_id) if self._main.arch.startswith("sm_") else None
-            self.setup = self._describe()
+            self._read_sensors, driver = open_sensors(self._main)
+            self.setup = self._describe(driver)
         except BaseException:
             self.close()
             raise
@@ -106,10 +105,25 @@ class GgmlRunner:
         """The builds exist already."""
 
     def prepare(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> dict[str, CellError]:
-        for variant in variants:
-            self._identity(variant)
+        running, self._problem = self._twins.begin(variants), problem
         self._seek([self._split(problem)[0]])
-        self._problem, failures = problem, dict[str, CellError]()
+        failures = self._check_and_arm(running, deadline)
+        originals = {each.name: self._twins.original(each).name for each in variants}
+        return {name: failures[original] for name, original in originals.items() if original in failures}
+
+    def sample(self, variant: VariantSpec, deadline: float) -> Sample:
+        return Sample(self._twins.sample(variant, lambda original: self._time_us(original, deadline)))
+
+    def sensors(self) -> Sensors:
+        return self._read_sensors()
+
+    def close(self) -> None:
+        for variant in self._variants.values():
+            variant.worker.stop()
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _check_and_arm(self, variants: Sequence[VariantSpec], deadline: float) -> dict[str, CellError]:
+        failures: dict[str, CellError] = {}
         # Operands are made on the host, so all workers can make theirs at once.
         loads = [self._pool.submit(self._load, variant, deadline) for variant in variants]
         for load in loads:
@@ -132,20 +146,15 @@ class GgmlRunner:
                 failures[name] = error
         return failures
 
-    def sample(self, variant: VariantSpec, deadline: float) -> Sample:
+    def _time_us(self, variant: VariantSpec, deadline: float) -> float:
         if not self._variants[variant.name].worker.running:
             self._load(variant, deadline)
             self._check(variant.name, deadline)
             self._call(variant.name, deadline, "arm", self._nodes)
-        return Sample(self._call(variant.name, deadline, "sample"))
+        return self._call(variant.name, deadline, "sample")
 
-    def sensors(self) -> Sensors:
-        return self._nvml.read() if self._nvml else Sensors()
-
-    def close(self) -> None:
-        for variant in self._variants.values():
-            variant.worker.stop()
-        self._pool.shutdown(wait=False, cancel_futures=True)
+    def _twin_key(self, spec: VariantSpec) -> tuple[str, str, bool]:
+        return self.source_hash(spec, ()), self._identity(spec).name, self._variant(spec).params.force
 
     def _variant(self, spec: VariantSpec) -> _Variant:
         if spec.name not in self._variants:
@@ -199,28 +208,21 @@ class GgmlRunner:
             identities.values(), key=lambda each: (each.on_host, not each.arch.startswith(("sm_", "gfx")))
         )
 
-    def _describe(self) -> Setup:
-        timing, by_hash, notes = self._space.timing, dict[str, str](), []
+    def _describe(self, driver: Mapping[str, str]) -> Setup:
+        timing, builds = self._space.timing, dict[str, list[str]]()
         for spec in self._space.variants:
             identity = self._identities[spec.name]
-            twin = by_hash.setdefault(self.source_hash(spec, ()), spec.name)
-            if twin != spec.name:
-                _log.warning(
-                    "%s and %s are the same libraries run the same way, and will tie.", twin, spec.name
-                )
-            notes.append((f"ggml {identity.version} on {identity.name}", spec.name))
+            builds.setdefault(f"ggml {identity.version} on {identity.name}", []).append(spec.name)
         fingerprint = {
             "device": self._main.card,
             "timing": f"{timing.weights} weights, host clock, {timing.launch} launches",
-            **({"driver": self._nvml.driver_version} if self._nvml else {}),
+            **driver,
             **({"threads": str(self._threads)} if any(e.on_host for e in self._identities.values()) else {}),
             **steering_variables(os.environ),
             **TIE,
         }
-        builds = {text: ", ".join(name for each, name in notes if each == text) for text, _ in notes}
-        return Setup(
-            self._main.arch, fingerprint, notes=tuple(f"{who}: {text}." for text, who in builds.items())
-        )
+        notes = tuple(f"{', '.join(names)}: {build}." for build, names in builds.items())
+        return Setup(self._main.arch, fingerprint, notes=notes)
 
     def _seek(self, names: Collection[str]) -> None:
         if new := {name.lower() for name in names} - self._sought:
