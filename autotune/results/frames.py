@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from autotune.results.model import Cell, Results, Run, Status
+from autotune.results.store import CellColumns
 from autotune.table import AxisKind, Variant
 
 COLUMNS = ("variant", "time", "weight", "status", "detail", "flags")
@@ -20,13 +22,27 @@ _DEFAULTS = {"weight": 1.0, "status": Status.OK.value, "detail": "", "flags": ""
 
 def to_results(run: Run, cells: Iterable[Cell]) -> Results:
     cells = list(cells)
-    rows = [
-        (*cell.problem, cell.variant, 0.0, cell.weight, cell.status.value, cell.detail, " ".join(cell.flags))
-        for cell in cells
-    ]
-    frame = _typed(run, pd.DataFrame(rows, columns=[*run.axes, *COLUMNS]))
-    frame = frame.take(np.repeat(np.arange(len(cells)), [len(cell.times) or 1 for cell in cells]))
-    frame["time"] = np.array([time for cell in cells for time in cell.times or (math.nan,)], float)
+    columns = (
+        list(range(len(cells))),
+        [cell.variant for cell in cells],
+        [cell.status.value for cell in cells],
+        [cell.detail for cell in cells],
+        [" ".join(cell.flags) for cell in cells],
+        [list(cell.times) for cell in cells],
+    )
+    return from_columns(
+        run, CellColumns([cell.problem for cell in cells], [cell.weight for cell in cells], columns)
+    )
+
+
+def from_columns(run: Run, cells: CellColumns) -> Results:
+    places, variants, statuses, details, flags, times = cells.columns
+    problems = pd.DataFrame(cells.problems, columns=list(run.axes)).assign(weight=cells.weights)
+    frame = problems.take(places).reset_index(drop=True)
+    frame = frame.assign(variant=variants, time=0.0, status=statuses, detail=details, flags=flags)
+    frame = _typed(run, frame[[*run.axes, *COLUMNS]])
+    frame = frame.take(np.repeat(np.arange(len(times)), [len(each) or 1 for each in times]))
+    frame["time"] = np.fromiter(chain.from_iterable(each or [math.nan] for each in times), float)
     return Results(run, frame.reset_index(drop=True))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from autotune.errors import AutotuneError, suggest
-from autotune.results.frames import to_results
+from autotune.results.frames import from_columns
 from autotune.results.loading import load_results
 from autotune.results.model import Results, Status
 from autotune.results.reported import is_reported, narrowed
@@ -64,7 +64,7 @@ def summary(
         with Store(path) as store:
             for run_id, run in store.runs().items():
                 if arch in (None, run.arch) and space in (None, run.space):
-                    results = to_results(run, store.cells(run_id))
+                    results = from_columns(run, store.cell_columns(run_id))
                     cards = narrowed(results, ()) if is_reported(results) else [results]
                     parts += [
                         _describe(each, f"run {run_id}, started {store.started(run_id)}") for each in cards

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from autotune.errors import AutotuneError, suggest
-from autotune.results.frames import concatenate, to_results
+from autotune.results.frames import concatenate, from_columns
 from autotune.results.merging import merge, refuse_false_axes
 from autotune.results.model import Results, Run
 from autotune.results.reported import column_names, is_reported, narrowed
@@ -94,8 +94,8 @@ def _from_store(path: Path, ignore: Collection[str], columns: set[str]) -> list[
     parts = []
     with Store(path) as store:
         for run_id, run in store.runs().items():
-            if cells := store.cells(run_id):
-                results = to_results(run, cells)
+            results = from_columns(run, store.cell_columns(run_id))
+            if not results.samples.empty:
                 columns.update(column_names(results) if is_reported(results) else run.axes)
                 kept = results if is_reported(results) else _without_axes(results, ignore)
                 parts.append(_Part(kept, path, store.started(run_id)))

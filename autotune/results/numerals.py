@@ -29,6 +29,8 @@ _TO_PLAIN = {mark: str.maketrans(mark, ".", other + _SPACERS) for mark, other in
 def measurements(sheet: Sheet, column: str) -> pd.Series:
     """A column of times or rates as floats. A blank gives NaN."""
     values = sheet.rows[column].cat.categories.tolist()
+    if sheet.delimiter == "," and all(map(_PLAIN.fullmatch, values)):
+        return _spread(sheet.rows[column], np.array(values, float))
     special = {each: math.nan for each in values if each.lower() in BLANKS}
     special |= {each: float(each) for each in values if each.lower() in ("inf", "-inf", "infinity")}
     written = [each for each in values if each not in special]

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import keyword
+import logging
 import re
 import unicodedata
 import zlib
@@ -18,6 +19,9 @@ import pandas as pd
 from autotune.errors import AutotuneError
 from autotune.files import read_text
 
+log = logging.getLogger(__name__)
+
+_SUMMARIES = ("total", "sum", "mean", "average", "geomean")
 # How far down a header is looked for.
 _TITLE_LINES = 200
 
@@ -158,6 +162,12 @@ def _markdown(text: str, source: str, is_header: Callable[[Sequence[str]], bool]
     return [_sheet(grid, source, "|") for grid in grids]
 
 
+def _is_summary(first_column: pd.Series) -> bool:
+    """Whether the last row is a spreadsheet's total. A value such as `sum` that other rows share is data."""
+    last = first_column.iloc[-1]
+    return key(last) in _SUMMARIES and (first_column == last).sum() == 1
+
+
 def _sheet(grid: pd.DataFrame, source: str, delimiter: str) -> Sheet:
     """Trim the cells, and drop blank rows, blank columns and repeats of the header."""
     grid = pd.DataFrame({at: recode(grid[at], lambda cell: cell.strip().strip("\ufeff")) for at in grid})
@@ -165,6 +175,14 @@ def _sheet(grid: pd.DataFrame, source: str, delimiter: str) -> Sheet:
     blank = np.logical_and.reduce([grid[at] == "" for at in grid])
     repeated = np.logical_and.reduce([grid[at] == header[at] for at in grid])
     rows = grid[~(blank | repeated)]
+    while len(rows) > 2 and key(header[0]) != "variant" and _is_summary(rows[0]):
+        log.warning(
+            "%s: line %d (%s) is not a measurement, and is left out.",
+            source,
+            rows.index[-1],
+            rows[0].iloc[-1],
+        )
+        rows = rows[:-1]
     columns: dict[str, pd.Series] = {}
     for at, title in enumerate(header):
         if title in columns:

@@ -4,8 +4,9 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -41,6 +42,14 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+
+
+@dataclass(frozen=True)
+class CellColumns:
+    problems: list[Row]
+    weights: list[float]
+    # For each cell: the index of its problem, its variant, status, detail, flags and times.
+    columns: tuple[list[int], list[str], list[str], list[str], list[str], list[list[float]]]
 
 
 class Store:
@@ -156,32 +165,50 @@ class Store:
 
     def cells(self, run_id: int) -> list[Cell]:
         """The cells of the run's current variants."""
+        found = self.cell_columns(run_id)
+        return [
+            Cell(
+                found.problems[at],
+                name,
+                tuple(times),
+                Status(status),
+                detail,
+                tuple(flags.split()),
+                found.weights[at],
+            )
+            for at, name, status, detail, flags, times in zip(*found.columns, strict=True)
+        ]
+
+    def cell_columns(self, run_id: int) -> CellColumns:
+        """The same cells, for readers of millions of samples."""
         with self._decoding():
             [(axes,)] = self._db.execute("SELECT axes FROM runs WHERE id = ?", (run_id,)).fetchall()
             types = [_TYPES[kind] for kind in json.loads(axes).values()]
-            problems = {
-                problem: (tuple(to(each) for to, each in zip(types, json.loads(values), strict=True)), weight)
-                for problem, values, weight in self._db.execute(
-                    "SELECT id, axis_values, weight FROM problems WHERE run = ?", (run_id,)
-                )
-            }
-            return [
-                Cell(
-                    problems[problem][0],
-                    name,
-                    tuple(map(float, json.loads(times))),
-                    Status(status),
-                    detail,
-                    tuple(flags.split()),
-                    problems[problem][1],
-                )
-                for problem, name, times, status, detail, flags in self._db.execute(
-                    "SELECT problem, name, times, status, detail, flags FROM cells "
-                    "JOIN variants ON variants.id = cells.variant "
-                    "WHERE run = ? AND position IS NOT NULL ORDER BY problem, position",
-                    (run_id,),
-                )
-            ]
+            # Cells come first, so that a sweep which is still writing cannot add one whose problem is unread.
+            rows = self._db.execute(
+                "SELECT problem, name, status, detail, flags, times FROM cells "
+                "JOIN variants ON variants.id = cells.variant "
+                "WHERE run = ? AND position IS NOT NULL ORDER BY problem, position",
+                (run_id,),
+            ).fetchall()
+            known = self._db.execute(
+                "SELECT id, axis_values, weight FROM problems WHERE run = ?", (run_id,)
+            ).fetchall()
+            ids, names, statuses, details, flags, texts = ([row[at] for row in rows] for at in range(6))
+            times = json.loads(f"[{','.join(texts)}]")
+            if len(times) != len(rows) or not set(map(type, chain.from_iterable(times))) <= {int, float}:
+                raise ValueError("times must be lists of numbers")
+            if not set(statuses) <= set(Status):
+                raise ValueError("unknown status")
+            places = {row[0]: at for at, row in enumerate(known)}
+            return CellColumns(
+                [
+                    tuple(to(each) for to, each in zip(types, json.loads(row[1]), strict=True))
+                    for row in known
+                ],
+                [row[2] for row in known],
+                ([places[each] for each in ids], names, statuses, details, flags, times),
+            )
 
     def memos(self, run_id: int) -> dict[str, Any]:
         """What searches and importers have noted about the run, oldest first."""

@@ -115,6 +115,7 @@ def test_a_comparison_of_operations_is_read(run):
     ("text", "options"),
     [
         ("n,mmq_us,blas_us\n1,2.5,4000\n8,,3.5\n", []),
+        ("N,MMQ_US,BLAS_US\n1,2.5,4000\n8,,3.5\n", []),
         ("Timings;;;\nN;mmq (µs);blas (ms);Speedup\n1;2,5;4;9\n8;-;0,0035;\n", []),
         ("n,mmq,blas\n1,2.5,4000\n8,n/a,3.5\n", ["--measure", "time_us"]),
         ("mmq,n,blas\n2.5,1,4000\n,8,3.5\n", ["--measure", "time_us", "--variants", "mmq,blas"]),

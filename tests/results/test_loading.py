@@ -59,6 +59,7 @@ SAVES = {
     "spaces and an empty column": CLEAN.replace(",", " , ").replace("\n", ",\n"),
     "in a code block": f"```csv\n{CLEAN}```\n",
     "a stray full stop": CLEAN.replace("512,mmq", "512,mmq."),
+    "a total": CLEAN + "Total,,9216,,1269.875\n",
     "two files joined": CLEAN.replace("12.25\n", "12.25\narch,type,m,variant,time_us\n"),
     "whole numbers as floats": CLEAN.replace("4096", "4096.0"),
     "markdown": "".join(

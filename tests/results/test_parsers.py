@@ -55,6 +55,7 @@ def test_the_batch_is_the_least_of_prompt_batch_and_microbatch(changes, n):
     [
         ("llama 8B Q4_K_M", "q4_K"),
         ("qwen3moe 30B.A3B Q4_K - Medium", "q4_K"),
+        ("llama 8B Q5_K \u2013 Small", "q5_K"),
         ("llama 7B mostly Q4_0", "q4_0"),
         ("llama 7B all F32 (guessed)", "f32"),
         ("llama 8B IQ2_S - 2.5 bpw", "iq2_xs"),

@@ -1,6 +1,7 @@
 """`llama-bench` in each of its forms, and the tables of `compare-llama-bench.py`."""
 
 import logging
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -104,7 +105,9 @@ def rows_of(sheet: Sheet) -> Iterator[BenchRow]:
     fields = {_FIELDS.get(key(title), key(title)): title for title in sheet.rows}
     if not recognises(list(fields)):
         return
-    columns = {title[3:].strip(" _"): title for field, title in fields.items() if field.startswith("t_s_")}
+    compared = [title for field, title in fields.items() if field.startswith("t_s_")]
+    # `T/S MASTER` was capitalised as a whole.
+    columns = {(title if title[0] == "t" else title.lower())[3:].strip(" _"): title for title in compared}
     columns = columns or {"": fields["avg_ts"]}
     # The Markdown form writes `mean ± deviation`.
     means = {
@@ -123,16 +126,18 @@ def rows_of(sheet: Sheet) -> Iterator[BenchRow]:
         model, tensor_type = _model(row["model_type"], place)
         test, n, depth = _test(row, {field: values[at] for field, values in counts.items()}, place)
         for build, values in rates.items():
-            if values[at] == values[at]:
+            samples = _samples(row.get("samples_ts", ""), place)
+            if samples or not math.isnan(values[at]):
                 yield BenchRow(
                     model=model,
                     type=tensor_type,
                     test=test,
                     n=n,
                     depth=depth,
-                    tokens_per_s=_samples(row.get("samples_ts", ""), place) or (values[at],),
-                    build=build or " ".join(filter(None, (row.get("build_commit"), row.get("backends")))),
-                    device=row.get("gpu_info") or row.get("cpu_info", ""),
+                    tokens_per_s=samples or (values[at],),
+                    build=build
+                    or " ".join(filter(None, (row.get("build_commit"), row.get("backends", "").lower()))),
+                    device=" ".join((row.get("gpu_info") or row.get("cpu_info", "")).split()),
                     settings={
                         name: _setting(text)
                         for name, text in row.items()

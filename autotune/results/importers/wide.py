@@ -62,11 +62,11 @@ def read_wide(
     problems = problem_columns(sheet, axes, (), lower=True)
     names, parts = list(problems), []
     problems = problems.assign(**row_details(sheet, details))
+    recased = not any(title[0].islower() for title in sheet.rows)
     for title, kind in measures.items():
+        name = _read_title(title.lower() if recased and not variants else title)[0]
         values = measurements(sheet, title)
-        parts.append(
-            problems.assign(variant=_read_title(title)[0], time=as_time(values, str(kind)))[values.notna()]
-        )
+        parts.append(problems.assign(variant=name, time=as_time(values, str(kind)))[values.notna()])
     samples = pd.concat(parts)
     if samples.empty:
         raise AutotuneError(f"{sheet.source}: it has a header and no timings.")
