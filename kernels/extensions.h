@@ -25,7 +25,9 @@ DEVICE u32 bits_of_float(float value) {
 // Byte i of the result is the byte of high:low that nibble i of `selectors` numbers. The nibbles are below 8.
 DEVICE u32 select_bytes(u32 low, u32 high, u32 selectors) {
 #if defined(__CUDACC__)
-    return __byte_perm(low, high, selectors);
+    u32 out;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(out) : "r"(low), "r"(high), "r"(selectors));
+    return out;
 #elif defined(__AMDGCN__)
     const u32 pairs = (selectors & 0xff) | (selectors & 0xff00) << 8;
     return __builtin_amdgcn_perm(high, low, (pairs | pairs << 4) & 0x07070707);

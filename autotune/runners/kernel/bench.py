@@ -13,7 +13,7 @@ from autotune.family.loading import Family
 from autotune.results.model import Status
 from autotune.runners.kernel.harness import Harness
 from autotune.runners.kernel.memory import Memory
-from autotune.runners.kernel.operands import MAX_LAUNCHES, Operands
+from autotune.runners.kernel.operands import Operands
 from autotune.runners.protocol import CellError, Sample
 from autotune.space.model import Timing
 
@@ -23,6 +23,8 @@ _PREEMPTED_TRIES = 3
 
 
 class Bench:
+    most_launches = 16
+
     def __init__(self, device: str, family: Path, timing: Timing) -> None:
         self._device = open_device(device)
         self._stack = ExitStack()
@@ -64,7 +66,7 @@ class Bench:
 
     def arm(self) -> None:
         """Settle how the checked variants are timed: the same launches for all, as graphs for all or none."""
-        self._launches = MAX_LAUNCHES
+        self._launches = self.most_launches
         while self._launches > 1 and self._launches * min(self._first_times_us) > _SAMPLE_US:
             self._launches //= 2
         self._graphs: Mapping[str, Work | None] = {}
@@ -105,7 +107,7 @@ class Bench:
     def _place(self) -> None:
         cold = self._timing.weights == "cold"
         self._operands = Operands(
-            self._device, self._memory, self._harness, self._family, self._problem, cold
+            self._device, self._memory, self._harness, self._family, self._problem, cold, self.most_launches
         )
 
     def _take_copies(self, count: int) -> int:

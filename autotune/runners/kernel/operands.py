@@ -11,7 +11,6 @@ from autotune.family.loading import Family
 from autotune.runners.kernel.harness import Harness
 from autotune.runners.kernel.memory import Memory
 
-MAX_LAUNCHES = 16
 _POISON = 0xFF  # NaN in every float type
 _GUARD_BYTES = 256
 # One output may be this many times the tolerance off. Without it, a few wrong values would drown in the mean.
@@ -20,7 +19,14 @@ _PEAK_ALLOWANCE = 200
 
 class Operands:
     def __init__(
-        self, device: Device, memory: Memory, harness: Harness, family: Family, problem: Problem, cold: bool
+        self,
+        device: Device,
+        memory: Memory,
+        harness: Harness,
+        family: Family,
+        problem: Problem,
+        cold: bool,
+        most_launches: int,
     ) -> None:
         self._device, self._memory, self._harness = device, memory, harness
         self._tolerance = family.tolerance
@@ -32,7 +38,7 @@ class Operands:
         weights = {name: each.size_bytes for name, each in self._arrays.items() if each.role == "weights"}
         self.weight_bytes = sum(weights.values())
         self._strides = {name: -(-size // 256) * 256 for name, size in weights.items()}
-        self._copies = self._copies_needed() if cold and weights else 1
+        self._copies = self._copies_needed(most_launches) if cold and weights else 1
         self._addresses = {name: self._place(name, inputs.get(name)) for name in self._arrays}
 
     def addresses(self, plan: Plan, copy: int = 0) -> dict[str, int]:
@@ -71,12 +77,12 @@ class Operands:
     def _written(self, plan: Plan) -> dict[str, int]:
         return {name: self._arrays[name].size_bytes for name in self._expected} | dict(plan.scratch)
 
-    def _copies_needed(self) -> int:
+    def _copies_needed(self, most_launches: int) -> int:
         """Enough that twice the last-level cache passes before a copy comes round again."""
         cover_bytes, size_bytes = 2 * self._device.info.llc_bytes, sum(self._strides.values())
         copies = 1 if size_bytes > 2 * cover_bytes else -(-cover_bytes // size_bytes) + 1
         # A GPU's cache is evicted before each sample, so one sample's launches are all that must differ.
-        return copies if self._device.info.target.kind == "cpu" else min(copies, MAX_LAUNCHES)
+        return copies if self._device.info.target.kind == "cpu" else min(copies, most_launches)
 
     def _place(self, name: str, values: NDArray[Any] | Pooled | None) -> int:
         size_bytes, key = self._arrays[name].size_bytes, f"array {name}"

@@ -3,7 +3,7 @@
 #include "extensions.h"
 #include "stream_k.h"
 
-constexpr int THREADS = 256, PER_THREAD = 4;
+constexpr int THREADS = 256, IN_FLIGHT = 8;
 
 KERNEL(THREADS) fix_up(const float *partial, float *y, int m, int n, int tile_m,
                        int tile_n, int tile_steps) {
@@ -12,16 +12,27 @@ KERNEL(THREADS) fix_up(const float *partial, float *y, int m, int n, int tile_m,
     const i64 begin = first_step_of(block_x(), grid_x(), steps);
     const int tile = (int)(begin / tile_steps);
     const i64 tile_begin = (i64)tile * tile_steps;
+    const int first_block = block_with_step(tile_begin, grid_x(), steps);
     wait_for_previous();
     if (begin == tile_begin || first_step_of(block_x() + 1, grid_x(), steps) < tile_begin + tile_steps) return;
 
-    const int first_block = block_with_step(tile_begin, grid_x(), steps);
-    UNROLL for (int i = 0; i < PER_THREAD; i++) {
-        const int at = (block_y() * PER_THREAD + i) * THREADS + thread_x();
-        const int row = tile / tiles_n * tile_m + at % tile_m, column = tile % tiles_n * tile_n + at / tile_m;
-        if (at >= tile_m * tile_n || row >= m || column >= n) continue;
-        float sum = y[(i64)column * m + row];
-        for (int b = first_block; b < block_x(); b++) sum += partial[(i64)b * tile_m * tile_n + at];
-        y[(i64)column * m + row] = sum;
+    // A thread takes four neighbouring rows, and has several partial tiles in flight.
+    const int at = (block_y() * THREADS + thread_x()) * 4;
+    const int row = tile / tiles_n * tile_m + at % tile_m, column = tile % tiles_n * tile_n + at / tile_m;
+    if (at >= tile_m * tile_n || row >= m || column >= n) return;
+    float *out = y + (i64)column * m + row;
+    float sums[4];
+    UNROLL for (int i = 0; i < 4; i++) sums[i] = out[MIN(i, m - 1 - row)];
+    for (int b = first_block; b < block_x(); b += IN_FLIGHT) {
+        Floats4 parts[IN_FLIGHT];
+        UNROLL for (int j = 0; j < IN_FLIGHT; j++) {
+            parts[j] = *(const Floats4 *)(partial + (i64)MIN(b + j, block_x() - 1) * tile_m * tile_n + at);
+        }
+        UNROLL for (int j = 0; j < IN_FLIGHT; j++) {
+            UNROLL for (int i = 0; i < 4; i++) sums[i] += b + j < block_x() ? parts[j].value[i] : 0;
+        }
+    }
+    UNROLL for (int i = 0; i < 4; i++) {
+        if (row + i < m) out[i] = sums[i];
     }
 }

@@ -10,11 +10,12 @@ DEVICE void look_up(u32 nibbles, u32 *low, u32 *high) {
         ((u8 *)high)[i] = ((const u8 *)words)[nibbles >> (8 * i + 4) & 15];
     }
 #else
+    const u32 within = nibbles & 0x77777777, halves = 0x32103210 | (nibbles >> 1 & 0x44444444);
     u32 levels[2];
     UNROLL for (int i = 0; i < 2; i++) {
-        const u32 four = nibbles >> 16 * i;
-        const u32 below = select_bytes(LEVELS_0, LEVELS_1, four & 0x7777), above = select_bytes(LEVELS_2, LEVELS_3, four & 0x7777);
-        levels[i] = select_bytes(below, above, 0x3210 | (four >> 1 & 0x4444));
+        const u32 below = select_bytes(LEVELS_0, LEVELS_1, within >> 16 * i);
+        const u32 above = select_bytes(LEVELS_2, LEVELS_3, within >> 16 * i);
+        levels[i] = select_bytes(below, above, halves >> 16 * i);
     }
     *low = select_bytes(levels[0], levels[1], 0x6420);
     *high = select_bytes(levels[0], levels[1], 0x7531);

@@ -43,7 +43,8 @@ def reference(problem, given):
 def plan(problem, params, target):
     fault = params["fault"]
     defines = {"FAULT": f'"{fault}"'} | ({"BROKEN": 1} if fault == "syntax" else {})
-    kernel = Kernel(Path(__file__).with_name("twice.c"), "absent" if fault == "no_entry" else "twice", defines)
+    entry = "absent" if fault == "no_entry" else "twice"
+    kernel = Kernel(Path(__file__).with_name("twice.c"), entry, defines)
     return Plan([Launch(kernel, ["x", "y", problem["n"]])], {"huge": 1 << 50} if fault == "greedy" else {})
 """
 

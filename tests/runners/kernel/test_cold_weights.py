@@ -20,7 +20,7 @@ def loaded(device):
     with opened.current():
         memory = Memory(opened)
         harness = Harness(opened, Binder(opened), memory)
-        yield opened, family, lambda cold: Operands(opened, memory, harness, family, PROBLEM, cold)
+        yield opened, family, lambda cold: Operands(opened, memory, harness, family, PROBLEM, cold, 16)
         memory.release()
 
 

@@ -49,7 +49,8 @@ def test_a_compiler_that_hangs_or_kills_its_worker_costs_one_variant(
 ):
     wrapper = tmp_path / "cc"
     wrapper.write_text(
-        f'#!/bin/sh\ncase "$*" in *kernel.c*) grep -qs \'FAULT "cursed"\' -- "$@" && {misdeed};; esac\ncc "$@"\n'
+        f'#!/bin/sh\ncase "$*" in *kernel.c*) grep -qs \'FAULT "cursed"\' -- "$@" && {misdeed};; esac\n'
+        'cc "$@"\n'
     )
     wrapper.chmod(0o755)
     monkeypatch.setenv("CC", str(wrapper))
