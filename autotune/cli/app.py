@@ -1,6 +1,7 @@
 """The `autotune` command."""
 
 import importlib
+import io
 import logging
 import pkgutil
 import sys
@@ -46,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         function = importlib.import_module(f"{commands.__name__}.{module.name}").command
         app.command(module.name.rstrip("_"))(function)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     log, handler = logging.getLogger("autotune"), _StandardError()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

@@ -71,6 +71,7 @@ class Sensors:
 
     temperature_c: float | None = None
     throttled: bool = False
+    clock_mhz: float | None = None
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from autotune.errors import AutotuneError, suggest
 from autotune.runners.protocol import Runner
 from autotune.space.model import Space
 
-_NOT_KINDS = {"protocol", "worker", "worker_main"}
+_NOT_KINDS = {"builds", "protocol", "replay", "worker", "worker_main"}
 
 
 def open_runner(space: Space, device: str | None) -> Runner:
@@ -29,6 +29,11 @@ def with_builds(space: Space, builds: Mapping[str, Path]) -> Space:
     if builds:
         raise AutotuneError(f"--variant names a build of another program, and {space.name} runs none.")
     return space
+
+
+def with_model(space: Space, model: Path | None) -> tuple[Space, Path | None]:
+    """The space, and the model whose layers make its workload. A runner that runs the model keeps it."""
+    return kind.with_model(space, model) if hasattr(kind := _kind(space), "with_model") else (space, model)
 
 
 def _kind(space: Space) -> ModuleType:

@@ -46,12 +46,10 @@ class Dispatcher:
     ) -> None:
         tables, self._space = find(table, space)
         self._family = family_of(self._space)
-        if device is None:
-            device = (
-                _DEVICES[vendor_of(tables[0].arch)]
-                if len(tables) == 1 and table != self._space.name
-                else default_device()
-            )
+        vendors = {vendor_of(each.arch) for each in tables}
+        if device is None and len(vendors) == 1 and table != self._space.name:
+            device = _DEVICES.get(*vendors)
+        device = device or default_device()
         self._device, self._waits = open_device(device, stream), stream is None
         info = self._device.info
         self.table = for_device(tables, self._space, info.target, info.name)

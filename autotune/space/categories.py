@@ -8,7 +8,7 @@ from autotune.expr import Expr
 from autotune.space.catalogue import arch_facts, listed_archs
 from autotune.space.model import AxisSpec
 
-_CLOSED_FACTS = ("arch.vendor", "arch.family", "arch.generation")
+_CLOSED_FACTS = ("arch.vendor", "arch.family", "arch.generation", "arch.matrix")
 
 
 def check_categories(expr: Expr, axes: Mapping[str, AxisSpec], where: str) -> None:
@@ -28,6 +28,6 @@ def check_categories(expr: Expr, axes: Mapping[str, AxisSpec], where: str) -> No
 
 def _possible_values(name: str, axes: Mapping[str, AxisSpec]) -> set[str]:
     if name in _CLOSED_FACTS:
-        return {str(arch_facts(arch)[name]) for arch in (*listed_archs(), "", "sm_", "gfx")}
+        return {str(arch_facts(arch)[name]) for arch in (*listed_archs(), "", "sm_", "gfx", "vulkan-")}
     axis = axes.get(name)
     return set(map(str, axis.values)) if axis and axis.kind == "category" and not axis.open else set()

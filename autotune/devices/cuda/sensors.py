@@ -30,6 +30,7 @@ class Nvml:
         try:
             temperature_c = self._nvml.nvmlDeviceGetTemperature(self._card, self._nvml.NVML_TEMPERATURE_GPU)
             reasons = self._nvml.nvmlDeviceGetCurrentClocksEventReasons(self._card)
+            clock_mhz = self._nvml.nvmlDeviceGetClockInfo(self._card, self._nvml.NVML_CLOCK_SM)
         except self._nvml.NVMLError:
             return Sensors()
-        return Sensors(temperature_c, bool(reasons & _THROTTLING))
+        return Sensors(temperature_c, bool(reasons & _THROTTLING), clock_mhz)
