@@ -39,7 +39,7 @@ class SpaceDefinition:
     def __init__(self, space: Space, runner: Runner, workload: Sequence[Row]) -> None:
         self._space, self._runner = space, runner
         self.facts = arch_facts(runner.setup.arch)
-        self.toolchain = probe(space, runner.setup.versions)
+        self.toolchain = probe(space, runner.setup.versions, self.facts)
         self.conditions = Conditions(space, self.facts, self.toolchain)
         self._workloads = (list(declared_workload(space, self.facts)), workload)
         self._records: dict[str, Variant] = {}

@@ -107,15 +107,19 @@ class _Search:
             for point in self.configurations.declared
             if point not in self.trials and any(point in study.allowed for study in self._studies)
         ]
+        for study, point in itertools.product(self._studies, batch):
+            study.begin(point)
         turns = itertools.islice(itertools.cycle(self._studies), self.count % len(self._studies), None)
         while True:
-            wanted, idle = len(batch) + min(size, count - self.count), 0
-            while len(batch) < wanted and idle < len(self._studies):
+            for _ in range(min(size, count - self.count)):
                 if time.monotonic() >= deadline:
                     raise OutOfTimeError
-                point = next(turns).propose({*self.trials, *batch})
-                idle = idle + 1 if point is None else 0
-                batch += [] if point is None else [point]
+                proposals = (study.propose() for study in itertools.islice(turns, len(self._studies)))
+                if (proposed := next(filter(None, proposals), None)) is None:
+                    break
+                batch.append(proposed)
+                for study in self._studies:
+                    study.begin(proposed)
             if not batch:
                 return
             self._try(batch, deadline)
@@ -175,8 +179,6 @@ class _Search:
         campaign.runner.build(cells, deadline, lambda *_: None)
         for region, study in enumerate(self._studies):
             entered = live = [point for point in batch if point in study.allowed]
-            for point in entered:
-                study.begin(point)
             for probe in study.probes:
                 live = [point for point in live if not trials[point].failure]
                 outcomes = self._time(probe, [variants[point] for point in live], deadline)

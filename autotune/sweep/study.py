@@ -1,14 +1,16 @@
 """The Optuna study of one template in one region. It lives in memory and is rebuilt from the store."""
 
 import statistics
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
-import numpy as np
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.trial import Trial, TrialState
 
 from autotune.sweep.configurations import Configurations, Point
+from autotune.sweep.sampler import AllowedPointSampler
+
+# A trial goes on to the next probe only if it is ahead of the slowest quarter of the complete trials.
+_PRUNING_PERCENTILE = 75
 
 
 class RegionStudy:
@@ -16,39 +18,28 @@ class RegionStudy:
 
     def __init__(self, configurations: Configurations, region: int, seed: int) -> None:
         self.probes = configurations.regions[region].probes
-        self.allowed = dict.fromkeys(configurations.allowed[region])
+        self.allowed = frozenset(configurations.allowed[region])
         # The points that were timed on every probe.
         self.values: dict[Point, float] = {}
-        self._distributions: dict[str, BaseDistribution] = {
-            name: CategoricalDistribution(range(len(values)))
-            if isinstance(values[0], str)
-            else IntDistribution(0, len(values) - 1)
-            for name, values in configurations.values.items()
-        }
         self._levels: dict[int, float] = {}
         self._running: dict[Point, tuple[Trial, list[float]]] = {}
-        self._rng = np.random.default_rng(seed)
+        self._begun: set[Point] = set()
+        self._sampler = AllowedPointSampler(configurations.values, configurations.allowed[region], seed)
+        pruner = optuna.pruners.PercentilePruner(_PRUNING_PERCENTILE)
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self._study = optuna.create_study(
-            sampler=optuna.samplers.TPESampler(seed=seed), pruner=optuna.pruners.MedianPruner()
-        )
+        self._study = optuna.create_study(sampler=self._sampler, pruner=pruner)
         optuna.logging.set_verbosity(verbosity)
 
-    def propose(self, tried: Collection[Point]) -> Point | None:
-        """A point that is allowed here and not among `tried`, if there is one."""
-        left = np.array([point for point in self.allowed if point not in tried])
-        if not len(left):
-            return None
-        trial = self._study.ask(self._distributions)
-        self._study.tell(trial, state=TrialState.FAIL)
-        wanted = [trial.params[name] for name in self._distributions]
-        distance = np.abs(left - wanted).sum(axis=1) + self._rng.random(len(left))
-        return tuple(left[distance.argmin()].tolist())
+    def propose(self) -> Point | None:
+        """Begin a trial of the sampler's choice, unless every point has had one."""
+        return self._ask() if len(self._begun) < len(self.allowed) else None
 
     def begin(self, point: Point) -> None:
-        self._study.enqueue_trial(dict(zip(self._distributions, point, strict=True)))
-        self._running[point] = self._study.ask(self._distributions), []
+        """Begin a trial of a point from elsewhere, if it is allowed here."""
+        if point in self.allowed and point not in self._begun:
+            self._study.enqueue_trial(dict(zip(self._sampler.distributions, point, strict=True)))
+            self._ask()
 
     def report(self, point: Point, log_time: float) -> bool:
         """Note the time on the next probe, and say whether the point is worth the one after."""
@@ -60,7 +51,7 @@ class RegionStudy:
     def end(self, point: Point, *, failed: bool) -> None:
         trial, relative = self._running.pop(point)
         if failed or len(relative) < len(self.probes):
-            self._study.tell(trial, state=TrialState.PRUNED)
+            self._study.tell(trial, state=TrialState.FAIL if failed else TrialState.PRUNED)
         else:
             self.values[point] = statistics.fmean(relative)
             self._study.tell(trial, self.values[point])
@@ -70,3 +61,10 @@ class RegionStudy:
         for log_time in log_times:
             self.report(point, log_time)
         self.end(point, failed=failed)
+
+    def _ask(self) -> Point:
+        trial = self._study.ask(self._sampler.distributions)
+        point = self._sampler.point(trial.params)
+        self._running[point] = trial, []
+        self._begun.add(point)
+        return point
