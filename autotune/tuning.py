@@ -18,7 +18,10 @@ from autotune.table import Table, load_table, save_table
 _DEFAULT_GUARD = 0.05
 _SUFFIXES = {"c": ".h", "ggml": ".cuh", "python": ".py", "markdown": ".md"}
 # What a time budget keeps for the fit: this share of it, up to this many seconds.
-_FIT_SHARE, _FIT_LIMIT_S = 0.1, 30
+_FIT_SHARE, _FIT_LIMIT_S = 0.15, 30
+# A full fit takes about this long times the square root of the cells, and a lesser effort less in proportion.
+_FIT_S_PER_ROOT_CELL = 0.15
+_LEAST_EFFORT = 0.02
 
 
 @dataclass(frozen=True)
@@ -70,8 +73,10 @@ def run_tuning(
             raise AutotuneError(f"{flag}: there is no axis {name!r}. {suggest(name, space.axis_names)}")
 
     store = out / "results" / f"{space.name}.sqlite"
-    reserve_s = min(_FIT_SHARE * Budget.parse(sweeping.budget).seconds, _FIT_LIMIT_S)
-    results = run_sweep(space, store, sweeping, started - reserve_s)
+    budget_s = Budget.parse(sweeping.budget).seconds
+    results = run_sweep(space, store, sweeping, started - min(_FIT_SHARE * budget_s, _FIT_LIMIT_S))
+    if fitting.effort == 1:
+        fitting = replace(fitting, effort=_effort_within(started + budget_s - time.monotonic(), results))
     if guarded and fitting.guard is None and (fitting.incumbent or results.run.incumbent):
         fitting = replace(fitting, guard=_DEFAULT_GUARD)
     try:
@@ -84,6 +89,12 @@ def run_tuning(
     save_table(fitted.table, table_file)
     export(_one_for_each_arch(folder, fitted.table), format, out=export_file)
     return Tuning(results, fitted, store, table_file, export_file)
+
+
+def _effort_within(left_s: float, results: Results) -> float:
+    """The table records it, so `fit --effort` can make the same table again."""
+    cells = len(results.samples.drop_duplicates([*results.run.axes, "variant"]))
+    return round(min(1.0, max(_LEAST_EFFORT, left_s / (_FIT_S_PER_ROOT_CELL * max(cells, 1) ** 0.5))), 2)
 
 
 def _one_for_each_arch(folder: Path, new: Table) -> list[Table]:

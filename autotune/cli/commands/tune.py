@@ -33,6 +33,7 @@ def command(
     group_by: fitting.GroupBy = None,
     requires: fitting.Requires = None,
     outside: fitting.Outside = None,
+    effort: fitting.Effort = 1.0,
     as_json: fitting.Json = False,
 ) -> None:
     """Sweep, fit and export. With an incumbent, the guard is 5% unless --guard says otherwise."""
@@ -64,6 +65,7 @@ def command(
         group_by=group_by,
         requires=requires,
         outside=outside,
+        effort=effort,
     )
     done = run_tuning(space, out, sweep_options, fit_options, format, guard is None, started)
     files = {"results": done.store_path, "table": done.table_path, "export": done.export_path}
