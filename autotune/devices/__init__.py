@@ -18,14 +18,27 @@ def _backend(kind: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{kind}")
 
 
+def gpu_kinds() -> list[str]:
+    return list(_GPU_KINDS)
+
+
+def seems_attached(kind: str) -> bool:
+    return _GPU_KINDS[kind].exists()
+
+
+def device_count(kind: str) -> int:
+    """Raises `AutotuneError` with the reason and the fix where a kind cannot be used."""
+    return _backend(kind).count()
+
+
 def default_device() -> str:
     """The first GPU that works, or else the CPU."""
-    for kind, device_file in _GPU_KINDS.items():
+    for kind in _GPU_KINDS:
         try:
-            if _backend(kind).count():
+            if device_count(kind):
                 return f"{kind}:0"
         except AutotuneError as error:
-            if device_file.exists():
+            if seems_attached(kind):
                 _log.warning("A GPU seems to be attached, but it cannot be used. %s", error)
     return "cpu"
 

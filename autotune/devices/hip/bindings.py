@@ -12,14 +12,11 @@ from autotune.devices.protocol import DeviceError, OutOfMemoryError
 from autotune.errors import AutotuneError
 from autotune.space.installations import rocm_root
 
-# For each module: its library, and a call that loads the library and needs no GPU.
+# For each module: its library, and a call that loads the library, needs no GPU and changes nothing.
 _MODULES: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "hip": ("libamdhip64.so", lambda module: module.hipRuntimeGetVersion()),
     "hiprtc": ("libhiprtc.so", lambda module: module.hiprtcVersion()),
-    "hipblas": (
-        "libhipblas.so",
-        lambda module: module.hipblasStatusToString(module.hipblasStatus_t.HIPBLAS_STATUS_SUCCESS),
-    ),
+    "hipblas": ("libhipblas.so", lambda module: module.hipblasSetStream(None, None)),
 }
 _OUT_OF_MEMORY = {"hipErrorOutOfMemory", "hipErrorMemoryAllocation", "HIPBLAS_STATUS_ALLOC_FAILED"}
 

@@ -38,7 +38,7 @@ def device_count() -> int:
         status = "hipGetDeviceCount: 0"
     except DeviceError as error:
         status = str(error)
-    raise AutotuneError(f"There is no usable AMD GPU ({status}). {_why_none()}")
+    raise AutotuneError(f"There is no usable AMD GPU ({status}). {why_no_device()}")
 
 
 def describe(index: int, *, driver: str, blas: str) -> DeviceInfo:
@@ -85,7 +85,7 @@ def _runtime_version(hip: Any) -> str:
     try:
         packed = call(hip.hipRuntimeGetVersion)
     except DeviceError as error:
-        raise AutotuneError(f"There is no usable AMD GPU ({error}). {_why_none()}") from error
+        raise AutotuneError(f"There is no usable AMD GPU ({error}). {why_no_device()}") from error
     return f"{packed // 10**7}.{packed // 10**5 % 100}.{packed % 10**5}"
 
 
@@ -102,7 +102,7 @@ def _check_versions(hip: Any) -> None:
         )
 
 
-def _why_none() -> str:
+def why_no_device() -> str:
     if not _KFD.exists():
         return (
             f"{_KFD} is missing: attach a card and load the amdgpu driver, or start the container with "

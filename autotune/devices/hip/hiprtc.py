@@ -4,6 +4,7 @@ import ctypes
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from autotune.devices.hip import bindings
@@ -23,7 +24,7 @@ class Hiprtc:
         # hiprtcVersion answers 9.0 in every release, so the library's file has to tell releases apart.
         library, version = bindings.loaded_library("libhiprtc"), bindings.library_version("libhiprtc")
         label = version or f"of {library.stat().st_size if library else '?'} bytes"
-        if (known := self._known_archs()) and target.arch not in known:
+        if (known := _known_archs(library)) and target.arch not in known:
             raise AutotuneError(
                 f"hipRTC {label} does not know {target.arch}: check the name, or upgrade ROCm."
             )
@@ -65,19 +66,19 @@ class Hiprtc:
         finally:
             self._module.hiprtcDestroyProgram(program.createRef())
 
-    def _known_archs(self) -> set[str]:
-        """Asked of comgr, the compiler behind hipRTC, because an unknown arch makes hipRTC itself crash."""
-        try:
-            with self._program(Source("empty.cu", "\n")):
-                library = bindings.loaded_library("libamd_comgr")
-        except CompileError as error:
-            raise AutotuneError(f"hipRTC does not start ({error}). Install ROCm's comgr package.") from error
-        if library is None:
-            return set()
-        comgr, count, name = ctypes.CDLL(str(library)), ctypes.c_size_t(), ctypes.c_char_p()
-        comgr.amd_comgr_get_isa_count(ctypes.byref(count))
-        return {
-            name.value.decode().rpartition("--")[2]
-            for index in range(count.value)
-            if not comgr.amd_comgr_get_isa_name(ctypes.c_size_t(index), ctypes.byref(name)) and name.value
-        }
+
+def _known_archs(hiprtc: Path | None) -> set[str]:
+    """Asked of comgr, the compiler behind hipRTC, because an unknown arch makes hipRTC itself crash."""
+    if not hiprtc or not (found := sorted(hiprtc.parent.glob("libamd_comgr.so*"))):
+        return set()
+    try:
+        comgr = ctypes.CDLL(str(found[-1]))
+    except OSError as error:
+        raise AutotuneError(f"hipRTC's compiler cannot be loaded ({error}). Reinstall ROCm.") from error
+    count, name = ctypes.c_size_t(), ctypes.c_char_p()
+    comgr.amd_comgr_get_isa_count(ctypes.byref(count))
+    return {
+        name.value.decode().rpartition("--")[2]
+        for index in range(count.value)
+        if not comgr.amd_comgr_get_isa_name(ctypes.c_size_t(index), ctypes.byref(name)) and name.value
+    }

@@ -43,12 +43,9 @@ class AmdSmi:
         claimed = bool(_number(metrics.get("throttle_status")))
         believed = claimed and (not status_sticks or (hot_spot_c or 0) >= _RDNA_HOT_C)
         # MI300 has no edge sensor.
-        return Sensors(edge_c or hot_spot_c, self._counters_ran(metrics) or believed)
+        return Sensors(edge_c or hot_spot_c, self._counters_ran(metrics) or believed, self._clock_mhz())
 
-    def clock_mhz(self) -> float | None:
-        """The shader clock now."""
-        if self._card is None:
-            return None
+    def _clock_mhz(self) -> float | None:
         clock = self._ask("amdsmi_get_clock_info", self._smi.AmdSmiClkType.GFX) or {}
         return _number(clock.get("clk", clock.get("cur_clk")))
 

@@ -1,0 +1,147 @@
+"""The devices, compilers and libraries of this machine. Drivers are only touched in worker processes."""
+
+import platform
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from autotune.devices import device_count, gpu_kinds, open_compiler, open_device, parse_device, seems_attached
+from autotune.devices.protocol import DeviceError, DeviceInfo, DeviceKind, Sensors, Target
+from autotune.errors import AutotuneError
+from autotune.runners.protocol import CellError
+from autotune.runners.worker import Worker
+from autotune.space.catalogue import listed_archs
+from autotune.version import VERSION
+
+_LIMIT_S = 120
+# `autotune build` needs no card, so each vendor's compiler is tried on an arch that every release knows.
+_BUILD_TARGETS: dict[DeviceKind, str] = {"cuda": "sm_80", "hip": "gfx90a"}
+_SENSOR_FIXES = {"cuda": "pip install nvidia-ml-py", "hip": "pip install /opt/rocm/share/amd_smi"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One device, or one kind of which no device can be used."""
+
+    name: str
+    info: DeviceInfo | None
+    details: Mapping[str, str]
+    # What is in the way, and the fix.
+    problem: str = ""
+
+    def __str__(self) -> str:
+        title = f"{self.info.name} ({self.info.target.arch})" if self.info else "not usable"
+        details = {**({"problem": self.problem} if self.problem else {}), **self.details}
+        return "\n".join([f"{self.name}: {title}", *(f"  {key:<14} {text}" for key, text in details.items())])
+
+
+@dataclass(frozen=True)
+class Checkup:
+    findings: tuple[Finding, ...]
+
+    def chosen(self) -> Finding:
+        """The first GPU that works, or else the CPU. A GPU that is attached but broken is an error."""
+        gpus = [each for each in self.findings if each.name != "cpu"]
+        if working := [each for each in gpus if not each.problem]:
+            return working[0]
+        for each in gpus:
+            if each.info or seems_attached(each.name.partition(":")[0]):
+                raise AutotuneError(
+                    f"{each.name}: {each.problem} To test the CPU instead, pass --device cpu."
+                )
+        if self.findings[0].problem:
+            raise AutotuneError(self.findings[0].problem)
+        return self.findings[0]
+
+    def __str__(self) -> str:
+        system = f"autotune {VERSION}, Python {platform.python_version()}, {platform.platform()}"
+        return "\n\n".join([system, *map(str, self.findings)])
+
+
+def checkup(device: str | None = None) -> Checkup:
+    """Every device, or only the named one, which raises `AutotuneError` if it cannot be used."""
+    if device is None:
+        return Checkup((_examine("cpu"), *(each for kind in gpu_kinds() for each in _examine_kind(kind))))
+    kind, index = parse_device(device)
+    if (finding := _examine(kind if kind == "cpu" else f"{kind}:{index}")).problem:
+        raise AutotuneError(finding.problem)
+    return Checkup((finding,))
+
+
+class _Probe:
+    """Lives in the worker."""
+
+    def count(self, kind: str) -> int:
+        return device_count(kind)
+
+    def device(self, name: str) -> tuple[DeviceInfo, Sensors]:
+        device = open_device(name)
+        with device.current():
+            return device.info, device.sensors()
+
+    def compiler(self, target: Target) -> str:
+        return open_compiler(target).identity
+
+
+def _ask(method: str, argument: Any) -> Any:
+    worker = Worker(_Probe)
+    try:
+        return worker.call(method, argument, limit_s=_LIMIT_S)
+    except (CellError, DeviceError) as error:
+        cause = error.detail if isinstance(error, CellError) else error
+        raise AutotuneError(
+            f"The driver or the compiler failed ({cause}). Check its installation."
+        ) from error
+    finally:
+        worker.stop()
+
+
+def _examine_kind(kind: Any) -> Iterator[Finding]:
+    try:
+        count, problem = _ask("count", kind), "The driver sees no GPU."
+    except AutotuneError as error:
+        count, problem = 0, str(error)
+    yield from (_examine(f"{kind}:{index}") for index in range(count))
+    if not count:
+        try:
+            compiler = f"{_ask('compiler', Target(kind, _BUILD_TARGETS[kind]))}, so `autotune build` works"
+        except AutotuneError as error:
+            compiler = "none" if str(error) == problem else f"none. {error}"
+        yield Finding(kind, None, {"compiler": compiler}, problem)
+
+
+def _examine(name: str) -> Finding:
+    try:
+        info, sensors = _ask("device", name)
+    except AutotuneError as error:
+        return Finding(name, None, {}, str(error))
+    details = _details(info, sensors)
+    try:
+        return Finding(name, info, {"compiler": _ask("compiler", info.target), **details})
+    except AutotuneError as error:
+        return Finding(name, info, details, str(error))
+
+
+def _details(info: DeviceInfo, sensors: Sensors) -> dict[str, str]:
+    target = info.target
+    memory = f"{info.memory_bytes / 2**30:.1f} GiB, last-level cache {info.llc_bytes / 2**20:g} MiB"
+    details = {"memory": memory, **info.fingerprint}
+    if target.kind == "cpu":
+        return details
+    waves = " or ".join(map(str, target.facts["arch.wave_sizes"]))
+    listed = f"{target.facts['arch.generation']}, matrix unit {target.facts['arch.matrix']}"
+    unlisted = "not in the catalogue, so only variants that need nothing special run"
+    versions = ", ".join(f"{tool} {version or 'unknown'}" for tool, version in info.versions.items())
+    readings = [
+        *([f"{sensors.temperature_c:g} C"] if sensors.temperature_c is not None else []),
+        *([f"{sensors.clock_mhz:g} MHz"] if sensors.clock_mhz else []),
+        *(["throttled"] if sensors.throttled else []),
+    ]
+    missing = f"none, so --max-temp has no effect. Try: {_SENSOR_FIXES[target.kind]}"
+    return {
+        "arch": listed if target.arch in listed_archs() else unlisted,
+        "compute units": f"{target.compute_units}, waves of {waves}",
+        **details,
+        "toolchain": versions,
+        "sensors": ", ".join(readings) or missing,
+    }

@@ -1,0 +1,135 @@
+"""Checking every variant and type of `qmatmul` on one device, on shapes that fill no tile."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from autotune.doctor.findings import Checkup, checkup
+from autotune.doctor.ragged import RaggedProblems
+from autotune.family.loading import describe
+from autotune.results.model import Row, Status
+from autotune.runners import open_runner
+from autotune.runners.kernel.options import family_of
+from autotune.runners.protocol import CellError, Runner
+from autotune.space.conditions import Conditions
+from autotune.space.loading import load_space
+from autotune.space.model import VariantSpec
+from autotune.space.toolchain import probe
+from autotune.space.workload import value_of
+from autotune.sweep.progress import ProgressBar
+
+# A variant that has only ever crashed or hung is then left alone: each try costs a restart or the time limit.
+_MAX_LOSSES = 3
+_DETAIL_LINES = 12
+
+
+@dataclass
+class Tally:
+    """One variant's checks."""
+
+    passed: int = 0
+    # Those of the passed that ran stream-k's fix-up kernel.
+    with_fix_up: int = 0
+    failures: list[tuple[str, CellError]] = field(default_factory=list)
+    given_up: bool = False
+
+
+@dataclass(frozen=True)
+class Selftest:
+    machine: Checkup
+    device: str
+    types: tuple[str, ...]
+    variants: dict[str, Tally]
+    # Problems on which graphs could not be captured, so that a sweep would time plain launches.
+    without_graphs: int
+
+    @property
+    def passed(self) -> bool:
+        return all(tally.passed and not tally.failures for tally in self.variants.values())
+
+    def __str__(self) -> str:
+        lines = [str(self.machine), "", f"qmatmul on {self.device}, types {' '.join(self.types)}"]
+        for name, tally in self.variants.items():
+            verdict = "ok" if tally.passed and not tally.failures else "FAILED"
+            notes = [f"{tally.passed} of {tally.passed + len(tally.failures)} right"]
+            notes += [f"{tally.with_fix_up} with fix-up"] * bool(tally.with_fix_up)
+            notes += ["then given up"] * tally.given_up
+            lines.append(f"  {name:<22} {verdict:<7} {', '.join(notes)}")
+        for name, tally in self.variants.items():
+            if tally.failures:
+                problem, error = tally.failures[0]
+                types = dict.fromkeys(each.split()[0].removeprefix("type=") for each, _ in tally.failures)
+                lines += [
+                    "",
+                    f"{name} fails for {' '.join(types)}. The first is {error.status.value} at {problem}:",
+                ]
+                lines += [f"  {line}" for line in error.detail.splitlines()[:_DETAIL_LINES]]
+        if self.without_graphs:
+            lines += [
+                "",
+                f"Graph capture failed on {self.without_graphs} problems. Plain launches were used.",
+            ]
+        checks = sum(tally.passed + len(tally.failures) for tally in self.variants.values())
+        failed = sum(len(tally.failures) for tally in self.variants.values())
+        verdict = f"PASSED: all {checks}" if self.passed else f"FAILED: {failed} of {checks}"
+        return "\n".join([*lines, "", f"{verdict} checks of {len(self.variants)} variants."])
+
+
+def selftest(device: str | None = None, *, types: Sequence[str] = (), progress: bool = False) -> Selftest:
+    """Compile and check each variant as a sweep does. By default on the first GPU, with every type."""
+    space = load_space("qmatmul")
+    axis = space.axes[space.axis_names.index("type")]
+    names = tuple(dict.fromkeys(str(value_of(axis, each, "--types")) for each in types or axis.values))
+    machine = checkup(device)
+    chosen = machine.chosen()
+    assert chosen.info
+    target, family = chosen.info.target, family_of(space)
+    conditions = Conditions(space, target.facts, probe(space, chosen.info.versions))
+    tallies = {each.name: Tally() for each in space.variants if conditions.suits_arch(each)}
+    problems = RaggedProblems(space, family, conditions, target.compute_units)
+    cells: dict[Row, list[VariantSpec]] = defaultdict(list)
+    for type_name, variant in itertools.product(names, space.variants):
+        for row in problems.of(variant, type_name):
+            cells[row].append(variant)
+
+    without_graphs = 0
+    with closing(open_runner(space, chosen.name)) as runner, ProgressBar(shown=progress) as bar:
+        pairs = [(row, variant) for row, variants in cells.items() for variant in variants]
+        runner.build(pairs, math.inf, lambda done, total: bar.show("compiling", done, total))
+        for done, (row, variants) in enumerate(cells.items(), 1):
+            live = [each for each in variants if not tallies[each.name].given_up]
+            failures, flags = _check(runner, row, live)
+            without_graphs += "capture_failed" in flags
+            for variant in live:
+                kernels = family.plan(space.problem(row), variant.params, target).kernels
+                fix_up = any(kernel.entry == "fix_up" for kernel in kernels)
+                _count(
+                    tallies[variant.name], describe(space.problem(row)), failures.get(variant.name), fix_up
+                )
+            bar.show("checking", done, len(cells))
+    return Selftest(machine, chosen.name, names, tallies, without_graphs)
+
+
+def _check(runner: Runner, row: Row, variants: list[VariantSpec]) -> tuple[dict[str, CellError], set[str]]:
+    """One sample of each variant also tries the graphs and events. Its time is not kept."""
+    failures, flags = runner.prepare(row, variants, math.inf), set[str]()
+    for variant in variants:
+        if variant.name not in failures:
+            try:
+                flags.update(runner.sample(variant, math.inf).flags)
+            except CellError as error:
+                failures[variant.name] = error
+    return failures, flags
+
+
+def _count(tally: Tally, problem: str, failure: CellError | None, fix_up: bool) -> None:
+    if failure is None:
+        tally.passed += 1
+        tally.with_fix_up += fix_up
+        return
+    tally.failures.append((problem, failure))
+    losses = sum(error.status in (Status.CRASHED, Status.TIMEOUT) for _, error in tally.failures)
+    tally.given_up = not tally.passed and losses >= _MAX_LOSSES

@@ -1,0 +1,48 @@
+"""The selftest's problems: for each variant and type, two that fill no tile and need the same kernels."""
+
+from dataclasses import dataclass
+
+from autotune.errors import AutotuneError
+from autotune.family.loading import Family
+from autotune.results.model import Row
+from autotune.space.conditions import Conditions
+from autotune.space.model import Space, VariantSpec
+
+_WIDE_BATCHES = (83, 37, 29)
+# Each count of columns is a mat-vec kernel of its own, so the types take turns at them.
+_NARROW_BATCHES = (1, 13, 2, 3, 16, 5, 11, 4)
+
+
+@dataclass(frozen=True)
+class RaggedProblems:
+    space: Space
+    family: Family
+    conditions: Conditions
+    compute_units: int
+
+    def of(self, variant: VariantSpec, type_name: str) -> list[Row]:
+        """Empty where the variant does not apply."""
+        turn = self.space.axes[self.space.axis_names.index("type")].values.index(type_name)
+        narrow = (_NARROW_BATCHES * 2)[turn % len(_NARROW_BATCHES) :]
+
+        def first_admitted(m: int, blocks_of_256: int, batches: tuple[int, ...]) -> list[Row]:
+            k = self._depth(type_name, 256 * blocks_of_256)
+            fixed: dict[str, str | int] = {"type": type_name, "m": m, "k": k}
+            rows = (tuple(fixed.get(name, n) for name in self.space.axis_names) for n in batches)
+            return [row for row in rows if self.conditions.admits(variant, row)][:1]
+
+        # So large that stream-k's blocks take several steps and cross from tile to tile.
+        large = first_admitted(32 * self.compute_units + 3, 9, (*_WIDE_BATCHES, *narrow))
+        # So small that several blocks share each tile, or else so long that each lane takes a second step.
+        other = first_admitted(131, 1, (131, *_WIDE_BATCHES)) or first_admitted(67, 33, narrow)
+        return large + other
+
+    def _depth(self, type_name: str, least: int) -> int:
+        """The next k after `least` that the type allows."""
+        for k in (least + 32, least + 64):
+            try:
+                self.family.arrays({"type": type_name, "m": 1, "k": k, "n": 1})
+            except AutotuneError:
+                continue
+            return k
+        return least + 256

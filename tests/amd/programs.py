@@ -1,0 +1,83 @@
+"""Run by test_device.py, one a process, on a stand-in with two cards."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from autotune.devices import open_compiler, open_device
+from autotune.devices.hip import bindings
+from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryError, Source
+from autotune.family import Gemm, Kernel, Launch
+from autotune.family.binding import Binder
+from autotune.shipped import KERNELS
+from tests.amd.stand_in.entry import machine
+
+HARNESS = KERNELS / "harness" / "harness.cu"
+
+
+def placed(device, array):
+    address = device.allocate(array.nbytes)
+    device.upload(address, array)
+    return address
+
+
+def second_card_leaves_nothing_behind():
+    device, random = open_device("hip:1"), np.random.default_rng(0)
+    assert device.info.target.arch == "gfx1100" and device.info.llc_bytes == 96 << 20
+    arrays = {"pool": random.random((3, 7), np.float32), "rows": np.int32([2, 0, 1, 2, 0])}
+    arrays |= {"a": np.zeros((5, 7), np.float32), "b": random.random((2, 7), np.float32)}
+    arrays["c"] = np.zeros((2, 5), np.float32)
+    with device.current():
+        with pytest.raises(OutOfMemoryError):
+            device.allocate(1 << 40)
+        assert machine().last_error == 0
+        binder, addresses = Binder(device), {name: placed(device, each) for name, each in arrays.items()}
+        expand = Launch(Kernel(HARNESS, "expand"), ["a", "pool", "rows", np.int64(28)], (5,), (256,))
+        binder.bind_step(expand, addresses)()
+        device.capture(binder.bind_step(Gemm("a", "b", "c", 5, 2, 7, "float32"), addresses))()
+        device.download(arrays["c"], addresses["c"])
+        for address in addresses.values():
+            device.free(address)
+        device.close()
+    np.testing.assert_allclose(arrays["c"], arrays["b"] @ arrays["pool"][arrays["rows"]].T, rtol=1e-5)
+    assert (machine().device, machine().handles, machine().blocks) == (0, {}, {})
+
+
+def mistakes_in_a_kernel_are_named():
+    device = open_device("hip:0")
+    compiler, binder = open_compiler(device.info.target), Binder(device)
+    with pytest.raises(CompileError, match=r"(?s)mine.cu:1.*undeclared identifier 'oops'"):
+        compiler.compile(Source("mine.cu", "__global__ void f() { oops; }"))
+    with pytest.raises(CompileError, match="called expnd, and the source has evict, expand, compare"):
+        binder.bind_step(Launch(Kernel(HARNESS, "expnd"), []), {})
+    with pytest.raises(CompileError, match=r"\[8, 8, 8\] bytes, and its plan passes \[8, 4, 8\]"):
+        binder.bind_step(Launch(Kernel(HARNESS, "evict"), ["x", 1, "x"]), {"x": 0})
+
+
+def stand_in_refuses_misuse():
+    device, other = open_device("hip:0"), open_device("hip:1")
+    address, binder = device.allocate(4096), Binder(device)
+    evict = Kernel(HARNESS, "evict")
+
+    def launch(pointer, threads):
+        binder.bind_step(Launch(evict, ["x", np.int64(1), "x"], (1,), (threads,)), {"x": pointer})()
+        device.synchronize()
+
+    launch(address, 256)
+    device.gemm(address, address, address + 2048, 8, 8, 8, "float32")()
+    for misuse in (
+        lambda: device.fill(address, 0, 4097),
+        lambda: device.free(address + 256),
+        lambda: other.fill(address, 0, 1),
+        lambda: launch(address, 512),
+        lambda: launch(address + 4096, 256),
+        device.gemm(address, address, address, 8, 8, 129, "float32"),
+        lambda: bindings.call(bindings.load("hip").hipEventDestroy, device.stream),
+    ):
+        with pytest.raises(DeviceError):
+            misuse()
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
