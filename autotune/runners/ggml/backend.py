@@ -48,7 +48,7 @@ class Backend:
         log, failures = api.load_backends()
         handles = map(api.backend_dev_get, range(api.backend_dev_count()))
         self._devices = {api.backend_dev_name(each).decode(): each for each in handles}
-        name = self._choose(device, failures)
+        name = self._choose(device, log, failures)
         self.buffer_type = api.backend_dev_buffer_type(self._devices[name])
         self.handle = self._start(name)
         # BLAS has only products, so the CPU backend does the rest on its memory.
@@ -69,11 +69,12 @@ class Backend:
         # The numbers of the device kinds have changed between versions; this has not.
         return bool(self._api.backend_buft_is_host(self._api.backend_dev_buffer_type(self._devices[name])))
 
-    def _choose(self, device: str | None, failures: Mapping[str, str]) -> str:
+    def _choose(self, device: str | None, log: str, failures: Mapping[str, str]) -> str:
         gpus = [name for name in self._devices if not self._on_host(name)]
         broken = [
             f"{file} did not load: {why}." for file, why in failures.items() if _GPU_LIBRARIES.match(file)
         ]
+        broken += [f"{line}." for line in log.splitlines() if "failed to initialize" in line]
         if device is None and broken and not gpus:
             raise AutotuneError(f"{broken[0]} Mend that, or pass --device cpu.")
         try:
