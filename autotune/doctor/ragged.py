@@ -7,6 +7,7 @@ from autotune.family.loading import Family
 from autotune.results.model import Row
 from autotune.space.conditions import Conditions
 from autotune.space.model import Space, VariantSpec
+from autotune.table import AxisValue
 
 _WIDE_BATCHES = (83, 37, 29)
 # Each count of columns is a mat-vec kernel of its own, so the types take turns at them.
@@ -27,7 +28,7 @@ class RaggedProblems:
 
         def first_admitted(m: int, blocks_of_256: int, batches: tuple[int, ...]) -> list[Row]:
             k = self._depth(type_name, 256 * blocks_of_256)
-            fixed: dict[str, str | int] = {"type": type_name, "m": m, "k": k}
+            fixed: dict[str, AxisValue] = {"type": type_name, "m": m, "k": k}
             rows = (tuple(fixed.get(name, n) for name in self.space.axis_names) for n in batches)
             return [row for row in rows if self.conditions.admits(variant, row)][:1]
 
