@@ -13,7 +13,7 @@ from autotune.export.c_tree import TYPES, branch, guarded_tree
 from autotune.export.ggml_site import call_site, cc_test
 from autotune.export.ggml_units import translation_units
 from autotune.export.provenance import sentences
-from autotune.export.request import Request
+from autotune.export.request import Request, comparisons
 from autotune.expr import TOOLCHAIN, Expr, outcomes
 from autotune.expr.to_c import Scope, definitions
 from autotune.results.ggml_types import main_type, tensor_type
@@ -73,6 +73,10 @@ def render(request: Request) -> str:
 def _scope(request: Request, stem: str) -> Scope:
     values = category_values(request.tables)
     types = {axis for axis, names in values.items() if _holds_types(axis, names)}
+    compared = [axes for axes, _ in comparisons(request.tables)]
+    # A ggml_type cannot be compared with a string.
+    while mixed := [axes for axes in compared if axes & types and axes - types]:
+        types -= mixed[0]
     versions = distinct(
         {TOOLCHAIN + name: f"{stem}_{word(name)}_VERSION".upper() for name in tools_in(request.tables)}
     )

@@ -20,7 +20,8 @@ _MIXES = {
 _BY_UPPER = {name.upper(): name for name in TENSOR_TYPES}
 _DESCRIPTION = re.compile(
     r"(?:(?P<model>.*?)\s+)??(?:all\s+|mostly\s+)?(?P<type>[it]?q\d\w*|b?f16|f32|[mn][xv]fp4\w*)"
-    r"(?P<mix>\s+(?:mix|moe))?(?:\s+[-\u2013]\s+(?:(?P<size>small|medium|large)|[\d.]+ bpw.*?))?(?:\s+\(guessed\))?",
+    r"(?P<mix>\s+(?:mix|moe))?"
+    r"(?:\s+[-\u2013]\s+(?:(?P<size>small|medium|large)|[\d.]+ bpw.*?))?(?:\s+\(guessed\))?",
     re.IGNORECASE,
 )
 

@@ -28,7 +28,7 @@ def rates(path, column):
 
 
 @needs_compilers
-@pytest.mark.parametrize("label", [None, "forced"])
+@pytest.mark.parametrize("label", [None, "forced", "mfma"])
 def test_the_pasted_tables_give_upstreams_rule_wherever_the_difference_is_clear(cli, tmp_path, label):
     store, table = tmp_path / "r.sqlite", tmp_path / "t.json"
     files = [COMPARISON, *([f"{label}={FORCED}"] if label else [])]

@@ -138,3 +138,11 @@ def test_a_file_type_is_not_passed_off_as_a_tensor_type():
     axes = (Axis("type", "category", values=("Q4_K_M",)), *TABLE.axes[1:])
     with pytest.raises(AutotuneError, match=r"Q4_K_M.*main tensor type, q4_K"):
         export(replace(TABLE, axes=axes), "ggml")
+
+
+def test_a_category_that_is_compared_with_plain_text_is_plain_text():
+    variants = (Variant("blas", parse("type != cache")), *TABLE.variants[1:])
+    table = replace(TABLE, axes=(*TABLE.axes, Axis("cache", "category", values=("off",))), variants=variants)
+    code = export(table, "ggml")
+    assert "strcmp(type, cache) != 0" in code
+    assert "const char * type" in code
