@@ -57,8 +57,10 @@ def summary(label, ratios):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table")
-    table = load_table(parser.parse_args().table)
-    types = next(axis.values for axis in table.axes if axis.name == "type")
+    parser.add_argument("--types", nargs="+", help="default: all of the table's")
+    options = parser.parse_args()
+    table = load_table(options.table)
+    types = options.types or next(axis.values for axis in table.axes if axis.name == "type")
     known, lookup = {**table.facts, **table.features}, Lookup(table)
     stream = torch.cuda.Stream()
     dispatched, incumbent, outside = [], [], 0

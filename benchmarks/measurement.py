@@ -2,8 +2,8 @@
 
     python benchmarks/measurement.py OUT_DIR
 
-Sweeps qmatmul twice on the first GPU, into OUT_DIR/first.sqlite and second.sqlite. Needs PyTorch and Triton,
-for the peer only.
+Sweeps six types of qmatmul twice on the first GPU, into OUT_DIR/first.sqlite and second.sqlite. Needs PyTorch
+and Triton, for the peer only.
 """
 
 import argparse
@@ -18,12 +18,13 @@ from autotune import SweepOptions, build, sweep_space
 from autotune.devices import open_device
 from autotune.runtime import Dispatcher
 
+TYPES = ["q4_0", "q5_0", "q8_0", "q4_K", "q5_K", "q6_K"]
 CELL = ["type", "m", "k", "n", "variant"]
 
 
 def timed_sweep(store):
     start = time.perf_counter()
-    samples = sweep_space("qmatmul", store, SweepOptions()).samples
+    samples = sweep_space("qmatmul", store, SweepOptions(values={"type": TYPES})).samples
     wall_s = time.perf_counter() - start
     cells = samples.groupby(CELL).time.median()
     failed = (samples.status != "ok").sum()
@@ -69,7 +70,9 @@ def main():
     print(info.name, info.fingerprint)
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
-        binaries = build("qmatmul", info.target.arch + info.target.arch_suffix, folder)
+        binaries = build(
+            "qmatmul", info.target.arch + info.target.arch_suffix, folder, values={"type": TYPES}
+        )
     print(f"compilation: {len(binaries)} kernels, {time.perf_counter() - start:.1f} s")
 
     first, second = map(timed_sweep, stores)
