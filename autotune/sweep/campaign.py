@@ -83,13 +83,14 @@ class Campaign:
         self.cells: dict[Row, dict[str, Cell]] = defaultdict(dict)
         # The logarithm of the median, for each cell that has a valid time.
         self.log_times: dict[Row, dict[str, float]] = {}
-        # Cells of the workload, and those with the ones that this sweep has added between its problems.
+        # Cells of the workload's problems, and the same with those of problems between them.
         self.grid_cells = self.cell_count = 0
         self._timed: set[str] = set()
         for cell in self.store.cells(self.run_id):
             if cell.status == Status.OK or not self.limits.retry_failed:
                 self.weights.setdefault(cell.problem, cell.weight)
                 self._note(cell)
+        self.cell_count -= sum(len(self.cells[problem]) for problem in self._of_other_workloads())
 
     @property
     def late(self) -> bool:
@@ -124,9 +125,12 @@ class Campaign:
         except OutOfTimeError:
             self._out_of_time = True
 
-    def measure(self, problem: Row, variants: Sequence[VariantSpec] | None = None) -> bool:
+    def measure(
+        self, problem: Row, variants: Sequence[VariantSpec] | None = None, *, afresh: bool = False
+    ) -> bool:
         """Check, time and record the variants; by default the missing ones. Measured ones gain samples.
 
+        With `afresh`, sampling goes on until the new samples show the winner by themselves.
         Nothing is measured unless the budget has room for them all. Gives whether they were.
         """
         variants = self.missing(problem) if variants is None else variants
@@ -135,7 +139,7 @@ class Campaign:
             return False
         self._show_progress()
         deadline = self._deadline()
-        stored = {name: cell.times for name, cell in known.items() if cell.times}
+        stored = {name: cell.times for name, cell in known.items() if cell.times and not afresh}
 
         def fail(name: str, error: CellError) -> None:
             stored.pop(name, None)
@@ -160,6 +164,15 @@ class Campaign:
         )
         self._show_progress()
         return True
+
+    def _of_other_workloads(self) -> set[Row]:
+        """Stored problems that differ from all the workload's in more than a `between` axis."""
+        outside = self.cells.keys() - self.workload.keys()
+        for slot, axis in enumerate(self.space.axes):
+            if outside and axis.between:
+                lines = {(*row[:slot], *row[slot + 1 :]) for row in self.workload}
+                outside = {row for row in outside if (*row[:slot], *row[slot + 1 :]) not in lines}
+        return outside
 
     def _record(self, cells: Sequence[Cell]) -> None:
         cells = [replace(cell, weight=self.weights.get(cell.problem, 1.0)) for cell in cells]

@@ -4,13 +4,15 @@ import bisect
 import itertools
 import json
 import math
+import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from autotune.errors import AutotuneError
 from autotune.results.model import Row
+from autotune.space.model import VariantSpec
 from autotune.sweep.campaign import Campaign, Visit
 
 # The slot of an axis, and a problem's values on the others.
@@ -45,7 +47,7 @@ class _Bracket:
 
 
 class Crossovers:
-    """Lines run along each `between` axis. Without one they run along the densest axis, and keep to the grid."""
+    """Lines run along each `between` axis, or else along the densest axis and only through grid points."""
 
     def __init__(self, campaign: Campaign) -> None:
         self._campaign, axes = campaign, campaign.space.axes
@@ -88,12 +90,23 @@ class Crossovers:
                 ]
                 key = _CONFIRMED + json.dumps(problem)
                 sources = {f"{each.name} {campaign.definition.source_hash(each)}" for each in rivals}
-                if sources <= self._confirmed.get(key, set()) or not campaign.measure(problem, rivals):
+                if sources <= self._confirmed.get(key, set()) or not self._time_again(problem, rivals):
                     continue
                 self._confirmed[key] = sources | self._confirmed.get(key, set())
                 campaign.store.remember(campaign.run_id, key, sorted(self._confirmed[key]))
                 due = True
         return due
+
+    def _time_again(self, problem: Row, rivals: Sequence[VariantSpec]) -> bool:
+        """If the second visit names another winner than the first, a third outvotes one of them."""
+        campaign, cells = self._campaign, self._campaign.cells[problem]
+        earlier = {each.name: cells[each.name].times for each in rivals if each.name in cells}
+        if not campaign.measure(problem, rivals, afresh=True):
+            return False
+        later = {name: cells[name].times[len(times) :] for name, times in earlier.items()}
+        if len(later) > 1 and all(later.values()) and _fastest(earlier) != _fastest(later):
+            campaign.measure(problem, rivals, afresh=True)
+        return True
 
     def _densest(self) -> list[int]:
         workload = self._campaign.workload
@@ -105,7 +118,7 @@ class Crossovers:
         dense = [slot for slot, count in lines.items() if count * _FEWEST_ON_A_LINE <= len(workload)]
         return sorted(dense, key=lines.__getitem__)[:1]
 
-    def _lines(self, problems: Any) -> dict[_Line, list[Any]]:
+    def _lines(self, problems: Iterable[Row]) -> dict[_Line, list[Any]]:
         lines = defaultdict(list)
         for slot, row in itertools.product(self._slots, problems):
             lines[slot, (*row[:slot], *row[slot + 1 :])].append(row[slot])
@@ -183,6 +196,10 @@ class Crossovers:
         except AutotuneError:
             self._refused.add(problem)
         return problem not in self._refused
+
+
+def _fastest(times: Mapping[str, Sequence[float]]) -> str:
+    return min(times, key=lambda name: statistics.median(times[name]))
 
 
 def _round_middle(low: int, high: int, step: int) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import ndtr
 
 from autotune.learn.columns import Array
@@ -14,7 +15,7 @@ from autotune.results.model import Row
 from autotune.sweep.campaign import Campaign, Visit
 
 _POOL = 20_000
-# A variant is hopeless where it is predicted to trail by this much, in log time, and these standard deviations.
+# A variant is hopeless where it is predicted to trail by this log time plus these standard deviations.
 _MARGIN, _SIGMAS = 0.1, 2.0
 # The share of problems on which hopeless variants are timed all the same, in case the model is wrong.
 _AUDITED = 0.05
@@ -23,6 +24,8 @@ _FEWEST_TIMES = 4
 _UNKNOWN_SPREAD = 0.5
 # Problems are drawn in proportion to this power of their doubt. The very top would be all alike.
 _GREED = 2.0
+# Remoteness is the mean distance to this many measured problems. Another category is like twice the size.
+_NEIGHBOURS, _CATEGORY_APART = 3, math.log(2)
 
 
 def doubtful_visits(campaign: Campaign) -> Iterator[Visit]:
@@ -34,6 +37,7 @@ def doubtful_visits(campaign: Campaign) -> Iterator[Visit]:
         return iter(())
     slots = {variant.name: slot for slot, variant in enumerate(campaign.variants)}
     behind, spread, missing = _beliefs(campaign, problems, slots)
+    spread *= _remoteness(campaign, problems)[:, None]
 
     leader = behind.argmin(axis=1)[:, None]
     doubt = np.hypot(spread, np.take_along_axis(spread, leader, axis=1)) + 1e-3
@@ -55,6 +59,22 @@ def doubtful_visits(campaign: Campaign) -> Iterator[Visit]:
         return problem, [e for e in left if wanted[at, slots[e.name]] or e.name == incumbent] or left
 
     return map(visit, np.argsort(-priority).tolist())
+
+
+def _remoteness(campaign: Campaign, problems: list[Row]) -> Array:
+    """1 for the median problem. The model's own spread hardly shrinks beside a measured problem."""
+    measured = list(campaign.log_times)
+    places = np.column_stack(
+        [
+            (column[:, None] == np.unique(column)) * _CATEGORY_APART / math.sqrt(2)
+            if column.dtype.kind == "U"
+            else np.arcsinh(column)
+            for column in to_columns(campaign.run.axes, measured + problems).values()
+        ]
+    )
+    nearest = range(1, min(_NEIGHBOURS, len(measured)) + 1)
+    distance = KDTree(places[: len(measured)]).query(places[len(measured) :], list(nearest))[0].mean(axis=1)
+    return np.minimum((distance + 0.05) / (np.median(distance) + 0.05), 3)
 
 
 def _beliefs(campaign: Campaign, problems: list[Row], slots: dict[str, int]) -> tuple[Array, Array, Array]:

@@ -23,6 +23,7 @@ from autotune.sweep.progress import ProgressBar
 from autotune.sweep.sweeping import run_campaign
 
 _ALWAYS = parse("True")
+_NOTE = "A replay: the search chose among recorded timings, and timed nothing."
 
 
 def replay(
@@ -45,9 +46,8 @@ def replay(
     if Path(out).exists() and path.samefile(out):
         raise AutotuneError(f"--out {out} is the file being replayed. Name a new store.")
     run, cells = recorded.run, to_cells(recorded)
-    content = hashlib.sha256(repr(cells).encode()).hexdigest()[:16]
-    note = f"A replay of {path.name}: the search chose among recorded timings, and timed nothing."
-    setup = Setup(run.arch, {**run.fingerprint, "replay": content}, unit=run.unit, notes=(*run.notes, note))
+    content = hashlib.sha256("".join(sorted(map(repr, cells))).encode()).hexdigest()[:16]
+    setup = Setup(run.arch, {**run.fingerprint, "replay": content}, unit=run.unit, notes=(*run.notes, _NOTE))
     runner = ReplayRunner(setup, cells)
     definition = _RecordedDefinition(recorded, runner)
 

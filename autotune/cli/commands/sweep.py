@@ -1,5 +1,6 @@
 """`autotune sweep`."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +33,8 @@ def command(
     ] = None,
 ) -> None:
     """Measure a space's variants into a store."""
+    # Before the imports, which would take a good part of a short budget.
+    started = time.monotonic()
     if replay is not None:
         for_device = {
             "a SPACE": space,
@@ -54,7 +57,8 @@ def command(
     elif arch or ignore:
         raise AutotuneError("--arch and --ignore go with --replay. A sweep takes its arch from --device.")
     else:
-        from autotune.sweep.sweeping import SweepOptions, sweep
+        from autotune.space.loading import load_space
+        from autotune.sweep.sweeping import SweepOptions, run_sweep
 
         options = SweepOptions(
             device=device,
@@ -67,7 +71,7 @@ def command(
             retry_failed=retry_failed,
             progress=True,
         )
-        results = sweep(space, out, options)
+        results = run_sweep(load_space(space), out, options, started)
     cells = results.samples.drop_duplicates([*results.run.axes, "variant"])
     counts = ", ".join(f"{count:,} {status}" for status, count in cells["status"].value_counts().items())
     print(f"{out}: {len(cells):,} cells of {results.run.space} on {results.run.arch} ({counts})")
