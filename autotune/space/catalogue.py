@@ -48,6 +48,11 @@ def instructions_of(arch: str) -> list[Instruction]:
 
 def arch_facts(arch: str) -> dict[str, Value]:
     """Every fact about `arch`, keyed as expressions read them."""
+    return dict(_facts(arch))
+
+
+@cache
+def _facts(arch: str) -> dict[str, Value]:
     facts = _frozen(_entry(arch)) | _instruction_facts(instructions_of(arch))
     return {f"arch.{name}": value for name, value in facts.items()}
 
