@@ -38,9 +38,9 @@ def evaluation_text(evaluation: "Evaluation", title: str) -> str:
     if evaluation.worst:
         parts.append("Worst problems:\n" + _losses(evaluation.worst, "fastest"))
     if evaluation.regressions:
-        count = counted(len(evaluation.regressions), "problem")
+        slower = counted(len(evaluation.regressions), "problem")
         parts.append(
-            f"Slower than the incumbent on {count}:\n" + _losses(evaluation.regressions, "incumbent")
+            f"Slower than the incumbent on {slower}:\n" + _losses(evaluation.regressions, "incumbent")
         )
     elif evaluation.incumbent_regret is not None:
         parts.append("No problem is slower than the incumbent by more than noise.")

@@ -42,7 +42,7 @@ Guard = Annotated[
     str | None,
     typer.Option(
         metavar="PERCENT",
-        help="No measured problem may end more than this slower than the incumbent; or off.",
+        help="The most that a measured problem may lose to the incumbent, or off.",
     ),
 ]
 SplitOn = Annotated[

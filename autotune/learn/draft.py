@@ -110,7 +110,7 @@ def _incumbent(
         if run.incumbent is None and (options.guard is not None or options.min_gain):
             flag = "--min-gain" if options.guard is None else "--guard"
             raise AutotuneError(
-                f"{flag} compares with an incumbent, and these results have none. Give the rule in use today, "
+                f"{flag} compares with an incumbent, and these results have none. Give today's rule, "
                 f"as in --incumbent '\"{measurements.variants[0]}\"'."
             )
         return run.incumbent

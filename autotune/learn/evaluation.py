@@ -49,7 +49,7 @@ class Band:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """How a table does on one set of results. A gain is a geometric mean of time ratios; above 1 is better."""
+    """How a table does on some results. A gain is a geometric mean of time ratios; above 1 is better."""
 
     arch: str
     # The problems that were scored.

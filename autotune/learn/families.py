@@ -1,5 +1,7 @@
 """Shape families: the sets of problems that validation keeps together."""
 
+import bisect
+
 import numpy as np
 
 from autotune.learn.columns import Array, Columns, group_ids, length
@@ -32,3 +34,15 @@ def folds(family: Array, count: int) -> Array:
     rng = np.random.default_rng(0)
     dealt = np.concatenate([rng.permutation(count) for _ in range(family.max() // count + 1)])
     return dealt[family]
+
+
+def thinned(family: Array, most: int) -> tuple[Array, Array]:
+    """About `most` problems, left by cutting down the largest families, and how many each one stands for."""
+    sizes = np.bincount(family)
+    cap = max(
+        1, bisect.bisect(range(1, sizes.max() + 1), most, key=lambda each: np.minimum(sizes, each).sum())
+    )
+    order = np.lexsort((np.random.default_rng(0).random(len(family)), family))
+    place = np.arange(len(family)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rows = np.sort(order[place < cap])
+    return rows, np.maximum(sizes / cap, 1)[family[rows]]

@@ -12,7 +12,7 @@ from autotune.expr import Expr
 from autotune.learn.choices import nameable
 from autotune.learn.draft import draft
 from autotune.learn.evaluation import Evaluation, Picks, at, pick, regret_of, report_dropped, score
-from autotune.learn.families import families, family_axes
+from autotune.learn.families import families, family_axes, thinned
 from autotune.learn.learner import Learner, Method
 from autotune.learn.measurements import Measurements, summarise
 from autotune.learn.objective import Objective
@@ -31,10 +31,12 @@ _HURRIED_LEAVES = 16
 _FEWEST_TO_VALIDATE = (10, 30)
 _FEWEST_TO_MODEL = (3, 60)
 # With this many families, the measurements weigh as much as the model's problems.
-_EVEN_FAMILIES = 1_000
-_MOST_MODELLED = 0.8
+_EVEN_FAMILIES = 5_000
+_MOST_MODELLED = 0.85
 # A tree this small that is right on this many problems a leaf has found the rule, and needs no model.
 _PLAIN_RULE = (8, 25)
+# Beyond this, more problems of the same families add time and little else.
+_MOST_FITTED = 80_000
 # Beyond this, comparing problem by problem costs more than the fit.
 _MOST_COMPARED = 20_000
 
@@ -81,17 +83,24 @@ def _fit(results: Results, options: FitOptions) -> Fit:
     plan = with_best_variants(draft(run, measurements, options), measurements, options)
     objective = Objective(plan, options)
     # Failures have left their mark on the variants' conditions.
-    timed = measurements.subset(measurements.timed.any(axis=1))
+    timed = measurements.subset(np.asarray(measurements.timed.any(axis=1)))
     group_by = options.group_by or run.group_by or family_axes(timed.problems)
     family = families(timed.problems, group_by) if group_by else np.zeros(len(timed), dtype=np.int64)
     count = int(family.max()) + 1
+    # A guard is a promise about every problem.
+    if len(timed) > _MOST_FITTED and options.guard is None:
+        rows, stands_for = thinned(family, _MOST_FITTED)
+        weight = timed.weight[rows] * stands_for
+        timed, family = replace(timed.subset(rows), weight=weight / weight.mean()), family[rows]
     method = _method(objective, timed, count)
 
     most = options.max_leaves or (32 if not method.validated else 64 if count < 500 else 256)
     if options.effort < _HURRIED and not options.max_leaves:
         most = _HURRIED_LEAVES
     # The sizes in between the powers of two are only worth their time if one may be picked.
-    steps = _SIZES if options.effort >= _HURRIED and not options.max_leaves else [2**each for each in range(12)]
+    steps = (
+        _SIZES if options.effort >= _HURRIED and not options.max_leaves else [2**each for each in range(12)]
+    )
     sizes = [*(size for size in steps if size < most), most]
     if method.validated:
         held_out = cross_validate(objective, timed, method, family, sizes)
@@ -116,12 +125,9 @@ def _fit(results: Results, options: FitOptions) -> Fit:
         curve = {each: curve[each] for each in sorted(curve) if each < leaves} | {
             leaves: in_sample.regret.geomean
         }
-    provenance = _provenance(results, options, table, timed, evaluation, held_out=method.validated)
-    names, has_time, wins = (
-        np.array(timed.variants),
-        timed.timed.any(axis=0),
-        (timed.log_regret == 0).any(axis=0),
-    )
+    provenance = _provenance(results, options, table, measurements, evaluation, held_out=method.validated)
+    names, has_time = np.array(measurements.variants), measurements.timed.any(axis=0)
+    wins = (measurements.log_regret == 0).any(axis=0)
     return Fit(
         table=replace(table, provenance=provenance),
         evaluation=evaluation,
@@ -143,7 +149,9 @@ def _method(objective: Objective, measurements: Measurements, families: int) -> 
     def reaches(fewest: tuple[int, int]) -> bool:
         return families >= fewest[0] and len(measurements) >= fewest[1]
 
-    direct = Method(modelled=0.0, validated=reaches(_FEWEST_TO_VALIDATE) and folds_scored(objective.options.effort) > 0)
+    direct = Method(
+        modelled=0.0, validated=reaches(_FEWEST_TO_VALIDATE) and folds_scored(objective.options.effort) > 0
+    )
     if not reaches(_FEWEST_TO_MODEL) or _has_plain_rule(objective, measurements):
         return direct
     share = min(_MOST_MODELLED, _EVEN_FAMILIES / (_EVEN_FAMILIES + families))

@@ -1,6 +1,5 @@
 """One set of measurements, prepared for the tree search."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -27,9 +26,8 @@ _UNVALIDATED_LEAF_PRICE = 2e-4
 # And what it must save in all, in log time on a problem of mean weight.
 _LEAST_LEAF_PRICE = 0.005
 _BINS = 48
-# The model labels this many problems for each measured one, within these limits.
-_NEIGHBOURS_EACH = 8
-_NEIGHBOURS = (2_500, 12_000)
+# A grid needs a feature, and results may have no axis.
+_NO_AXIS = Feature("constant", parse("0"))
 
 
 @dataclass(frozen=True)
@@ -45,8 +43,7 @@ class Learner:
         model = TimeModel(measurements, self._effort) if method.modelled else None
         costs = objective.measured(measurements, model, ties=not (method.validated and method.modelled))
         if model is not None:
-            count = int(np.clip(_NEIGHBOURS_EACH * len(measurements), *_NEIGHBOURS) * math.sqrt(self._effort)) + 1
-            near = neighbours(measurements, count, fill=not self._draft.patchy)
+            near = neighbours(measurements, self._effort, fill=not self._draft.patchy)
             costs = costs.beside(objective.predicted(measurements, near, model), method.modelled)
         costs = costs.decidable()
         if not len(costs):
@@ -54,11 +51,15 @@ class Learner:
 
         table, order = self._draft.table, _by_mean_loss(costs.loss)
         allowed = objective.options.split_on or measurements.problems
-        axes = {name: column for name, column in measurements.problems.items() if name in allowed}
+        axes = {
+            name: column
+            for name, column in measurements.problems.items()
+            if name in allowed and (column != column[0]).any()
+        }
         given = [
             Feature(name, expr)
             for name in (*axes, *table.features)
-            if (expr := fold(parse(name), {**table.facts, **table.features})).names <= axes.keys()
+            if (expr := fold(parse(name), {**table.facts, **table.features})).names <= set(allowed)
         ]
         taken = {*measurements.problems, *table.features}
         found = [
@@ -67,7 +68,7 @@ class Learner:
             if each.name not in taken
         ]
         price = len(measurements) * (_LEAF_PRICE if method.validated else _UNVALIDATED_LEAF_PRICE)
-        grid = Grid([*given, *found], costs.problems, _BINS)
+        grid = Grid([*given, *found] or [_NO_AXIS], costs.problems, _BINS)
         self._editor = Editor(grid, Losses(costs.loss), max(price, _LEAST_LEAF_PRICE))
         self._stump = self._editor.stump(order)
         self._strict: Editor | None = None

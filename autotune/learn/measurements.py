@@ -45,6 +45,8 @@ class Measurements:
         return self.log_time - np.fmin.reduce(self.log_time, axis=1, keepdims=True)
 
     def subset(self, rows: Array) -> "Measurements":
+        if rows.dtype == bool and rows.all():
+            return self
         return replace(
             self,
             problems=take(self.problems, rows),
@@ -111,5 +113,7 @@ def _cell_statistics(cell: Array, time: Array) -> tuple[Array, Array, Array]:
         spread = np.sqrt(np.pi / 2) * (own + 2 * np.median(usual)) / (count[repeated] + 1)
         # The typical cell's spread must not swallow a win that all of a cell's samples agree on.
         extent = np.log(time[start + count - 1] / time[start])[repeated]
-        noise[repeated] = np.minimum(_SIGMAS * spread / np.sqrt(count[repeated]), np.maximum(extent, noise[repeated]))
+        noise[repeated] = np.minimum(
+            _SIGMAS * spread / np.sqrt(count[repeated]), np.maximum(extent, noise[repeated])
+        )
     return cells, median, noise

@@ -13,11 +13,19 @@ from autotune.learn.measurements import Measurements
 
 # An axis with fewer values is a switch, with nothing in between.
 _FEWEST_TO_MOVE = 4
-_NEAREST = 6
-_STRIDE = 0.6
+_NEAREST = 8
+# The length of a step among this many shapes, as a share of the way to a nearby one. Among more shapes, which
+# lie closer, steps are longer in those terms.
+_STRIDE = 0.4
+_SOME_SHAPES = 20
+# The most problems made for that many shapes, for any number, and for each measured problem.
+_MOST = 12_000
+_MOST_OF_ALL = 60_000
+_MOST_EACH = 8
+_FEWEST = 2_500
 # The share of problems that also move at random, which reaches the corners of the measured range.
-_STRAYS = 0.2
-_STRAY_WEIGHT = 0.5
+_STRAYS = 0.1
+_STRAY_WEIGHT = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +36,17 @@ class Neighbours:
     source: Array
 
 
-def neighbours(measurements: Measurements, count: int, *, fill: bool) -> Neighbours:
+def neighbours(measurements: Measurements, effort: float, *, fill: bool) -> Neighbours:
     """Measured problems with their shapes moved. With `fill`, holes in the grid of the other axes too."""
     rng, measured = np.random.default_rng(0), measurements.problems
     shape_axes = family_axes(measured)
+    family = families(measured, shape_axes)
+    crowding = max(1.0, (family.max() + 1) / _SOME_SHAPES)
+    most = min(_MOST * crowding ** (1 / 3), _MOST_OF_ALL)
+    count = math.ceil(np.clip(_MOST_EACH * len(measurements), _FEWEST, most) * math.sqrt(effort))
     source = np.resize(rng.permutation(len(measurements)), count)
     problems, weight = take(measured, source), measurements.weight[source]
 
-    family = families(measured, shape_axes)
     swept = {
         name: codes
         for name, column in measured.items()
@@ -61,7 +72,9 @@ def neighbours(measurements: Measurements, count: int, *, fill: bool) -> Neighbo
         nearest = KDTree(shapes).query(shapes, k=min(_NEAREST + 1, len(shapes)))[1][:, 1:]
         # Steps are mixed from the ways to nearby shapes, so that sizes which go together stay together.
         ways = (shapes[nearest] - shapes[:, None])[shape[source]]
-        steps = (ways * rng.normal(0, _STRIDE / math.sqrt(ways.shape[1]), (*ways.shape[:2], 1))).sum(axis=1)
+        steps = (
+            ways * rng.normal(0, _STRIDE * crowding**0.25 / math.sqrt(ways.shape[1]), (*ways.shape[:2], 1))
+        ).sum(axis=1)
         strays = np.flatnonzero(rng.random(count) < _STRAYS * fill)
         steps[strays] += rng.normal(0, 0.7 * shapes.std(axis=0), (len(strays), len(sizes)))
         weight[strays] *= _STRAY_WEIGHT

@@ -22,6 +22,7 @@ _CAUTION = 0.5
 _TIE_SHARE = 0.02
 # Where a variant is the incumbent's own choice, the leaf should say "incumbent".
 _NAMING = 1e-6
+_BLOCK = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +64,26 @@ class Objective:
         self, measurements: Measurements, model: TimeModel | None = None, *, ties: bool = False
     ) -> Costs:
         """The costs of measured problems. With `ties`, a difference within noise is next to nothing."""
+        missing = self._missing(measurements)
+        if model is None and missing.any():
+            model = TimeModel(measurements, self.options.effort)
+        # In blocks, since each step makes a temporary of problems by variants.
+        blocks = np.array_split(np.arange(len(measurements)), len(measurements) // _BLOCK + 1)
+        parts = [self._measured(measurements.subset(rows), missing[rows], model, ties) for rows in blocks]
+        loss, breach = (
+            np.concatenate([each.loss for each in parts]),
+            np.concatenate([each.breach for each in parts]),
+        )
+        return Costs(measurements.problems, loss, breach)
+
+    def _measured(
+        self, measurements: Measurements, missing: Array, model: TimeModel | None, ties: bool
+    ) -> Costs:
         behind, noise = measurements.log_regret.copy(), measurements.noise
         spread = np.zeros(behind.shape, dtype=np.float32)
-        missing = self._missing(measurements)
-        if len(rows := np.flatnonzero(missing.any(axis=1))):
+        if model is not None and len(rows := np.flatnonzero(missing.any(axis=1))):
             # A cell that was not measured is never assumed fast: at best it is just behind the winner.
-            predicted = (model or TimeModel(measurements, self.options.effort)).predict(take(measurements.problems, rows))
+            predicted = model.predict(take(measurements.problems, rows))
             guess = predicted.log_time + np.nanmean(behind[rows] - predicted.log_time, axis=1, keepdims=True)
             behind[rows] = np.where(missing[rows], np.maximum(guess, 0), behind[rows])
             spread[rows] = np.where(missing[rows], predicted.spread, 0)
@@ -81,7 +96,7 @@ class Objective:
     def _missing(self, measurements: Measurements) -> Array:
         """The cells that a lookup could choose and that have no time, on problems that have one."""
         timed = measurements.timed
-        if self.draft.patchy:
+        if self.draft.patchy or not measurements.problems:
             return np.zeros_like(timed)
         allowed = Chooser(self.draft.table, measurements.problems, measurements.variants).admissible()
         return allowed & ~timed & timed.any(axis=1, keepdims=True)

@@ -81,7 +81,7 @@ def contrast_by_feature(grid: Grid, moves: Moves) -> Array:
 
 
 def propose_tests(grid: Grid, moves: Moves, favour: Array) -> list[tuple[Test, float]]:
-    """The best test by contrast and the best by saving, with their contrasts. `favour` scales each feature."""
+    """The best tests by contrast and by saving, with their contrasts. `favour` scales each feature."""
     histogram = grid.histogram(moves.rows, moves.amounts)
     below = grid.below(histogram)
     total, count = below[grid.starts[1] - 1], len(moves.promise)
@@ -115,7 +115,7 @@ def propose_tests(grid: Grid, moves: Moves, favour: Array) -> list[tuple[Test, f
 
 
 def best_test(grid: Grid, rows: Array, extra: Array, prices: Array) -> tuple[Test, float] | None:
-    """The test with the least `extra` loss summed over the rows on which it holds, plus its feature's price."""
+    """The test with the least `extra` loss over the rows where it holds, plus its feature's price."""
     histogram = grid.histogram(rows, extra)
     below = grid.below(histogram)
     price = np.where(grid.cuts, prices[grid.owner], np.inf)

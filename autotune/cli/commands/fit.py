@@ -75,14 +75,14 @@ def command(
             fits.append(fit(each, options))
         except AutotuneError as error:
             raise AutotuneError(f"{source}: {error}") from error
-    reports = []
-    for each in fits:
-        path = table_path(target, each.table) if is_folder else target
-        save_table(each.table, path)
+    reports: list[dict[str, object]] = []
+    for done in fits:
+        path = table_path(target, done.table) if is_folder else target
+        save_table(done.table, path)
         if not as_json:
             print(end="\n" * bool(reports))
-            print_fit(each)
-        reports.append({"table": str(path), **fit_json(each)})
+            print_fit(done)
+        reports.append({"table": str(path), **fit_json(done)})
         log.info("wrote %s", path)
     if as_json:
         print(json.dumps(reports if len(reports) > 1 else reports[0], indent=1))
