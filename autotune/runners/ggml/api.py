@@ -45,7 +45,7 @@ _BASE: dict[str, tuple[Any, ...]] = {
     "commit": (c_char_p,),
     "log_set": (None, _P, _P),
     "init": (_P, InitParams),
-    "reset": (None, _P),
+    "free": (None, _P),
     "type_name": (c_char_p, c_int),
     "blck_size": (c_int64, c_int),
     "type_size": (c_size_t, c_int),

@@ -108,7 +108,7 @@ class Backend:
         api, device, maps = self._api, self._devices[name], Path("/proc/self/maps")
         libraries = _LIBRARIES_OF_NOTE.findall(os.fsdecode(maps.read_bytes())) if maps.exists() else []
         build = (
-            f"{api.version().decode()} ({api.commit().decode()})",
+            f"{api.version().decode()} ({api.commit().decode()})".removesuffix(" (unknown)"),
             self._features(name),
             tuple(sorted(f"{each.name} {each.stat().st_size}" for each in set(map(Path, libraries)))),
         )

@@ -1,5 +1,6 @@
 """Buffers that are kept from problem to problem, and tensors laid over them."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,8 @@ from autotune.runners.protocol import CellError
 
 _CONTEXT_BYTES = 4 << 20
 _GRAPH_NODES = 512
+# ggml aligns its objects to this. It forgets a graph after 15 s, long before the steps come round.
+_STEP_BYTES, _STEPS = 16, 1 << 18
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,24 @@ class Context:
 
     def __init__(self, api: Api, types: Mapping[str, TensorType]) -> None:
         self.api, self._types = api, types
-        self.handle = api.init(InitParams(_CONTEXT_BYTES, None, True))
+        self._arena = np.empty(_CONTEXT_BYTES + _STEP_BYTES * (_STEPS + 1), np.uint8)
+        self._steps = itertools.cycle(range(_STEPS))
         self._placed: set[int] = set()
+        self.handle = None
+        self.reset()
 
     def reset(self) -> None:
+        """Forget everything, and carry on from a new address.
+
+        The CUDA backend knows a captured graph by the address of its first node, and would update that graph
+        in place for the next problem. An update keeps the old kernels' cluster sizes, and cuBLAS's kernels
+        then crash or hang on Hopper.
+        """
         self._placed.clear()
-        self.api.reset(self.handle)
+        if self.handle:
+            self.api.free(self.handle)
+        start = (self._arena.ctypes.data // _STEP_BYTES + 1 + next(self._steps)) * _STEP_BYTES
+        self.handle = self.api.init(InitParams(_CONTEXT_BYTES, start, True))
 
     def tensor(self, type_name: str, shape: Sequence[int], place: Place | None = None) -> int:
         """`shape` is in ggml's order, with the length of a row first."""

@@ -8,6 +8,7 @@ from autotune.runners.ggml.api import Api
 from autotune.runners.ggml.attention import attention
 from autotune.runners.ggml.blocks import Blocks
 from autotune.runners.ggml.files import BuildFiles
+from autotune.runners.ggml.memory import Context
 from autotune.runners.ggml.products import dense, routed
 from autotune.runners.ggml.tensor_types import find_types
 
@@ -61,3 +62,11 @@ def test_attention_is_expected_under_its_mask_with_shared_heads(build):
     shares = np.exp(np.einsum("nhd,thd->nht", queries, keys) / np.sqrt(32) + mask[:10, None])
     assert (shares == 0).any()
     assert_expects(case, np.einsum("nht,thd->nhd", shares / shares.sum(axis=2, keepdims=True), values))
+
+
+def test_no_graph_begins_at_the_address_of_an_earlier_one(build):
+    context, addresses = Context(*build), set()
+    for _ in range(1000):
+        context.reset()
+        addresses.add(context.tensor("f32", (8,)))
+    assert len(addresses) == 1000
