@@ -52,7 +52,7 @@ GroupBy = Annotated[
     list[str] | None,
     typer.Option(
         metavar="AXIS,...",
-        help="The axes of a shape family, which validation holds out whole. Default: the sizes but the batch.",
+        help="The axes of a shape family, which is held out whole. Default: the sizes but the batch.",
     ),
 ]
 Requires = Annotated[

@@ -18,6 +18,7 @@ from autotune.learn.measurements import Measurements, summarise
 from autotune.learn.objective import Objective
 from autotune.learn.options import FitOptions
 from autotune.learn.portfolio import with_best_variants
+from autotune.learn.sentinels import sentinels
 from autotune.learn.validation import cross_validate, folds_scored, smallest_good_size
 from autotune.results.comparison import before_and_after
 from autotune.results.model import Results
@@ -125,7 +126,9 @@ def _fit(results: Results, options: FitOptions) -> Fit:
         curve = {each: curve[each] for each in sorted(curve) if each < leaves} | {
             leaves: in_sample.regret.geomean
         }
-    provenance = _provenance(results, options, table, measurements, evaluation, held_out=method.validated)
+    provenance = _provenance(
+        results, options, table, measurements, evaluation, curve, held_out=method.validated
+    )
     names, has_time = np.array(measurements.variants), measurements.timed.any(axis=0)
     wins = (measurements.log_regret == 0).any(axis=0)
     return Fit(
@@ -176,6 +179,7 @@ def _provenance(
     table: Table,
     measurements: Measurements,
     evaluation: Evaluation,
+    curve: Mapping[int, float],
     *,
     held_out: bool,
 ) -> dict[str, Any]:
@@ -190,5 +194,7 @@ def _provenance(
         "regret": {name: round(each, 6) for name, each in asdict(evaluation.regret).items()}
         | {"held_out": held_out},
         "gain_over_incumbent": gain and round(gain, 6),
+        "size_curve": [[leaves, round(regret, 6)] for leaves, regret in curve.items()],
+        "sentinels": sentinels(table, measurements),
         "before_and_after": before_and_after(table, results) if len(measurements) <= _MOST_COMPARED else None,
     }

@@ -42,7 +42,7 @@ class Losses:
         return len(self.loss)
 
     def ranking(self, order: Array) -> Ranking:
-        return Ranking(order, self._positions(order)[self.members].argmin(axis=1))
+        return Ranking(order, self.positions(order)[self.members].argmin(axis=1))
 
     def of(self, ranking: Ranking, rows: Array) -> Array:
         """The loss of each row."""
@@ -66,7 +66,7 @@ class Losses:
         order, size = ranking.order, self.entries + 1
         floor = np.where(members < self.entries, sums, sums[:, :1]).min(axis=1).sum()
         while True:
-            places = self._positions(order)[members]
+            places = self.positions(order)[members]
             first = places.argmin(axis=1)
             paid, top = sums[each, first], places[each, first]
             if paid.sum() <= floor + self.tolerance:
@@ -91,7 +91,7 @@ class Losses:
             order = np.array(listed)
         return ranking if order is ranking.order else self.ranking(order), float(paid.sum())
 
-    def _positions(self, order: Array) -> Array:
+    def positions(self, order: Array) -> Array:
         positions = np.full(self.entries + 1, self.entries)
         positions[order] = np.arange(self.entries)
         return positions

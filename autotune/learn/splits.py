@@ -55,7 +55,8 @@ def moves_from(losses: Losses, ranking: Ranking, rows: Array) -> Moves | None:
     members = losses.members.take(pattern, axis=0)
     change = losses.loss.take(rows, axis=0) - losses.of(ranking, rows)[:, None]
     change[members == losses.entries] = 0
-    move = members + size * losses.members[pattern, ranking.slots.take(pattern)][:, None]
+    chosen = losses.members[pattern, ranking.slots.take(pattern)]
+    move = members + size * chosen[:, None]
     possible = np.bincount(move.ravel(), np.minimum(change, 0).ravel(), size * size)
     kept = np.flatnonzero(possible < -losses.tolerance)
     if not len(kept):
@@ -65,6 +66,14 @@ def moves_from(losses: Losses, ranking: Ranking, rows: Array) -> Moves | None:
     column[kept] = np.arange(len(kept))
     changes = np.zeros((len(rows), len(kept) + 1), dtype=np.float32)
     np.put_along_axis(changes, column[move], change, axis=1)
+    # A move that would pay on the whole node is blocked by the rows that a takes over on its way up to b.
+    # Those rows then belong to the move, so that a split can part them from the rest.
+    if len(blocked := np.flatnonzero(changes[:, :-1].sum(axis=0) < -losses.tolerance)):
+        place = losses.positions(ranking.order)
+        for each in blocked:
+            b, a = divmod(kept[each], size)
+            overtaken, slots = np.nonzero((members == a) & (place[chosen] > place[b])[:, None])
+            changes[overtaken, each] = change[overtaken, slots]
     return Moves(
         rows=rows,
         amounts=np.hstack([changes[:, :-1], np.abs(changes[:, :-1])]),

@@ -60,6 +60,16 @@ def test_a_rule_that_no_first_split_helps_is_found(sweep):
     assert {node.threshold for node in outcome.table.nodes() if isinstance(node, Split)} == {0.2, 4}
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_clear_winners_are_all_found_whatever_their_conditions(sweep, seed):
+    rng, sizes = np.random.default_rng(seed), range(6)
+    times = {name: rng.permutation(6) + 1 + slot / 3 for slot, name in enumerate("abcde")}
+    first = dict(zip(times, [0, *rng.integers(5, size=4)], strict=True))
+    variants = {name: lambda n, name=name: times[name][n] if n >= first[name] else None for name in times}
+    results = sweep({"n": sizes}, variants, requires={name: f"n >= {low}" for name, low in first.items()})
+    assert fit(results).evaluation.regret.worst == pytest.approx(1)
+
+
 def test_noise_alone_makes_no_split(sweep):
     same = {"a": lambda **_: 1.0, "b": lambda **_: 1.0}
     assert len(fit(sweep({"n": range(1, 40)}, same, noise=0.005)).table.leaves()) == 1

@@ -50,7 +50,7 @@ def command(
         return
 
     from autotune.cli.evaluation_text import columns
-    from autotune.learn.problem_file import read_problems
+    from autotune.results.problem_file import read_problems
 
     rows = read_problems(problems, loaded.axes)
     _warn_of_unknown_values(loaded, rows)
