@@ -10,8 +10,10 @@ from autotune.devices.hip import bindings
 from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryError, Source
 from autotune.family import Gemm, Kernel, Launch
 from autotune.family.binding import Binder
+from autotune.runtime import Dispatcher
 from autotune.shipped import KERNELS
 from tests.amd.stand_in.entry import machine
+from tests.amd.twin.qmatmul import FAMILY
 
 HARNESS = KERNELS / "harness" / "harness.cu"
 
@@ -79,5 +81,15 @@ def stand_in_refuses_misuse():
             misuse()
 
 
+def dispatcher_runs_a_table(table):
+    problem = {"type": "iq2_xs", "m": 70, "k": 256, "n": 40}
+    inputs = FAMILY.inputs(problem)
+    with Dispatcher(table) as product:
+        found = product(inputs["w"].expand(), inputs["x"].expand(), type=problem["type"])
+    expected = FAMILY.reference(problem, inputs)["y"].expand()
+    assert np.mean((found - expected) ** 2) < 5e-4 * np.mean(expected**2)
+    assert (machine().handles, machine().blocks) == ({}, {})
+
+
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from autotune.devices.hip.clang import Clang
+from autotune.devices.hip.code_object import kernels_in
 from autotune.devices.hip.wave_size import checked
 from autotune.devices.protocol import CompileError, Source, Target
 from tests.amd.cases import BATCHES, CARDS, TYPES, variants_on
@@ -120,3 +121,18 @@ def test_a_wave_size_that_the_arch_lacks_or_the_compiler_ignored_is_an_error(cla
         Clang(target, clang).compile(Source("a.cu", text, 32))
     with pytest.raises(CompileError, match="waves of 64, not 32"):
         checked(Clang(target, clang).compile(Source("a.cu", text)), Source("a.cu", text, 32), target)
+
+
+def test_clang_compiles_plain_hip_and_the_kernel_is_found_by_its_plain_name(clang):
+    text = """
+    __global__ __launch_bounds__(128, 2) void scale(int n, const double2 *__restrict__ x, double2 *y) {
+        __shared__ double staged[128];
+        const size_t i = blockIdx.x * blockDim.x + threadIdx.x + gridDim.y + warpSize;
+        staged[threadIdx.x] = x[i].x;
+        __syncthreads();
+        if (i < n) y[i] = make_double2(staged[127 - threadIdx.x], 0);
+    }
+    """
+    [kernel] = kernels_in(Clang(Target("hip", "gfx90a"), clang).compile(Source("a.cu", text)))
+    assert (kernel.max_threads, kernel.shared_bytes, kernel.argument_bytes) == (128, 1024, (4, 8, 8))
+    assert kernel.is_called("scale") and not kernel.is_called("scal")

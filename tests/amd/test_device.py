@@ -49,7 +49,7 @@ def test_tune_runs_to_the_end_with_every_variant_right(
     assert arch in next((tmp_path / "out").rglob("*.h")).read_text()
 
 
-def test_the_card_is_chosen_unasked_and_a_failed_capture_falls_back_to_plain_launches(stand_in, tmp_path):
+def test_the_card_is_chosen_unasked_survives_a_failed_capture_and_dispatches(stand_in, tmp_path):
     card = "gfx906:sramecc+:xnack-"
     arguments = ["sweep", "qmatmul", *small(card, "n=40"), "--out", tmp_path / "r.sqlite"]
     environment = {"HSA_OVERRIDE_GFX_VERSION": "9.0.6", "ROCBLAS_USE_HIPBLASLT": "0"}
@@ -61,6 +61,11 @@ def test_the_card_is_chosen_unasked_and_a_failed_capture_falls_back_to_plain_lau
     assert results.run.arch == "gfx906" and set(results.samples["status"]) == {"ok"}
     assert environment.items() <= results.run.fingerprint.items()
     assert "capture_failed" in done.err
+
+    clean(stand_in.autotune("fit", tmp_path / "r.sqlite", "--out", tmp_path / "t.json", archs=[]))
+    assert clean(
+        stand_in.python(PROGRAMS, "dispatcher_runs_a_table", tmp_path / "t.json", archs=[card])
+    ).launches
 
 
 def test_a_missing_hipblas_costs_only_the_blas_variant(stand_in, tmp_path):
