@@ -58,7 +58,8 @@ def report(samples: pd.DataFrame) -> bool:
         print(f"| {band} | {len(each):,} | {mean:.3f} | {each.max():.2f} | {each.min():.2f} | {slower} |")
     worst = 1 / speedups.min()
     print(f"\nSpeed-up in geometric mean: {mean:.3f} (target: at least {LEAST_SPEEDUP})")
-    print(f"Worst slow-down: {worst:.3f} at {speedups.idxmin()} (target: at most {MOST_SLOWDOWN})")
+    where = " ".join(f"{name}={value}" for name, value in zip(AXES, speedups.idxmin(), strict=True))
+    print(f"Worst slow-down: {worst:.3f} at {where} (target: at most {MOST_SLOWDOWN})")
     return bool(mean >= LEAST_SPEEDUP and worst <= MOST_SLOWDOWN)
 
 

@@ -45,8 +45,8 @@ class Context:
         """Forget everything, and carry on from a new address.
 
         The CUDA backend knows a captured graph by the address of its first node, and would update that graph
-        in place for the next problem. An update keeps the old kernels' cluster sizes, and cuBLAS's kernels
-        then crash or hang on Hopper.
+        in place for the next problem. On Hopper, cuBLAS's kernels sometimes crash or hang after such an
+        update, which is reported to keep the old cluster sizes.
         """
         self._placed.clear()
         if self.handle:
