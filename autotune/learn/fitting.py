@@ -32,12 +32,12 @@ _HURRIED_LEAVES = 16
 _FEWEST_TO_VALIDATE = (10, 30)
 _FEWEST_TO_MODEL = (3, 60)
 # With this many families, the measurements weigh as much as the model's problems.
-_EVEN_FAMILIES = 5_000
+_EVEN_FAMILIES = 4_000
 _MOST_MODELLED = 0.85
 # A tree this small that is right on this many problems a leaf has found the rule, and needs no model.
 _PLAIN_RULE = (8, 25)
 # Beyond this, more problems of the same families add time and little else.
-_MOST_FITTED = 80_000
+_MOST_FITTED = 200_000
 # Beyond this, comparing problem by problem costs more than the fit.
 _MOST_COMPARED = 20_000
 
@@ -113,7 +113,8 @@ def _fit(results: Results, options: FitOptions) -> Fit:
         learner, size, curve = Learner(objective, timed, method), most, {}
         for tree in dict.fromkeys(learner.trees(sizes)):
             curve[len(tree.leaves())] = _geomean(timed, pick(learner.table(tree, len(tree.leaves())), timed))
-    table = learner.table(tree, size, thorough=True)
+    # Under a guard, a harder search finds the gaps between the modelled problems and no real gain.
+    table = learner.table(tree, size, thorough=options.guard is None or not method.modelled)
     # A variant that was left out stays listed only to keep the incumbent from returning it.
     unbuilt = set(plan.left_out) - set(nameable(table.incumbent))
     table = replace(table, variants=tuple(each for each in table.variants if each.name not in unbuilt))

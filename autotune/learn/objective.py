@@ -102,7 +102,9 @@ class Objective:
         return allowed & ~timed & timed.any(axis=1, keepdims=True)
 
     def predicted(self, measurements: Measurements, near: Neighbours, model: TimeModel) -> Costs:
-        prediction = model.predict(near.problems)
+        # Patchy neighbours keep to the variants measured beside them, so only a guard needs the spread.
+        with_spread = not self.draft.patchy or self.options.guard is not None
+        prediction = model.predict(near.problems, with_spread=with_spread)
         mean, spread = prediction.log_time, prediction.spread
         if self.draft.patchy:
             # Each has the variants of the problem it came from.

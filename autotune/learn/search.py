@@ -13,7 +13,7 @@ _LARGEST_REBUILT = 8
 _MOST_ROUNDS = 6
 _MOST_EFFORT = 400
 # Rounds times rows times features.
-_WORK = 3e6
+_WORK = 1.7e6
 
 
 def trees_of_sizes(editor: Editor, tree: Branch, sizes: Sequence[int]) -> Iterator[Branch]:

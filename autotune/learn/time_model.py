@@ -78,14 +78,17 @@ class TimeModel:
             fitted += step[leaf]
             self._steps.append((tree, step))
 
-    def predict(self, problems: Columns) -> Prediction:
-        log_time, spread = np.empty((2, length(problems), len(self.variants)))
+    def predict(self, problems: Columns, *, with_spread: bool = True) -> Prediction:
+        """With many variants the spread takes most of the time. Without `with_spread` it is zero."""
+        log_time, spread = np.zeros((2, length(problems), len(self.variants)))
         with threadpool_limits(1):
             for start in range(0, len(log_time), _MOST_PROBLEMS):
                 rows = np.arange(start, min(start + _MOST_PROBLEMS, len(log_time)))
                 some = take(problems, rows)
                 basis = self._encoding.basis(some)
-                mean, spread[rows] = self._trend.mean(basis), self._trend.spread(basis)
+                mean = self._trend.mean(basis)
+                if with_spread:
+                    spread[rows] = self._trend.spread(basis)
                 inputs = self._encoding.inputs(some)
                 for tree, step in self._steps:
                     mean += step.take(tree.apply(inputs, check_input=False), axis=0)
