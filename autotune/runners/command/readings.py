@@ -60,7 +60,9 @@ def _times_us(source: TimeSource, text: str, name: str) -> list[float]:
         found = re.findall(source.pattern, _COLOURS.sub("", text), re.MULTILINE)
     else:
         steps = re.findall(r"[^.\[\]]+", str(source.json_path).removeprefix("$"))
-        found = [each for document in _documents(text) for each in _at(document, steps)]
+        if not (documents := list(_documents(text))):
+            raise AutotuneError(f"{name} holds no valid JSON object or list")
+        found = [each for document in documents for each in _at(document, steps)]
     numbers = [_number(each) for each in found]
     if source.unit == "per_s":
         return [1e6 / each if each else math.inf for each in numbers]

@@ -68,5 +68,10 @@ def test_a_doubtful_time_is_never_guessed(tmp_path, out, words):
         time_us(TimeSource(**TOOK), out, "", tmp_path)
 
 
+def test_broken_json_is_called_that(tmp_path):
+    with pytest.raises(AutotuneError, match="no valid JSON"):
+        time_us(TimeSource(json_path="t", unit="s"), '{"t": 1,}', "", tmp_path)
+
+
 def test_placeholders_are_filled_once_and_other_braces_stay():
     assert fill('{a} {{a}} {"b": {"c": {on}}}', {"a": "{on}", "on": True}) == '{on} {a} {"b": {"c": 1}}'
