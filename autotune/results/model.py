@@ -77,3 +77,15 @@ class Results:
 
     run: Run
     samples: "pd.DataFrame"
+
+    def _repr_html_(self) -> str:
+        from autotune.table.display import facts_html
+
+        run, samples = self.run, self.samples
+        counts = {
+            "axes": ", ".join(run.axes),
+            "variants": ", ".join(each.name for each in run.variants),
+            "samples": f"{samples['time'].count():,}",
+            "failed cells": int((samples["status"] != Status.OK.value).sum()),
+        }
+        return facts_html(f"Results of {run.space} on {run.arch}", {**run.fingerprint, **counts})

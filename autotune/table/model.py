@@ -126,3 +126,8 @@ class Table:
             **{name: kind_of(value) for name, value in self.facts.items()},
             **dict.fromkeys((TOOLCHAIN + name for name in self.toolchain), "version"),
         }
+
+    def _repr_html_(self) -> str:
+        from autotune.table.display import table_html
+
+        return table_html(self)

@@ -1,0 +1,57 @@
+"""Results beside a table's answers for them: what every plot and every part of the page reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from autotune.learn import Fit
+from autotune.learn.choices import NO_CHOICE
+from autotune.learn.columns import Array
+from autotune.learn.evaluation import Picks, _read_by, at, pick
+from autotune.learn.measurements import Measurements, summarise
+from autotune.report.palette import Look, palette
+from autotune.results.model import Results
+from autotune.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    results: Results
+    measurements: Measurements
+    table: Table | None
+    # Without a table, only `incumbent` means anything.
+    picks: Picks
+    looks: Mapping[str, Look]
+
+    @property
+    def log_gain(self) -> Array:
+        """For each problem, the logarithm of the incumbent's time over that of the table's choice, or NaN."""
+        log_time = self.measurements.log_time
+        return at(log_time, self.picks.incumbent) - at(log_time, self.picks.timed)
+
+
+def gather(results: Results, table: Table | Fit | None) -> Evidence:
+    measurements, table = summarise(results), table.table if isinstance(table, Fit) else table
+    if table is None:
+        none = np.full(len(measurements), NO_CHOICE)
+        picks = Picks(none, none, none, np.zeros(len(measurements), dtype=bool))
+    else:
+        problems = {**measurements.problems, **_read_by(table, measurements)}
+        measurements = replace(measurements, problems=problems)
+        picks = pick(table, measurements)
+    return Evidence(results, measurements, table, picks, palette([measurements]))
+
+
+def recorded(table: Table | Fit) -> tuple[dict[int, float], bool]:
+    """The size curve from when the table was fitted, and whether its regrets were held out."""
+    if isinstance(table, Fit):
+        return dict(table.size_curve), table.held_out
+    curve: Any = table.provenance.get("size_curve")
+    regret: Any = table.provenance.get("regret")
+    try:
+        return {int(leaves): float(each) for leaves, each in curve}, bool(regret["held_out"])
+    except (KeyError, TypeError, ValueError):
+        # Provenance is free-form, and a table written by hand has none.
+        return {}, False

@@ -1,0 +1,165 @@
+"""The report: one HTML file with a section for each set of results."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from markupsafe import Markup
+
+from autotune.errors import AutotuneError
+from autotune.files import write_atomically
+from autotune.learn import Fit, FitOptions, fit
+from autotune.learn.choices import NO_CHOICE, nameable
+from autotune.learn.evaluation import at, score
+from autotune.learn.sentinels import descend
+from autotune.report import coverage
+from autotune.report.evidence import Evidence, gather
+from autotune.report.figures import figures
+from autotune.report.palette import Look, palette, problem_text
+from autotune.results.model import Results
+from autotune.table import Leaf, Table
+from autotune.table.display import terms, tree_html, visible
+from autotune.version import VERSION
+
+log = logging.getLogger(__name__)
+
+# The least effort at which a fit still holds families out.
+_OWN_EFFORT = 0.2
+# The most rows of any list on the page.
+_MOST_LISTED = 200
+
+
+def write_report(
+    results: Results | Iterable[Results], out: str | PathLike[str], table: Table | Fit | None = None
+) -> None:
+    """Write one self-contained HTML file.
+
+    With a table or a `Fit`, it covers the results of that space and arch, or all if none are. Without,
+    it fits a quick table to each set of results.
+    """
+    parts = [results] if isinstance(results, Results) else list(results)
+    if not parts:
+        raise AutotuneError("There are no results to report on.")
+    if table is not None:
+        parts = _matching(parts, table.table if isinstance(table, Fit) else table)
+    rules = [table or _own_fit(each) for each in parts]
+    gathered = [gather(each, rule) for each, rule in zip(parts, rules, strict=True)]
+    looks = palette([each.measurements for each in gathered])
+    sections = [
+        _section(replace(each, looks=looks), rule if isinstance(rule, Fit) else None)
+        for each, rule in zip(gathered, rules, strict=True)
+    ]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("autotune.report", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Markup) else visible(value),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"problem": problem_text, "count": "{:,}".format, "ratio": "{:.3f}".format}
+    page = environment.get_template("report.html").render(
+        sections=sections,
+        mark=lambda name: _mark(looks, name),
+        own_effort=_OWN_EFFORT if table is None else None,
+        most=_MOST_LISTED,
+        version=VERSION,
+    )
+    write_atomically(Path(out), page)
+
+
+def _matching(parts: list[Results], table: Table) -> list[Results]:
+    kept = [each for each in parts if each.run.space == table.space] or parts
+    kept = [each for each in kept if each.run.arch == table.arch] or kept
+    for each in parts:
+        if each not in kept:
+            log.warning("leaving out %s on %s, which the table is not for", each.run.space, each.run.arch)
+    return kept
+
+
+def _own_fit(results: Results) -> Fit | None:
+    """None if every cell failed: the report then has only the causes to show."""
+    time = results.samples["time"]
+    return fit(results, FitOptions(effort=_OWN_EFFORT)) if (np.isfinite(time) & (time > 0)).any() else None
+
+
+def _mark(looks: Mapping[str, Look], name: str) -> Markup:
+    if (look := looks.get(name)) is None:
+        return Markup()
+    return Markup('<span class="key" style="background:{0.colour};color:{0.ink}">{0.letter}</span>').format(
+        look
+    )
+
+
+def _section(evidence: Evidence, fitted: Fit | None) -> dict[str, Any]:
+    measurements, table = evidence.measurements, evidence.table
+    section: dict[str, Any] = {
+        "run": evidence.results.run,
+        "table": table,
+        "fit": fitted,
+        "problems": len(measurements),
+        "cells": int(measurements.timed.sum()),
+        "samples": measurements.samples,
+        "dropped": measurements.dropped,
+        "variants": coverage.variant_counts(evidence),
+        "axes": coverage.axis_ranges(evidence),
+        "failures": coverage.failures(evidence),
+        "flags": coverage.flag_counts(evidence),
+    }
+    if table is not None:
+        section |= _verdict(evidence, table)
+    return section | {"figures": figures(evidence, fitted)}
+
+
+def _verdict(evidence: Evidence, table: Table) -> dict[str, Any]:
+    measurements, run = evidence.measurements, evidence.results.run
+    if (evidence.picks.timed == NO_CHOICE).all():
+        raise AutotuneError(
+            f"The results hold no time for any choice of the table. It has {', '.join(nameable(table))}; "
+            f"the results have {', '.join(measurements.variants)}."
+        )
+    log_regret = at(measurements.log_regret, evidence.picks.timed)
+    remarks = {}
+    for node, rows, _ in descend(table, measurements.problems):
+        if isinstance(node, Leaf) and len(scored := log_regret[rows][~np.isnan(log_regret[rows])]):
+            remarks[id(node)] = f"{len(scored):,} measured, worst regret {np.exp(scored.max()):.2f}"
+    tree = tree_html(
+        table,
+        lambda name: str(_mark(evidence.looks, name)),
+        lambda leaf: f' <span class="remark">{remarks.get(id(leaf), "nothing measured")}</span>',
+    )
+    then, hashes = (
+        _mapping(table.provenance.get("fingerprint")),
+        {v.name: v.source_hash for v in run.variants},
+    )
+    regret = _mapping(table.provenance.get("regret"))
+    has_held_out = regret.get("held_out") and all(
+        isinstance(regret.get(key), int | float) for key in ("geomean", "p99", "worst")
+    )
+    gain = table.provenance.get("gain_over_incumbent")
+    return {
+        "score": score(run.arch, measurements, evidence.picks),
+        "held_out": regret if has_held_out else None,
+        "held_out_gain": gain if has_held_out and isinstance(gain, int | float) else None,
+        "tree": Markup(tree),
+        "terms": terms(table),
+        "options": _mapping(table.provenance.get("options")),
+        "unlike": [
+            *([f"the arch ({table.arch})"] if table.arch != run.arch else []),
+            *(f"{key} ({then[key]})" for key in then if run.fingerprint.get(key, then[key]) != then[key]),
+            *(
+                f"the source of {each.name}"
+                for each in table.variants
+                if each.source_hash and hashes.get(each.name) not in (None, "", each.source_hash)
+            ),
+        ],
+    }
+
+
+def _mapping(value: Any) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else {}
