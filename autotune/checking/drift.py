@@ -1,0 +1,114 @@
+"""Timing again the problems beside a table's thresholds, and comparing with the times it recorded."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from autotune.errors import AutotuneError
+from autotune.results.model import Row
+from autotune.runners.protocol import CellError, OutOfTimeError, Runner
+from autotune.space.model import VariantSpec
+from autotune.sweep.rounds import Rounds
+from autotune.table import AxisValue, Lookup, Table
+from autotune.table.values import axis_value
+
+# A drift counts only if it shows in this many separate visits, so that one disturbed moment fails nothing.
+_VISITS = 3
+
+
+@dataclass(frozen=True)
+class Sentinel:
+    problem: Row
+    # When the table was fitted: of its choice, and of the fastest few.
+    times: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Drift:
+    """A problem on which the table's choice has fallen behind `rival`, or on which a variant now fails."""
+
+    problem: Mapping[str, AxisValue]
+    variant: str
+    rival: str | None = None
+    regret_then: float | None = None
+    regret_now: float | None = None
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Retiming:
+    problems: int
+    drifts: tuple[Drift, ...]
+    # Geometric mean of the choices' times now over their times then.
+    time_ratio: float | None
+
+
+def sentinels_of(table: Table) -> list[Sentinel]:
+    try:
+        found = [
+            Sentinel(
+                tuple(
+                    axis_value(a.name, a.kind, v) for a, v in zip(table.axes, each["problem"], strict=True)
+                ),
+                {name: float(time) for name, time in each["times"].items()},
+            )
+            for each in table.provenance.get("sentinels", ())
+        ]
+        if not all(time > 0 for each in found for time in each.times.values()):
+            raise ValueError("a time is not positive")
+    except (AttributeError, AutotuneError, KeyError, TypeError, ValueError) as error:
+        raise AutotuneError("the table's `sentinels` are damaged. Fit it again.") from error
+    return found
+
+
+def retime(
+    table: Table,
+    runner: Runner,
+    cells: Sequence[tuple[Sentinel, Sequence[VariantSpec]]],
+    tolerance: float,
+    deadline: float,
+) -> Retiming:
+    """Visit each sentinel with those of its variants that can still run there, until the deadline."""
+    rounds, lookup, drifts, ratios, done = Rounds(runner), Lookup(table), [], [], 0
+    for sentinel, variants in cells:
+        chosen = lookup(*sentinel.problem)
+        if chosen is None or chosen not in {each.name for each in variants}:
+            continue
+        problem = dict(zip((axis.name for axis in table.axes), sentinel.problem, strict=True))
+        try:
+            found, time = _examine(rounds, sentinel, problem, chosen, variants, tolerance, deadline)
+        except OutOfTimeError:
+            break
+        done += 1
+        drifts += found
+        ratios += [time / sentinel.times[chosen]] if time else []
+    return Retiming(done, tuple(drifts), statistics.geometric_mean(ratios) if ratios else None)
+
+
+def _examine(
+    rounds: Rounds,
+    sentinel: Sentinel,
+    problem: Mapping[str, AxisValue],
+    chosen: str,
+    variants: Sequence[VariantSpec],
+    tolerance: float,
+    deadline: float,
+) -> tuple[list[Drift], float | None]:
+    """What has drifted on one problem, and the time of the choice."""
+    regret_then = sentinel.times[chosen] / min(sentinel.times.values())
+    failures: dict[str, CellError] = {}
+    behind: list[tuple[float, str]] = []
+    for _ in range(_VISITS):
+        samples = rounds.visit(sentinel.problem, variants, {}, deadline, failures.__setitem__)
+        if failures:
+            return [
+                Drift(problem, name, failure=f"{error.status.value}: {error.detail}")
+                for name, error in failures.items()
+            ], None
+        times = {name: statistics.median(each.time for each in taken) for name, taken in samples.items()}
+        rival = min(times, key=times.__getitem__)
+        if times[chosen] <= times[rival] * regret_then * (1 + tolerance) or times[rival] <= 0:
+            return [], times[chosen]
+        behind.append((times[chosen] / times[rival], rival))
+    regret_now, rival = min(behind)
+    return [Drift(problem, chosen, rival, regret_then, regret_now)], times[chosen]

@@ -1,0 +1,164 @@
+"""`check`: whether a table is stale, and on its device whether it has regressed."""
+
+import math
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from autotune.checking import staleness
+from autotune.checking.drift import Drift, Retiming, retime, sentinels_of
+from autotune.checking.unattached import UnattachedRunner, device_kind
+from autotune.errors import AutotuneError
+from autotune.runners import open_runner, with_builds, with_model
+from autotune.runners.protocol import Runner
+from autotune.space.catalogue import arch_facts
+from autotune.space.conditions import Conditions
+from autotune.space.loading import built_in_spaces, load_space
+from autotune.space.model import Space
+from autotune.space.toolchain import probe
+from autotune.sweep.budget import Budget
+from autotune.table import Table, load_table
+
+# `tune` puts a table in DIR/models/SPACE/, so the fourth folder above it is the one that holds DIR.
+_FOLDERS_ABOVE = 4
+# The share of the budget that is kept for stopping the workers.
+_WINDING_UP = 0.05
+
+
+@dataclass(frozen=True)
+class Check:
+    """What `check_table` found."""
+
+    space_path: Path
+    # A sentence for each thing that has changed since the table was measured.
+    stale: tuple[str, ...]
+    drifts: tuple[Drift, ...] = ()
+    # How many of the problems beside the thresholds were timed again.
+    retimed: int = 0
+    # On those, the geometric mean of the choices' times now over their times then.
+    time_ratio: float | None = None
+    # A sentence for each thing that could not be checked.
+    unchecked: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return not self.stale and not self.drifts
+
+
+def check_table(
+    table: Table | str | PathLike[str],
+    space: str | PathLike[str] | None = None,
+    *,
+    device: str | None = None,
+    budget: str = "60s",
+    tolerance: float = 0.05,
+    builds: Mapping[str, str | PathLike[str]] | None = None,
+    model: str | PathLike[str] | None = None,
+) -> Check:
+    """Compare a table with its space as that is now, and time both sides of each threshold again.
+
+    By default the device is used if it is the card that was measured; "none" uses no device. `tolerance`
+    is the fraction by which a problem's regret may grow. `builds` and `model` are as in the sweep.
+    """
+    seconds = Budget.parse(budget).seconds
+    if seconds == math.inf:
+        raise AutotuneError(f"--budget {budget}: check takes a time, such as 60s.")
+    if not 0 <= tolerance < math.inf:
+        raise AutotuneError(f"--tolerance must be 0 or more, not {tolerance}.")
+    deadline = time.monotonic() + seconds * (1 - _WINDING_UP)
+    folders = [Path.cwd()]
+    if not isinstance(table, Table):
+        folders += Path(table).resolve().parents[:_FOLDERS_ABOVE]
+        table = load_table(table)
+    if not any(each.source_hash for each in table.variants):
+        raise AutotuneError(
+            "The table was fitted to imported or replayed timings, so it records no sources to compare. "
+            "Import new timings, and score it on them with `autotune eval`."
+        )
+    loaded = load_space(space or _find_space(table.space, folders))
+    loaded = with_builds(loaded, {label: Path(each).expanduser() for label, each in (builds or {}).items()})
+    loaded, _ = with_model(loaded, None if model is None else Path(model))
+    if causes := staleness.changed_axes(table, loaded):
+        return Check(loaded.path, tuple(causes), unchecked=("anything else, since the axes differ",))
+
+    runner, absence = _open_device(table, loaded, device)
+    if runner is None and loaded.runner["kind"] == "kernel":
+        runner = UnattachedRunner(loaded, table)
+    if runner is None:
+        causes = list(staleness.changed_space(table, loaded, staleness.current_variants(table, loaded)))
+        return Check(loaded.path, tuple(causes), unchecked=(f"the builds, toolchain and times: {absence}",))
+    with closing(runner):
+        return _check(table, loaded, runner, absence, tolerance, deadline)
+
+
+def _find_space(name: str, folders: list[Path]) -> str | Path:
+    for folder in folders:
+        for path in (folder / f"{name}.toml", folder / "search_spaces" / f"{name}.toml"):
+            if path.is_file():
+                return path
+    if name not in built_in_spaces():
+        raise AutotuneError(
+            f"The table is of the space {name!r}, which is not built in. Give its file with --space."
+        )
+    return name
+
+
+def _open_device(table: Table, space: Space, device: str | None) -> tuple[Runner | None, str]:
+    """The runner on the table's device, or else why there is none."""
+    if device == "none":
+        return None, "no device was asked for"
+    if device is None and space.runner["kind"] == "kernel":
+        try:
+            runner = open_runner(space, device_kind(table.arch))
+        except AutotuneError as error:
+            return None, f"no {table.arch} device can be opened here ({str(error).rstrip('.')})"
+    else:
+        runner = open_runner(space, device)
+    arch, card = runner.setup.arch, runner.setup.fingerprint.get("device")
+    # Only a card that the user names is held against the table.
+    if arch == table.arch and (device or card == staleness.recorded(table, "fingerprint").get("device")):
+        return runner, ""
+    runner.close()
+    if device:
+        raise AutotuneError(
+            f"--device {device} is a {arch}, and the table is for {table.arch}. Name another, or none."
+        )
+    return (
+        None,
+        f"{card} ({arch}) is not the device that was measured; --device names one to use all the same",
+    )
+
+
+def _check(
+    table: Table, space: Space, runner: Runner, absence: str, tolerance: float, deadline: float
+) -> Check:
+    variants, sentinels = staleness.current_variants(table, space), sentinels_of(table)
+    stale = (
+        *staleness.changed_space(table, space, variants),
+        *staleness.changed_sources(table, space, runner, variants, [each.problem for each in sentinels]),
+        *staleness.changed_setup(table, space, runner, attached=not absence),
+    )
+    unchecked, timing = [], Retiming(0, (), None)
+    if "max_variants" in staleness.recorded(table, "options"):
+        unchecked.append("whether a variant is new, since --max-variants left some out of the table")
+    if absence:
+        unchecked.append(f"the driver, compiler and times: {absence}")
+    elif not sentinels:
+        unchecked.append("the times, since the table records none")
+    else:
+        conditions = Conditions(space, arch_facts(table.arch), probe(space, runner.setup.versions))
+        cells = [
+            (
+                each,
+                [v for v in variants.values() if v.name in each.times and conditions.admits(v, each.problem)],
+            )
+            for each in sentinels
+        ]
+        timing = retime(table, runner, cells, tolerance, deadline)
+        if left := len(sentinels) - timing.problems:
+            why = "--budget ran out" if time.monotonic() >= deadline else "their choice can no longer run"
+            unchecked.append(f"{left} of the {len(sentinels)} problems beside thresholds: {why}")
+    return Check(space.path, stale, timing.drifts, timing.problems, timing.time_ratio, tuple(unchecked))

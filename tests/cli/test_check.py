@@ -1,0 +1,122 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from autotune import FitOptions, SweepOptions, fit, load_results, load_table, save_table, sweep_space
+
+ROOT = Path(__file__).parents[2]
+# The command reports the time that a file gives it, so that nothing here depends on a clock.
+SCRIPTED = """
+[runner]
+kind = "command"
+command = ["grep", "-hr", "^{way} {n} ", "data"]
+time = { pattern = 'took (\\S+)', unit = "us" }
+
+[axes]
+n = { kind = "int", values = [1, 4, 16, 64] }
+
+[[variants]]
+name = "{way}"
+grid = { way = ["small", "large"] }
+"""
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    folder = shutil.copytree(ROOT / "examples" / "transpose", tmp_path_factory.mktemp("tuned") / "kernels")
+    options = SweepOptions(device="cpu", values={"rows": [60], "columns": [60]})
+    results = sweep_space(folder / "transpose.toml", folder / "r.sqlite", options)
+    save_table(fit(results, FitOptions()).table, folder / "t.json")
+    return folder
+
+
+@pytest.fixture
+def table(tuned, tmp_path):
+    """A table beside its space, in another folder than it was measured in."""
+    return shutil.copytree(tuned, tmp_path / "moved") / "t.json"
+
+
+def test_an_unchanged_table_passes_with_and_without_its_device(cli, table):
+    done = cli("check", table, "--device", "none")
+    assert done.status == 0, done.out + done.err
+    assert "not checked: the driver, compiler and times" in done.out
+    found = json.loads(cli("check", table, "--json").out)
+    assert (found["stale"], found["unchecked"], found["retimed"]) == ([], [], 1)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "causes"),
+    [
+        ("transpose.c", "long top", "int top", ["the source of direct, tile16, tile32 has changed"]),
+        ("transpose.cu", "\n", "\n\n", []),
+        ("transpose.toml", "description", "# A remark.\ndescription", []),
+        ("transpose.toml", "[16, 32]", "[16, 64]", ["no longer has the variant tile32", "tile64 is new"]),
+        ("transpose.toml", "tile = 0", "tile = 2", ["the parameter tile of direct was 0, and is now 2"]),
+        ("transpose.toml", ">= tile", "> tile", ["tile16 required", "tile32 required"]),
+        ("transpose.toml", "[axes]", '[axes]\nbatch = { kind = "int", values = [1] }', ["the axes were"]),
+        ("transpose.toml", "[axes]", '[timing]\nweights = "warm"\n[axes]', ["timing was cold weights"]),
+    ],
+)
+def test_each_change_is_named_without_a_device(cli, table, file, old, new, causes):
+    edit(table.parent / file, old, new)
+    done = cli("check", table, "--device", "none", "--json")
+    assert done.status == bool(causes), done.out + done.err
+    for cause, sentence in zip(causes, json.loads(done.out)["stale"], strict=True):
+        assert cause in sentence
+
+
+def test_on_the_device_another_compiler_is_stale_and_a_wrong_kernel_has_regressed(cli, table):
+    loaded = load_table(table)
+    fingerprint = {**loaded.provenance["fingerprint"], "compiler": "cc 0.1"}
+    save_table(replace(loaded, provenance={**loaded.provenance, "fingerprint": fingerprint}), table)
+    edit(table.parent / "transpose.c", "= a[", "= 1 + a[")
+    done = cli("check", table, "--device", "cpu")
+    assert done.status == 1
+    assert "stale: compiler was cc 0.1, and is now" in done.out
+    assert "regressed: rows=60 columns=60: direct now fails (wrong" in done.out
+
+
+def test_both_sides_of_a_threshold_are_timed_and_only_a_moved_crossover_regresses(cli, tmp_path):
+    def machine(small, large):
+        lines = [f"small {n} took {small * n}\nlarge {n} took {large}\n" for n in (1, 4, 16, 64)]
+        (tmp_path / "data" / "times.txt").write_text("".join(lines))
+
+    (tmp_path / "data").mkdir()
+    space, table = tmp_path / "scripted.toml", tmp_path / "t.json"
+    # A folder's contents are in no hash, so they stand for the state of the machine.
+    space.write_text(SCRIPTED)
+    machine(1, 8)
+    save_table(fit(sweep_space(space, tmp_path / "r.sqlite")).table, table)
+
+    machine(3, 24)
+    found = json.loads(cli("check", table, "--json").out)
+    assert (found["passed"], found["retimed"], found["time_ratio"]) == (True, 2, pytest.approx(3))
+
+    machine(1, 32)
+    done = cli("check", table)
+    assert done.status == 1
+    assert "regressed: n=16: large takes 2.00x the time of small; its regret was 1.00" in done.out
+    assert done.out.count("regressed:") == 1
+    assert (
+        "2 of the 2 problems beside thresholds: --budget ran out" in cli("check", table, "--budget", "0s").out
+    )
+
+
+def test_what_cannot_be_checked_is_refused_with_the_way_out(cli, table, tmp_path):
+    alone = shutil.copy(table, tmp_path / "alone.json")
+    done = cli("check", alone)
+    assert (done.status, "--space" in done.err) == (2, True)
+    assert cli("check", alone, "--space", table.parent / "transpose.toml", "--device", "none").status == 0
+
+    [imported] = load_results(ROOT / "results" / "amd-reports" / "gfx1100-alignment.csv")
+    save_table(fit(imported).table, alone)
+    done = cli("check", alone)
+    assert (done.status, "autotune eval" in done.err) == (2, True)
