@@ -21,7 +21,7 @@ def small(card, batches=BATCHES):
 
 def clean(done):
     assert done.misuses == []
-    assert done.status == 0, done.err
+    assert done.status == 0, done.out + done.err
     return done
 
 

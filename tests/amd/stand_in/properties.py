@@ -7,7 +7,7 @@ import numpy as np
 NAME = "Stand-in, not a GPU"
 MEMORY_BYTES = 2 << 30
 LDS_BYTES = 64 << 10
-PROCESSORS = 5
+PROCESSORS = 2
 
 
 def write(address, arch):

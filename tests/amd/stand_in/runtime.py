@@ -5,7 +5,7 @@ import math
 import struct
 import zlib
 from ctypes import c_float, c_int, c_size_t, c_uint, c_void_p
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -179,6 +179,9 @@ def hipModuleLaunchKernel(
         a for a, each in zip(arguments, declared, strict=True) if each[".value_kind"] == "global_buffer"
     ]
 
+    # A graph that is launched again would compute the same, which costs the twin seconds.
+    compute = cache(lambda: twin.run(arguments, grid, block))
+
     def run():
         for buffer in buffers:
             m.view(int(np.frombuffer(buffer, np.uint64)[0]), 1)
@@ -187,7 +190,7 @@ def hipModuleLaunchKernel(
             address, count, _ = (int.from_bytes(each, "little") for each in arguments)
             m.view(address, 16 * count)
         else:
-            twin.run(arguments, grid, block)
+            compute()
         m.clock_ms += 1 + checksum % 1000 / 100
         m.record("launch", kernel[".name"])
 
