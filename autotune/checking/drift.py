@@ -21,6 +21,8 @@ class Sentinel:
     problem: Row
     # When the table was fitted: of its choice, and of the fastest few.
     times: Mapping[str, float]
+    # The fraction by which the ratio of the choice's time to its nearest rival's was uncertain.
+    noise: float
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ def sentinels_of(table: Table) -> list[Sentinel]:
                     axis_value(a.name, a.kind, v) for a, v in zip(table.axes, each["problem"], strict=True)
                 ),
                 {name: float(time) for name, time in each["times"].items()},
+                float(each.get("noise", 0)),
             )
             for each in table.provenance.get("sentinels", ())
         ]
@@ -96,6 +99,7 @@ def _examine(
 ) -> tuple[list[Drift], float | None]:
     """What has drifted on one problem, and the time of the choice."""
     regret_then = sentinel.times[chosen] / min(sentinel.times.values())
+    limit = regret_then * (1 + tolerance + sentinel.noise)
     failures: dict[str, CellError] = {}
     behind: list[tuple[float, str]] = []
     for _ in range(_VISITS):
@@ -107,7 +111,7 @@ def _examine(
             ], None
         times = {name: statistics.median(each.time for each in taken) for name, taken in samples.items()}
         rival = min(times, key=times.__getitem__)
-        if times[chosen] <= times[rival] * regret_then * (1 + tolerance) or times[rival] <= 0:
+        if times[chosen] <= times[rival] * limit or times[rival] <= 0:
             return [], times[chosen]
         behind.append((times[chosen] / times[rival], rival))
     regret_now, rival = min(behind)

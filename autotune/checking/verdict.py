@@ -113,8 +113,8 @@ def _open_device(table: Table, space: Space, device: str | None) -> tuple[Runner
     if device is None and space.runner["kind"] == "kernel":
         try:
             runner = open_runner(space, device_kind(table.arch))
-        except AutotuneError as error:
-            return None, f"no {table.arch} device can be opened here ({str(error).rstrip('.')})"
+        except AutotuneError:
+            return None, f"no {table.arch} device can be opened here (`autotune doctor` says why)"
     else:
         runner = open_runner(space, device)
     arch, card = runner.setup.arch, runner.setup.fingerprint.get("device")

@@ -31,6 +31,8 @@ def sentinels(table: Table, measurements: Measurements) -> list[dict[str, Any]]:
     for row in dict.fromkeys(rows):
         log_time = measurements.log_time[row]
         fastest = np.argsort(log_time, kind="stable")[: min(_RIVALS, measurements.timed[row].sum())]
+        rival = next((slot for slot in fastest if slot != chosen[row]), chosen[row])
+        noise = np.hypot(*measurements.noise[row, [chosen[row], rival]])
         found.append(
             {
                 "problem": [measurements.problems[axis.name][row].item() for axis in table.axes],
@@ -38,6 +40,7 @@ def sentinels(table: Table, measurements: Measurements) -> list[dict[str, Any]]:
                     measurements.variants[slot]: float(f"{np.exp(log_time[slot]):.5g}")
                     for slot in sorted({*fastest, chosen[row]})
                 },
+                "noise": round(float(np.expm1(noise)), 4),
             }
         )
     return found
