@@ -4,9 +4,6 @@ import io
 from dataclasses import dataclass
 from typing import Any
 
-import msgpack
-from elftools.elf.elffile import ELFFile
-
 _METADATA_NOTE = 32
 
 
@@ -28,6 +25,9 @@ class KernelInfo:
 
 
 def kernels_in(binary: bytes) -> list[KernelInfo]:
+    import msgpack
+    from elftools.elf.elffile import ELFFile
+
     sections: Any = ELFFile(io.BytesIO(binary)).iter_sections("SHT_NOTE")
     return [
         KernelInfo(
