@@ -12,22 +12,30 @@ constexpr int DEPTH = MAX(1, MIN(STAGES, 44 * 1024 / (TEAMS * ROWS * LINE * 16))
 
 typedef Words4 Lines[STAGES ? ROWS : 1][STAGES ? LINE : 1];
 
-// Where a team's rows start. Rows past the edge repeat the last one.
+// Where a team's rows start, and where the matrix ends. Rows past the edge repeat the last one.
 struct Rows {
-    const u8 *start[ROWS];
+    const u8 *start[ROWS], *end;
     int bytes;
 };
 
 DEVICE int skew_of(const u8 *address) { return (int)(i64)address & 15; }
 
 DEVICE void request(Lines &lines, const Rows &rows, int step, int lane) {
+    const int offset = step * STEP_BYTES, bytes = MIN(STEP_BYTES, rows.bytes - offset);
+    // The wide copies may pass the bytes asked for, but never the end of the matrix.
+    const bool near_end = rows.start[ROWS - 1] + offset + bytes + 15 > rows.end;
     UNROLL for (int r = 0; r < ROWS; r++) {
-        const u8 *from = rows.start[r] + step * STEP_BYTES;
-        const int wanted = MIN(STEP_BYTES, rows.bytes - step * STEP_BYTES) + skew_of(from);
+        const int skew = skew_of(rows.start[r] + offset);
+        const u8 *from = rows.start[r] + offset - skew;
         UNROLL for (int pass = 0; pass < CEIL_DIV(LINE, LANES); pass++) {
-            const int at = pass * LANES + lane, left = wanted - 16 * at;
-            if (left > 0) start_copy(&lines[r][at], from - skew_of(from) + 16 * at, MIN(left, 16));
+            const int at = pass * LANES + lane, whole = near_end ? (skew + bytes) & ~15 : skew + bytes;
+            if (16 * at < whole) start_copy(&lines[r][at], from + 16 * at, 16);
         }
+    }
+    if (!near_end) return;
+    UNROLL for (int r = 0; r < ROWS; r++) {
+        const int skew = skew_of(rows.start[r] + offset), at = ((skew + bytes) & ~15) + lane;
+        if (at < skew + bytes) ((u8 *)lines[r])[at] = rows.start[r][offset - skew + at];
     }
 }
 
@@ -49,6 +57,7 @@ KERNEL(WAVES * WAVE) matvec(const u8 *__restrict__ w, const u8 *q, const Floats2
     const int block_row = block_x() * TEAMS * ROWS, first_column = block_y() * COLUMNS;
     Rows rows;
     rows.bytes = (int)row_bytes(k);
+    rows.end = w + (i64)m * rows.bytes;
     UNROLL for (int r = 0; r < ROWS; r++) rows.start[r] = w + (i64)MIN(block_row + team * ROWS + r, m - 1) * rows.bytes;
 
     if (STAGES) {
