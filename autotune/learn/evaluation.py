@@ -74,6 +74,11 @@ class Evaluation:
     # Problems with a time for which the ranking holds no timed variant.
     unscored: int
 
+    def _repr_html_(self) -> str:
+        from autotune.learn.display import evaluation_html
+
+        return evaluation_html(self)
+
 
 @dataclass(frozen=True, eq=False)
 class Picks:

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from autotune.errors import AutotuneError
 from autotune.expr import Expr
 from autotune.learn.choices import nameable
+from autotune.learn.display import evaluation_html
 from autotune.learn.draft import draft
 from autotune.learn.evaluation import Evaluation, Picks, at, pick, regret_of, report_dropped, score
 from autotune.learn.families import families, family_axes, thinned
@@ -23,6 +24,7 @@ from autotune.learn.validation import cross_validate, folds_scored, smallest_goo
 from autotune.results.comparison import before_and_after
 from autotune.results.model import Results
 from autotune.table import Table
+from autotune.table.display import table_html
 
 _SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 # Under this effort, trees are kept small.
@@ -67,6 +69,10 @@ class Fit:
     clear_of_failures: Mapping[str, Expr]
     # Most cells were missing, and were taken for variants that do not apply there.
     patchy: bool
+
+    def _repr_html_(self) -> str:
+        basis = "Held out" if self.held_out else "In-sample"
+        return table_html(self.table) + evaluation_html(self.evaluation, basis)
 
 
 def fit(results: Results, options: FitOptions = FitOptions()) -> Fit:  # noqa: B008 (it is frozen)

@@ -9,7 +9,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from autotune.learn.evaluation import at
 from autotune.report.evidence import Evidence
-from autotune.report.palette import label, problem_text
+from autotune.report.palette import label, problem_text, title
 from autotune.report.slices import Slice, is_category
 
 _INK, _GREY = "#111111", "#777777"
@@ -49,7 +49,7 @@ def draw_crossover(ax: Axes, evidence: Evidence, x: str, part: Slice) -> None:
     top = min(_CEILING, float(np.exp(np.nanmax(regret, initial=0.05))))
     ax.set_ylim(1 - 0.06 * (top - 1), top + 0.06 * (top - 1))
     ax.set(xlabel=label(x), ylabel="time over the fastest")
-    ax.set_title(label(problem_text(part.fixed), 60), loc="left", size=10)
+    ax.set_title(title(problem_text(part.fixed), 64), loc="left", size=9)
     if keys:
         ax.legend(
             *zip(*keys, strict=True), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8

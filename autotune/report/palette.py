@@ -1,6 +1,7 @@
 """How each variant is drawn. Colour never stands alone: a map adds a letter, and a curve a marker."""
 
 import string
+import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -64,6 +65,11 @@ def label(text: object, longest: int = _LONGEST_LABEL) -> str:
     if len(shown) > longest:
         shown = f"{shown[: longest // 2]}\N{HORIZONTAL ELLIPSIS}{shown[1 - longest // 2 :]}"
     return shown.replace("$", r"\$")
+
+
+def title(text: str, width: int) -> str:
+    """On as many lines as it takes to name a slice, within reason."""
+    return "\n".join(label(line, width) for line in textwrap.wrap(visible(text), width, max_lines=6))
 
 
 def problem_text(problem: Mapping[str, object]) -> str:

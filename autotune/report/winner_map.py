@@ -15,7 +15,7 @@ from autotune.learn.choices import Chooser, nameable
 from autotune.learn.columns import Array, group_ids
 from autotune.learn.evaluation import at
 from autotune.report.evidence import Evidence
-from autotune.report.palette import label, problem_text
+from autotune.report.palette import label, problem_text, title
 from autotune.report.slices import Slice, fullest
 
 _MOST_ROWS, _MOST_COLUMNS = 32, 40
@@ -135,14 +135,14 @@ def _label_axes(ax: Axes, evidence: Evidence, grid: Grid) -> None:
     columns = [label(value, 16) for value in problems[grid.x][grid.column_heads]]
     rows = [label(", ".join(str(problems[name][head]) for name in y), 60) for head in grid.row_heads]
     crowded = width * max(map(len, columns)) > 100
-    ax.set_xticks(np.arange(width) + 0.5, columns, size=8, rotation=90 * crowded)
+    ax.set_xticks(np.arange(width) + 0.5, columns, size=8 if width < 20 else 7, rotation=90 * crowded)
     ax.set_yticks(np.arange(height) + 0.5, rows, size=8)
     ax.set(xlim=(0, width), ylim=(height, 0), xlabel=label(grid.x))
     ax.set_ylabel(label(", ".join(y), 90), size=10 if len(y) < 5 else 7)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     at_text = problem_text({**grid.part.fixed, **same})
-    title = "Fastest variant" + f" at {at_text}" * bool(at_text)
+    heading = "Fastest variant" + f" at {at_text}" * bool(at_text)
     if (shown := int((grid.squares != _BLANK).sum())) < len(grid.part.rows):
-        title += f" ({shown:,} of {len(grid.part.rows):,} problems)"
-    ax.set_title(label(title, 110), loc="left", size=10)
+        heading += f" ({shown:,} of {len(grid.part.rows):,} problems)"
+    ax.set_title(title(heading, 85), loc="left", size=10)

@@ -69,7 +69,7 @@ def test_names_stay_text_in_the_page_its_plots_and_a_notebook(page, measure, tmp
     texts = {" ".join(each.split()) for each in ElementTree.fromstring(svg).itertext()}
     assert {f"B {FORMULA}", "<img src=x>", r"two\nlines\x01"} <= texts
 
-    for shown in (results, fitted.table):
+    for shown in (results, fitted.table, fitted):
         page.set_content(shown._repr_html_())
         assert page.locator("script, img").count() == 0
         assert FORMULA in page.inner_text("body")
