@@ -1,7 +1,7 @@
 """Measure kernel variants, learn a dispatch table and export it.
 
-The public API is `__all__` here, in `autotune.family` and in `autotune.runtime`; docs/api.md describes it.
-Names are imported on first use, so that reading a table needs only the standard library.
+The public API is `__all__` here, and in `autotune.family`, `autotune.report` and `autotune.runtime`; docs/api.md
+describes it. Names are imported on first use, so that reading a table needs only the standard library.
 """
 
 import importlib
@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 from autotune.version import VERSION
 
 if TYPE_CHECKING:
+    from autotune.checking import check_table, diff_tables
     from autotune.errors import AutotuneError
     from autotune.export import export as export_tables
     from autotune.learn import Evaluation, Fit, FitOptions, evaluate, fit
+    from autotune.report import write_report
     from autotune.results.importing import import_files
     from autotune.results.loading import load_results
     from autotune.results.model import Results
@@ -36,6 +38,8 @@ __all__ = [
     "Table",
     "Tuning",
     "build",
+    "check_table",
+    "diff_tables",
     "evaluate",
     "export_tables",
     "fit",
@@ -46,12 +50,15 @@ __all__ = [
     "save_table",
     "sweep_space",
     "tune",
+    "write_report",
 ]
 
 _MODULES = {
+    "checking": ["check_table", "diff_tables"],
     "errors": ["AutotuneError"],
     "export": ["export_tables"],
     "learn": ["Evaluation", "Fit", "FitOptions", "evaluate", "fit"],
+    "report": ["write_report"],
     "results.importing": ["import_files"],
     "results.loading": ["load_results"],
     "results.model": ["Results"],

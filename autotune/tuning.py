@@ -1,4 +1,4 @@
-"""The whole job: sweep, fit, export."""
+"""The whole job: sweep, fit, export, report."""
 
 import time
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from autotune.errors import AutotuneError, suggest
 from autotune.export import export
 from autotune.learn import Fit, FitOptions, fit
 from autotune.learn.placement import table_path
+from autotune.report import write_report
 from autotune.results.model import Results
 from autotune.space.loading import load_space
 from autotune.sweep.budget import Budget
@@ -22,6 +23,8 @@ _FIT_SHARE, _FIT_LIMIT_S = 0.15, 30
 # A full fit takes about this long times the square root of the cells, and a lesser effort less in proportion.
 _FIT_S_PER_ROOT_CELL = 0.15
 _LEAST_EFFORT = 0.02
+# And this for the export and the report.
+_WRITING_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Tuning:
     store_path: Path
     table_path: Path
     export_path: Path
+    report_path: Path
 
 
 def tune(
@@ -74,9 +78,13 @@ def run_tuning(
 
     store = out / "results" / f"{space.name}.sqlite"
     budget_s = Budget.parse(sweeping.budget).seconds
-    results = run_sweep(space, store, sweeping, started - min(_FIT_SHARE * budget_s, _FIT_LIMIT_S))
+    results = run_sweep(
+        space, store, sweeping, started - _WRITING_S - min(_FIT_SHARE * budget_s, _FIT_LIMIT_S)
+    )
     if fitting.effort == 1:
-        fitting = replace(fitting, effort=_effort_within(started + budget_s - time.monotonic(), results))
+        fitting = replace(
+            fitting, effort=_effort_within(started + budget_s - _WRITING_S - time.monotonic(), results)
+        )
     if guarded and fitting.guard is None and (fitting.incumbent or results.run.incumbent):
         fitting = replace(fitting, guard=_DEFAULT_GUARD)
     try:
@@ -88,7 +96,8 @@ def run_tuning(
     table_file, export_file = table_path(folder, fitted.table), out / f"{space.name}{_SUFFIXES[format]}"
     save_table(fitted.table, table_file)
     export(_one_for_each_arch(folder, fitted.table), format, out=export_file)
-    return Tuning(results, fitted, store, table_file, export_file)
+    write_report(results, report_file := out / f"{space.name}.html", fitted)
+    return Tuning(results, fitted, store, table_file, export_file, report_file)
 
 
 def _effort_within(left_s: float, results: Results) -> float:

@@ -6,12 +6,13 @@ import pytest
 
 import autotune
 import autotune.family
+import autotune.report
 import autotune.runtime
 
 MANUAL = (Path(__file__).parents[1] / "docs" / "api.md").read_text()
 
 
-@pytest.mark.parametrize("module", [autotune, autotune.family, autotune.runtime])
+@pytest.mark.parametrize("module", [autotune, autotune.family, autotune.report, autotune.runtime])
 def test_every_public_name_exists_and_is_in_the_manual(module):
     for name in module.__all__:
         assert getattr(module, name) is not None

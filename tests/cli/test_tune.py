@@ -33,7 +33,7 @@ def test_a_family_outside_the_package_is_tuned_exported_and_dispatched(cli, devi
         assert transpose.choose(rows=4, columns=1500) == "direct"
 
 
-def test_tune_writes_its_three_files_and_ends_with_the_rule_and_its_gains(cli, tmp_path, monkeypatch):
+def test_tune_writes_its_files_and_ends_with_the_rule_and_its_gains(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     done = cli("tune", "qmatmul", *SMALL, "--set", "n=1,64")
     assert done.status == 0, done.err
@@ -44,6 +44,7 @@ def test_tune_writes_its_three_files_and_ends_with_the_rule_and_its_gains(cli, t
     assert table.provenance["fingerprint"]["timing"] == "cold weights, plain launches"
     assert (tmp_path / "autotune-out" / "results" / "qmatmul.sqlite").is_file()
     assert table.arch in (tmp_path / "autotune-out" / "qmatmul.h").read_text()
+    assert table.arch in (tmp_path / "autotune-out" / "qmatmul.html").read_text()
     assert "gain over the incumbent" in done.out
     assert "gain over the best single variant" in done.out
 

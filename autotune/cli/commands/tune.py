@@ -13,7 +13,7 @@ from autotune.cli import sweep_options as sweeping
 def command(
     space: sweeping.SpaceArgument,
     out: Annotated[
-        Path, typer.Option(metavar="DIR", help="For the results, the table and the export.")
+        Path, typer.Option(metavar="DIR", help="For the results, table, export and report.")
     ] = Path("autotune-out"),
     format: Annotated[str, typer.Option(metavar="c|ggml|python|markdown", help="What to export.")] = "c",
     device: sweeping.Device = None,
@@ -68,7 +68,12 @@ def command(
         effort=effort,
     )
     done = run_tuning(space, out, sweep_options, fit_options, format, guard is None, started)
-    files = {"results": done.store_path, "table": done.table_path, "export": done.export_path}
+    files = {
+        "results": done.store_path,
+        "table": done.table_path,
+        "export": done.export_path,
+        "report": done.report_path,
+    }
     if as_json:
         print(json.dumps({name: str(path) for name, path in files.items()} | fit_json(done.fit), indent=1))
     else:
