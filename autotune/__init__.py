@@ -1,7 +1,7 @@
 """Measure kernel variants, learn a dispatch table and export it.
 
-The public API is `__all__` here, and in `autotune.family`, `autotune.report` and `autotune.runtime`; docs/api.md
-describes it. Names are imported on first use, so that reading a table needs only the standard library.
+The public API is `__all__` here, and in `autotune.family`, `autotune.report` and `autotune.runtime`.
+Names are imported on first use, so that reading a table needs only the standard library.
 """
 
 import importlib

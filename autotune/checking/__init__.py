@@ -3,5 +3,3 @@
 from autotune.checking.difference import Difference, Disagreement, diff_tables
 from autotune.checking.drift import Drift
 from autotune.checking.verdict import Check, check_table
-
-__all__ = ["Check", "Difference", "Disagreement", "Drift", "check_table", "diff_tables"]

@@ -2,5 +2,3 @@
 
 from autotune.doctor.findings import Checkup, checkup
 from autotune.doctor.kernel_checks import Selftest, selftest
-
-__all__ = ["Checkup", "Selftest", "checkup", "selftest"]

@@ -2,5 +2,3 @@
 
 from autotune.export.targets import FORMATS, export
 from autotune.export.text import rule_text
-
-__all__ = ["FORMATS", "export", "rule_text"]

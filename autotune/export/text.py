@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
 from autotune.table.rule import ALWAYS
 
-__all__ = ["rule_text"]
-
 # How much of a ranking is shown.
 _SHOWN = 3
 

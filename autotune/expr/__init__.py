@@ -5,22 +5,3 @@ from autotune.expr.folding import fold, settle
 from autotune.expr.kinds import Kind, check, kind_of, outcomes
 from autotune.expr.syntax import TOOLCHAIN, Expr, is_name, parse
 from autotune.expr.values import INT_MAX, INT_MIN, Value, Version
-
-__all__ = [
-    "INT_MAX",
-    "INT_MIN",
-    "TOOLCHAIN",
-    "Expr",
-    "Kind",
-    "Value",
-    "Version",
-    "check",
-    "compile_expr",
-    "evaluate",
-    "fold",
-    "is_name",
-    "kind_of",
-    "outcomes",
-    "parse",
-    "settle",
-]

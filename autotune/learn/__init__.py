@@ -3,5 +3,3 @@
 from autotune.learn.evaluation import Evaluation, evaluate
 from autotune.learn.fitting import Fit, fit
 from autotune.learn.options import FitOptions
-
-__all__ = ["Evaluation", "Fit", "FitOptions", "evaluate", "fit"]

@@ -57,7 +57,7 @@ class Evaluation:
     regret: Regret
     incumbent_regret: Regret | None
     gain_over_incumbent: float | None
-    # The fastest of the variants that were timed on nine problems in ten, if there is one.
+    # The fastest of the most widely timed variants. The gain is on the problems where it was timed.
     best_single: str | None
     gain_over_best_single: float | None
     by_axis: Mapping[str, tuple[Band, ...]]
@@ -160,7 +160,9 @@ def score(arch: str, measurements: Measurements, picks: Picks) -> Evaluation:
         )
 
     tie = np.hypot(at(measurements.noise, picks.timed), at(measurements.noise, picks.incumbent))
-    widely_timed = np.flatnonzero(measurements.timed[scored].mean(axis=0) >= 0.9)
+    # Under a budget no variant is timed everywhere, so the most widely timed ones stand in.
+    coverage = measurements.timed[scored].sum(axis=0)
+    widely_timed = np.flatnonzero((coverage > 0) & (coverage >= 0.9 * coverage.max()))
     single = min(widely_timed, key=lambda slot: gain(log_regret[:, slot]), default=None)
     return Evaluation(
         arch=arch,

@@ -12,13 +12,11 @@ import numpy as np
 from sklearn.tree import ExtraTreeRegressor
 from threadpoolctl import threadpool_limits
 
-from autotune.learn.columns import Array, Columns, evaluate_columns, length, take, to_columns
+from autotune.learn.columns import Array, Columns, length, take
 from autotune.learn.encoding import Encoding
 from autotune.learn.measurements import Measurements, summarise
 from autotune.learn.trend import Trend, centred
 from autotune.results.model import Results
-
-__all__ = ["Columns", "Prediction", "TimeModel", "evaluate_columns", "fit_time_model", "to_columns"]
 
 _MOST_PROBLEMS = 20_000
 _ROUNDS = 40

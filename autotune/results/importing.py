@@ -20,8 +20,6 @@ from autotune.results.reported import is_reported
 from autotune.results.store import Store
 from autotune.results.tidy import MEASURES, arch_name
 
-__all__ = ["Imported", "import_files"]
-
 log = logging.getLogger(__name__)
 
 _File: TypeAlias = str | PathLike[str]

@@ -15,8 +15,6 @@ from autotune.results.sheets import starts_with
 from autotune.results.store import SQLITE_MAGIC, Store
 from autotune.results.tidy import to_csv
 
-__all__ = ["summary", "tidy_csv"]
-
 _MOST_CAUSES = 10
 
 

@@ -15,8 +15,6 @@ from autotune.results.sheets import find_sheets, key, read_plain_or_gzip, starts
 from autotune.results.store import SQLITE_MAGIC, Store
 from autotune.results.tidy import MEASURES, arch_name, is_tidy, read_tidy
 
-__all__ = ["load_results"]
-
 log = logging.getLogger(__name__)
 
 UNKNOWN_ARCH = "unknown"

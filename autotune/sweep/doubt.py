@@ -8,8 +8,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import ndtr
 
-from autotune.learn.columns import Array
-from autotune.learn.time_model import fit_time_model, to_columns
+from autotune.learn.columns import Array, to_columns
+from autotune.learn.time_model import fit_time_model
 from autotune.results.frames import to_results
 from autotune.results.model import Row
 from autotune.sweep.campaign import Campaign, Visit

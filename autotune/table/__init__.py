@@ -15,21 +15,3 @@ from autotune.table.model import (
     Variant,
 )
 from autotune.table.storage import load_table, save_table
-
-__all__ = [
-    "INCUMBENT",
-    "Axis",
-    "AxisKind",
-    "AxisValue",
-    "Choice",
-    "Leaf",
-    "Lookup",
-    "Node",
-    "Split",
-    "SubsetSplit",
-    "Table",
-    "Tool",
-    "Variant",
-    "load_table",
-    "save_table",
-]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from autotune.errors import AutotuneError
@@ -66,3 +68,12 @@ def test_a_choice_without_a_time_is_counted_and_never_taken_for_fast(sweep):
 def test_results_of_something_else_are_refused(sweep, grid, variant, message):
     with pytest.raises(AutotuneError, match=message):
         evaluate(TABLE, sweep(grid, {variant: lambda **_: 1.0}))
+
+
+def test_there_is_a_best_single_variant_when_none_was_timed_everywhere(sweep):
+    results = sweep({"n": [1, 2, 3]}, {"a": lambda n: 1.0, "b": lambda n: 4.0})
+    samples = results.samples
+    sparse = samples[
+        ~((samples.variant == "a") & (samples.n == 3) | (samples.variant == "b") & (samples.n == 1))
+    ]
+    assert evaluate(TABLE, replace(results, samples=sparse)).best_single == "a"

@@ -9,8 +9,6 @@ from autotune.results.importers.records import sql_sheets, without_colours
 from autotune.results.numerals import measurements
 from autotune.results.sheets import Sheet, find_sheets, key
 
-__all__ = ["OpRow", "parse"]
-
 # A backend may log between a case's name and its result, so they are matched apart.
 _CONSOLE = re.compile(
     r"^\s*Backend \d+/\d+(?:: | \()(?P<backend>[^\s)]+)"

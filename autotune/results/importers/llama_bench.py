@@ -12,8 +12,6 @@ from autotune.results.importers.records import json_sheets, sql_sheets, without_
 from autotune.results.numerals import measurements
 from autotune.results.sheets import Sheet, find_sheets, key, recode
 
-__all__ = ["BenchRow", "parse"]
-
 log = logging.getLogger(__name__)
 
 # The titles of the Markdown forms, as the fields of the other forms.

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from autotune.errors import AutotuneError
 from autotune.results.sheets import find_sheets, key
 
-__all__ = ["Dispatch", "parse"]
-
 _COLUMNS = ("kernel_name", "start_timestamp", "end_timestamp")
 
 
