@@ -1,7 +1,9 @@
 """Time a table's lookup in C and in Python: python benchmarks/lookup.py T.json
 
-The problems are random within the measured ranges, and too many for a branch predictor to learn. The table is
-timed as it is, and with the incumbent first in every leaf. The incumbent's rule alone is the peer.
+The problems are random within the measured ranges, in two orders. "Layers" is how a runtime asks: a pass
+goes 32 times through 8 problems, and each pass has new ones. In "random" none repeats, which is the worst
+case for a branch predictor. The table is timed as it is, and with the incumbent first in every leaf. The
+incumbent's rule alone is the peer.
 """
 
 import argparse
@@ -22,6 +24,7 @@ from autotune.table import INCUMBENT, Axis, Leaf, Lookup, Node, Table, load_tabl
 
 PROBLEMS = 65536
 ROUNDS = 15
+LAYERS, PROBLEMS_A_LAYER = 32, 8
 C_TARGET_NS, PYTHON_TARGET_NS = 20, 2000
 
 PROGRAM = """
@@ -111,12 +114,15 @@ def main() -> int:
         cases["incumbent in every leaf"] = replace(table, root=incumbent_first(table.root))
         cases["incumbent alone"] = replace(table, root=Leaf((INCUMBENT,)))
     print(f"{len(table.leaves())} leaves, {PROBLEMS} problems, median of {ROUNDS} rounds")
-    print(f"{'':24}{f'C (< {C_TARGET_NS})':>12}{f'Python (< {PYTHON_TARGET_NS})':>18}  ns a lookup")
+    print(f"{'':32}{f'C (< {C_TARGET_NS})':>12}{f'Python (< {PYTHON_TARGET_NS})':>18}  ns a lookup")
+    starts = range(0, PROBLEMS // LAYERS, PROBLEMS_A_LAYER)
+    layers = [row for start in starts for row in rows[start : start + PROBLEMS_A_LAYER] * LAYERS]
     met = True
-    for label, case in cases.items():
-        in_c, in_python = c_ns(case, rows), python_ns(case, rows)
-        print(f"{label:24}{in_c:12.1f}{in_python:18.0f}")
-        met &= in_c < C_TARGET_NS and in_python < PYTHON_TARGET_NS
+    for order, asked in (("layers", layers), ("random", rows)):
+        for label, case in cases.items():
+            in_c, in_python = c_ns(case, asked), python_ns(case, asked)
+            print(f"{order:8}{label:24}{in_c:12.1f}{in_python:18.0f}")
+            met &= in_c < C_TARGET_NS and in_python < PYTHON_TARGET_NS
     return 0 if met else 1
 
 

@@ -41,7 +41,7 @@ _FUNCTIONS = {
     "fmin": "b < a ? b : a",
     "fmax": "b > a ? b : a",
 }
-FUNCTION_NAMES = tuple(_FUNCTIONS)
+FUNCTION_NAMES = (*_FUNCTIONS, "quotient_at_most")
 
 
 @dataclass(frozen=True)
@@ -87,13 +87,19 @@ def to_c(expr: Expr, scope: Scope) -> Code:
 
 def definitions(code: str, prefix: str) -> list[str]:
     """Definitions of the functions that `code` calls."""
-    lines = []
+    lines, quotient = [], []
+    if f"{prefix}quotient_at_most(" in code:
+        quotient = [
+            f"static inline bool {prefix}quotient_at_most(int64_t a, int64_t b, int64_t limit) {{",
+            f"    return b > 0 && b <= 0x7fffffff ? a < (limit + 1) * b : {prefix}floor_div(a, b) <= limit;",
+            "}",
+        ]
     for name, result in _FUNCTIONS.items():
-        if re.search(rf"\b{prefix}{name}\(", code):
+        if re.search(rf"\b{prefix}{name}\(", "\n".join([code, *quotient])):
             kind = "double" if name in ("fdiv", "fabs", "fmin", "fmax") else "int64_t"
             parameters = f"{kind} a" if name.endswith("abs") else f"{kind} a, {kind} b"
             lines += [f"static inline {kind} {prefix}{name}({parameters}) {{", f"    return {result};", "}"]
-    return lines
+    return lines + quotient
 
 
 def connect(level: int, parts: list[Code]) -> Code:
@@ -248,7 +254,24 @@ def _comparison(left: ast.expr, op: ast.cmpop, right: ast.expr, scope: Scope) ->
         return _same_text(left, symbol, right, scope)
     if symbol in ("==", "!=") and (remainder := _remainder_against_zero(left, right, scope)):
         return condition(f"{remainder} {symbol} 0")
+    if symbol == "<=" and (quick := _quotient_at_most(left, right, scope)):
+        return quick
     return _ordered(_code(left, scope), symbol, _code(right, scope))
+
+
+def _quotient_at_most(left: ast.expr, right: ast.expr, scope: Scope) -> Code | None:
+    """`a // b <= limit` by a multiplication, since a division takes longer than the rest of a lookup."""
+    match left, right:
+        case ast.BinOp(op=ast.FloorDiv()) as quotient, ast.Constant(value=int() as limit) if (
+            0 <= limit < 2**31
+        ):
+            a, b, bound = _code(quotient.left, scope), _code(quotient.right, scope), _literal(int(limit) + 1)
+            if b.low == b.high:
+                return None
+            if b.low > 0 and b.high < 2**31:
+                return _ordered(a, "<", _arithmetic("*", bound, b, scope) if limit else b)
+            return condition(f"{scope.prefix}quotient_at_most({a.text}, {b.text}, {int(limit)})", ATOM)
+    return None
 
 
 def _remainder_against_zero(left: ast.expr, right: ast.expr, scope: Scope) -> str:

@@ -98,3 +98,16 @@ def test_sizes_in_a_known_range_use_plain_operators(text, code):
 
 def test_sizes_in_no_known_range_wrap_and_floor():
     assert to_c(parse("a * b // 2"), scope()).text == "e_floor_div(e_wrap_mul(a, b), 2)"
+
+
+@needs_compilers
+@pytest.mark.parametrize("bounds", [{}, {"b": (1, 2**31 - 1)}])
+def test_a_quotient_is_compared_without_dividing(bounds):
+    limits = [0, 1, 44, 2**31 - 1]
+    exprs = [parse(f"a // b <= {limit}") for limit in limits]
+    assert not any("/" in (text := to_c(each, scope(**bounds)).text) or "floor_div" in text for each in exprs)
+    divisors = [1, 3, 2**31 - 1] + ([] if bounds else [-3, 2**31, 2**62])
+    sides = [((limit + 1) * b + step, b, 0.0) for limit in limits for b in divisors for step in (-1, 0, 1)]
+    rows = [row for row in sides if abs(row[0]) < 2**63]
+    expected = [a // b <= limit for a, b, _ in rows for limit in limits]
+    assert in_c(exprs, rows, bounds, next(iter(LANGUAGES))) == expected
