@@ -21,10 +21,10 @@ _SUFFIXES = {"c": ".h", "ggml": ".cuh", "python": ".py", "markdown": ".md"}
 # What a time budget keeps for the fit: this share of it, up to this many seconds.
 _FIT_SHARE, _FIT_LIMIT_S = 0.15, 30
 # A full fit takes about this long times the square root of the cells, and a lesser effort less in proportion.
-_FIT_S_PER_ROOT_CELL = 0.15
+_FIT_S_PER_ROOT_CELL = 0.23
 _LEAST_EFFORT = 0.02
 # And this for the export and the report.
-_WRITING_S = 2.0
+_WRITING_S = 2.5
 
 
 @dataclass(frozen=True)

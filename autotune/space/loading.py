@@ -51,7 +51,8 @@ def load_space(name_or_path: str | PathLike[str]) -> Space:
         return _space(tomllib.loads(text), path.resolve())
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         curly = " Use straight quotes, not curly ones." if re.search("= *[\u201c\u2018]", text) else ""
-        raise AutotuneError(f"{path}: not valid TOML: {error}.{curly}") from error
+        space = " It has a no-break space; type a plain one." if "\u00a0" in text else ""
+        raise AutotuneError(f"{path}: not valid TOML: {error}.{curly}{space}") from error
     except AutotuneError as error:
         raise AutotuneError(f"{path}: {error}") from error
 

@@ -107,6 +107,7 @@ def test_an_editors_save_gives_the_same_space(tmp_path, saved):
         ("format = 1", "format = 2", "Upgrade dispatch-autotune"),
         ('name = "demo"', 'name = "../demo"', "will name files"),
         ('name = "demo"', "name = \u201cdemo\u201d", "Use straight quotes"),
+        ("format = 1", "format =\u00a01", "no-break space"),
         ("[timing]", "[timing", "not valid TOML"),
     ],
 )
