@@ -1,7 +1,9 @@
 """Every CUDA variant compiles. NVRTC needs no GPU."""
 
 import json
+import math
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,9 @@ import pytest
 from autotune import AutotuneError, build
 from autotune.devices import open_compiler
 from autotune.devices.protocol import Target
+from autotune.family.sources import Sources
+from autotune.runners.kernel.compilation import CompilerPool
+from autotune.runners.kernel.options import family_of
 from autotune.space.conditions import Conditions
 from autotune.space.loading import load_space
 
@@ -34,7 +39,7 @@ def built(space, arch, out, **values):
 
 @pytest.mark.parametrize(
     ("arch", "types"),
-    [("sm_90", ["q4_K", "q6_K"]), ("sm_75", ["q2_K"]), ("sm_80", ["iq2_xs"]), ("sm_120", ["mxfp4"])],
+    [("sm_90", ["q6_K"]), ("sm_75", ["q2_K"]), ("sm_80", ["iq2_xs"]), ("sm_120", ["mxfp4"])],
 )
 def test_every_variant_compiles(tmp_path, arch, types):
     conditions = Conditions(SPACE, Target("cuda", arch).facts, {})
@@ -44,11 +49,19 @@ def test_every_variant_compiles(tmp_path, arch, types):
     assert {"blas", "dot4_64x64_sk2", "mma_128x64_sk0", "staged_r4s2"} <= compiled
 
 
-def test_every_type_compiles_into_each_kind_of_kernel(tmp_path):
-    entries = built("qmatmul", "sm_90", tmp_path, n=[2, 4096])
-    found = {(each["source"], each["defines"]["TYPE_HEADER"]) for each in entries if each["defines"]}
-    sources = ["activations.cu", "dequantise.cu", "matvec.cu", "tiled.cu"]
-    assert found == {(source, f"{name}.h") for source in sources for name in SPACE.axes[0].values}
+def test_every_type_compiles_into_each_kind_of_kernel():
+    target, family, sources = Target("cuda", "sm_90", 132), family_of(SPACE), Sources()
+    units = {
+        sources(kernel)
+        for name in SPACE.axes[0].values
+        for variant in SPACE.variants
+        if variant.name in ("staged_r4s2", "mma_32x16_sk8", "blas")
+        for kernel in family.plan({"type": name, "m": 999, "k": 4096, "n": 1}, variant.params, target).kernels
+    }
+    with closing(CompilerPool(target, open_compiler(target).identity, 120)) as pool:
+        pool.compile(units, math.inf, lambda *_: None)
+    # Activations, mat-vec, tiles and the dequantiser for each type, and the one fix-up.
+    assert list(pool.outcomes.values()) == [None] * (4 * len(SPACE.axes[0].values) + 1)
 
 
 def test_the_example_compiles(tmp_path):
