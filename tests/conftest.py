@@ -7,6 +7,8 @@ from hypothesis import settings
 from autotune.cli.app import main
 from autotune.devices import default_device
 
+pytest_plugins = ["tests.toolchains"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

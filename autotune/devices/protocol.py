@@ -83,6 +83,25 @@ class Source:
     wave_size: int | None = None
 
 
+@dataclass(frozen=True)
+class Product:
+    """A family's `Gemm` without the names of its memory."""
+
+    m: int
+    n: int
+    k: int
+    dtype: str
+    result: str = "float32"
+    batch: int = 1
+    beta: float = 0.0
+    a_by_rows: bool = True
+
+    @property
+    def sum_type(self) -> str:
+        """What BLAS computes in, which is also the type of its alpha and beta."""
+        return "float32" if self.result == "float16" else self.result
+
+
 class Compiler(Protocol):
     """Needs no device. It may crash or hang, so sweeps run it in a worker."""
 
@@ -133,8 +152,7 @@ class Device(Protocol):
     ) -> Work:
         """Pointers are passed as `np.uint64`. `grid` and `block` have three sizes. `overlap` is a hint."""
 
-    def gemm(self, a: int, b: int, c: int, m: int, n: int, k: int, dtype: str) -> Work:
-        """c[n, m] = b[n, k] @ a[m, k].T, all row-major, with a and b in `dtype` and c in float32."""
+    def gemm(self, a: int, b: int, c: int, product: Product) -> Work: ...
 
     def capture(self, work: Work) -> Work | None:
         """`work` as a graph, or None if it cannot be captured. It is valid until `drop_graphs`."""

@@ -1,12 +1,13 @@
 """Turning a plan and the addresses of its memory into work for a device."""
 
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
 from autotune.devices import open_compiler
-from autotune.devices.protocol import Device, Source, Work
+from autotune.devices.protocol import Device, Product, Source, Work
 from autotune.family.cache import BinaryCache
 from autotune.family.interface import Gemm, Kernel, Launch, Plan
 from autotune.family.sources import Sources
@@ -34,7 +35,8 @@ class Binder:
     def bind_step(self, step: Launch | Gemm, addresses: Mapping[str, int]) -> Work:
         if isinstance(step, Gemm):
             a, b, c = (addresses[name] for name in (step.a, step.b, step.c))
-            return self._device.gemm(a, b, c, step.m, step.n, step.k, step.dtype)
+            product = Product(**{each.name: getattr(step, each.name) for each in fields(Product)})
+            return self._device.gemm(a, b, c, product)
         arguments = [_argument(each, addresses) for each in step.arguments]
         grid, block = ((*sizes, 1, 1)[:3] for sizes in (step.grid, step.block))
         return self._device.launcher(

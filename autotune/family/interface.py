@@ -12,14 +12,29 @@ from numpy.typing import NDArray
 Problem: TypeAlias = Mapping[str, Any]
 Params: TypeAlias = Mapping[str, Any]
 
+_GEMM_RESULTS = {
+    "float16": ("float16", "float32"),
+    "float32": ("float32",),
+    "float64": ("float64",),
+    "int8": ("int32",),
+}
+
 
 @dataclass(frozen=True)
 class Array:
-    """A contiguous row-major operand. "weights" is an input that is timed cold."""
+    """A contiguous row-major operand. "weights" is an input timed cold; "inout" is updated in place."""
 
     shape: tuple[int, ...]
     dtype: str
-    role: Literal["weights", "input", "output"] = "input"
+    role: Literal["weights", "input", "output", "inout"] = "input"
+
+    @property
+    def is_read(self) -> bool:
+        return self.role != "output"
+
+    @property
+    def is_written(self) -> bool:
+        return self.role in ("output", "inout")
 
     @property
     def size_bytes(self) -> int:
@@ -28,7 +43,10 @@ class Array:
 
 @dataclass(frozen=True, eq=False)
 class Pooled:
-    """The matrix `pool[rows][:, columns]`, which a GPU builds and compares without the host."""
+    """The matrix `pool[rows][:, columns]`, which a GPU builds and compares without the host.
+
+    It can also stand for an array of more dimensions, whose leading ones together are its rows.
+    """
 
     pool: NDArray[Any]
     rows: NDArray[np.integer]
@@ -74,7 +92,10 @@ class Launch:
 
 @dataclass(frozen=True)
 class Gemm:
-    """c[n, m] = b[n, k] @ a[m, k].T by the device's BLAS, with a and b in `dtype` and c in float32."""
+    """c[n, m] = b[n, k] @ a[m, k].T + beta * c by BLAS, for `batch` products that lie end to end.
+
+    a and b are in `dtype` and c in `result`. Without `a_by_rows`, a is stored as a[k, m], so c = b @ a.
+    """
 
     a: str
     b: str
@@ -82,7 +103,18 @@ class Gemm:
     m: int
     n: int
     k: int
-    dtype: Literal["float16", "float32"]
+    dtype: Literal["float16", "float32", "float64", "int8"]
+    result: Literal["float16", "float32", "float64", "int32"] = "float32"
+    batch: int = 1
+    beta: float = 0.0
+    a_by_rows: bool = True
+
+    def __post_init__(self) -> None:
+        if self.result not in _GEMM_RESULTS.get(self.dtype, ()):
+            known = ", ".join(
+                f"{given} to {' or '.join(results)}" for given, results in _GEMM_RESULTS.items()
+            )
+            raise ValueError(f"BLAS cannot multiply {self.dtype} to {self.result}. It has {known}")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.util
+import math
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
@@ -48,18 +49,24 @@ class Family:
         for function in ("arrays", "inputs", "reference", "plan"):
             if not callable(getattr(self._module, function, None)):
                 raise AutotuneError(f"{entry}: a family needs a function `{function}`.")
-        self.tolerance = float(getattr(self._module, "TOLERANCE", _DEFAULT_TOLERANCE))
+
+    def tolerance(self, problem: Problem) -> float:
+        with self._blaming("TOLERANCE is no number", problem):
+            given = getattr(self._module, "TOLERANCE", _DEFAULT_TOLERANCE)
+            return float(given(problem) if callable(given) else given)
 
     def arrays(self, problem: Problem) -> dict[str, Array]:
         with self._blaming("arrays() failed", problem):
             arrays = dict(self._module.arrays(problem))
             for name, array in arrays.items():
                 if (
-                    array.role not in ("weights", "input", "output")
+                    array.role not in ("weights", "input", "output", "inout")
                     or min(*array.shape, array.size_bytes) < 1
                 ):
-                    raise ValueError(f"{name} needs positive sizes and the role weights, input or output")
-            if not any(array.role == "output" for array in arrays.values()):
+                    raise ValueError(
+                        f"{name} needs positive sizes and the role weights, input, output or inout"
+                    )
+            if not any(array.is_written for array in arrays.values()):
                 raise ValueError("no array has the role output")
             return arrays
 
@@ -92,13 +99,21 @@ class Family:
 
     def _conforming(self, problem: Problem, given: Mapping[str, Any], *, outputs: bool) -> dict[str, Any]:
         wanted = {
-            name: each for name, each in self.arrays(problem).items() if (each.role == "output") == outputs
+            name: each
+            for name, each in self.arrays(problem).items()
+            if (each.is_written if outputs else each.is_read)
         }
         if given.keys() != wanted.keys():
             raise ValueError(f"it must return {', '.join(wanted)}")
         for name, array in wanted.items():
             values = given[name].pool if isinstance(given[name], Pooled) else given[name]
-            if tuple(given[name].shape) != tuple(array.shape) or not (outputs or values.dtype == array.dtype):
+            shapes = [tuple(array.shape)]
+            if isinstance(given[name], Pooled):
+                shapes += [
+                    (math.prod(array.shape[:at]), math.prod(array.shape[at:]))
+                    for at in range(len(array.shape))
+                ]
+            if tuple(given[name].shape) not in shapes or not (outputs or values.dtype == array.dtype):
                 raise ValueError(
                     f"{name} is {values.dtype}{list(given[name].shape)}, "
                     f"but arrays() says {array.dtype}{list(array.shape)}"

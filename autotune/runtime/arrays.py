@@ -53,12 +53,12 @@ class Arrays:
             return view.address
         host = _as_numpy(given)
         _expect(name, host.shape, str(host.dtype), array)
-        if array.role == "output" and not (host.flags.c_contiguous and host.flags.writeable):
+        if array.is_written and not (host.flags.c_contiguous and host.flags.writeable):
             raise AutotuneError(f"{name} must be contiguous, row-major and writeable.")
         if self._usable_in_place(host):
             return int(host.ctypes.data)
         address = self.block(f"array {name}", array.size_bytes)
-        if array.role != "output":
+        if array.is_read:
             self._device.upload(address, np.ascontiguousarray(host))
         return address
 

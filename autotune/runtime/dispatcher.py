@@ -68,8 +68,8 @@ class Dispatcher:
 
         example = next(iter(declared_workload(self._space, info.target.facts)))
         roles = self._family.arrays(self._space.problem(example))
-        self._inputs = [name for name, array in roles.items() if array.role != "output"]
-        self._outputs = [name for name, array in roles.items() if array.role == "output"]
+        self._inputs = [name for name, array in roles.items() if not array.is_written]
+        self._outputs = [name for name, array in roles.items() if array.is_written]
         self._binder, self._arrays = Binder(self._device), Arrays(self._device, parse_device(device)[1])
         self._planned = lru_cache(maxsize=1024)(self._plan)
         self._closed = False
@@ -94,6 +94,8 @@ class Dispatcher:
             raise AutotuneError("Pass NumPy arrays, or arrays that support DLPack.")
         shapes = {name: tuple(each.shape) for name, each in zip(self._inputs, inputs, strict=True)}
         arrays, plan = self._planned(self._row({**self._family.problem_of(shapes), **axes}), variant)
+        if not given_outputs and (updated := [name for name in self._outputs if arrays[name].is_read]):
+            raise AutotuneError(f"{', '.join(updated)} is updated in place here, so pass it as out=.")
         outputs = given_outputs or [self._arrays.empty(arrays[name], list(inputs)) for name in self._outputs]
 
         given = dict(zip([*self._inputs, *self._outputs], [*inputs, *outputs], strict=True))

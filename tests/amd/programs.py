@@ -7,13 +7,13 @@ import pytest
 
 from autotune.devices import open_compiler, open_device
 from autotune.devices.hip import bindings
-from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryError, Source
+from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryError, Product, Source
 from autotune.family import Gemm, Kernel, Launch
 from autotune.family.binding import Binder
 from autotune.runtime import Dispatcher
 from autotune.shipped import KERNELS
 from tests.amd.stand_in.entry import machine
-from tests.amd.twin.qmatmul import FAMILY
+from tests.amd.twin_qmatmul import FAMILY
 
 HARNESS = KERNELS / "harness" / "harness.cu"
 
@@ -51,7 +51,7 @@ def mistakes_in_a_kernel_are_named():
     compiler, binder = open_compiler(device.info.target), Binder(device)
     with pytest.raises(CompileError, match=r"(?s)mine.cu:1.*undeclared identifier 'oops'"):
         compiler.compile(Source("mine.cu", "__global__ void f() { oops; }"))
-    with pytest.raises(CompileError, match="called expnd, and the source has evict, expand, compare"):
+    with pytest.raises(CompileError, match="called expnd, and the source has evict, expand, gather"):
         binder.bind_step(Launch(Kernel(HARNESS, "expnd"), []), {})
     with pytest.raises(CompileError, match=r"\[8, 8, 8\] bytes, and its plan passes \[8, 4, 8\]"):
         binder.bind_step(Launch(Kernel(HARNESS, "evict"), ["x", 1, "x"]), {"x": 0})
@@ -67,14 +67,14 @@ def stand_in_refuses_misuse():
         device.synchronize()
 
     launch(address, 256)
-    device.gemm(address, address, address + 2048, 8, 8, 8, "float32")()
+    device.gemm(address, address, address + 2048, Product(8, 8, 8, "float32"))()
     for misuse in (
         lambda: device.fill(address, 0, 4097),
         lambda: device.free(address + 256),
         lambda: other.fill(address, 0, 1),
         lambda: launch(address, 512),
         lambda: launch(address + 4096, 256),
-        device.gemm(address, address, address, 8, 8, 129, "float32"),
+        device.gemm(address, address, address, Product(8, 8, 129, "float32")),
         lambda: bindings.call(bindings.load("hip").hipEventDestroy, device.stream),
     ):
         with pytest.raises(DeviceError):

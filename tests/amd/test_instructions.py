@@ -6,7 +6,7 @@ from autotune.devices.hip.clang import Clang
 from autotune.devices.protocol import Source, Target
 from autotune.space.catalogue import arch_facts, instructions_of, listed_archs, vendor_of
 from tests.amd.code_objects import mnemonics
-from tests.amd.twin.host import preprocessed
+from tests.twin.host import preprocessed
 
 ARCHS = [arch for arch in listed_archs() if vendor_of(arch) == "amd"]
 BUILTINS = {name for arch in ARCHS for each in instructions_of(arch) for name in each.builtins}

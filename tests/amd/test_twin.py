@@ -8,7 +8,7 @@ import pytest
 from autotune.runners.protocol import CellError
 from autotune.runners.worker import Worker
 from tests.amd.cases import ARCHS, TYPES, variants_on
-from tests.amd.twin.qmatmul import Runs, block_weights, errors
+from tests.amd.twin_qmatmul import Runs, block_weights, errors
 
 pytestmark = pytest.mark.usefixtures("twin")
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from autotune.devices.cpu.host import host_info
-from autotune.devices.protocol import DeviceError, OutOfMemoryError, Sensors, Work
+from autotune.devices.protocol import DeviceError, OutOfMemoryError, Product, Sensors, Work
 
 
 def host_array(address: int, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
@@ -89,12 +89,20 @@ class CpuDevice:
         values = [np.ctypeslib.as_ctypes_type(each.dtype.str)(each.item()) for each in arguments]
         return lambda: function(*values)
 
-    def gemm(self, a: int, b: int, c: int, m: int, n: int, k: int, dtype: str) -> Work:
-        left, right = host_array(b, (n, k), dtype), host_array(a, (m, k), dtype).T
-        out = host_array(c, (n, m), np.float32)
+    def gemm(self, a: int, b: int, c: int, product: Product) -> Work:
+        batch, m, n, k = product.batch, product.m, product.n, product.k
+        left, out = host_array(b, (batch, n, k), product.dtype), host_array(c, (batch, n, m), product.result)
+        right = host_array(a, (batch, m, k) if product.a_by_rows else (batch, k, m), product.dtype)
+        if product.a_by_rows:
+            right = right.transpose(0, 2, 1)
+        # NumPy has no beta, so the products go through memory of their own.
+        sums = np.empty(out.shape, product.sum_type) if product.beta else out
+        beta = np.array(product.beta, product.result)
 
         def work() -> None:
-            np.matmul(left, right, out=out, dtype=np.float32)
+            np.matmul(left, right, out=sums, dtype=product.sum_type)
+            if product.beta:
+                np.add(sums, out if product.beta == 1 else beta * out, out=out)
 
         return work
 

@@ -1,20 +1,21 @@
 """The part of cuBLAS that plans use."""
 
 import ctypes
-from ctypes import byref, c_float, c_int, c_size_t, c_void_p
+from ctypes import byref, c_int, c_longlong, c_size_t, c_void_p
 from typing import Any
 
+import numpy as np
 from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
-from autotune.devices.protocol import DeviceError, Work
+from autotune.devices.protocol import DeviceError, Product, Work
 from autotune.errors import AutotuneError
 
 # What NVIDIA recommends for Hopper. With its own workspace, cuBLAS allocates nothing during a capture.
 WORKSPACE_BYTES = 32 << 20
 
 _OP_N, _OP_T = 0, 1
-_DATA_TYPES = {"float32": 0, "float16": 2}
-_COMPUTE_32F = 68
+_DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "int8": 3, "int32": 10}
+_COMPUTE_TYPES = {"float32": 68, "float64": 70, "int32": 72}
 _GEMM_DEFAULT = -1
 
 
@@ -39,15 +40,24 @@ class Cublas:
         self._call("cublasSetStream_v2", self._handle, c_void_p(stream))
         self._call("cublasSetWorkspace_v2", self._handle, c_void_p(workspace), c_size_t(WORKSPACE_BYTES))
 
-    def gemm(self, a: int, b: int, c: int, m: int, n: int, k: int, dtype: str) -> Work:
+    def gemm(self, a: int, b: int, c: int, product: Product) -> Work:
+        m, n, k = product.m, product.n, product.k
+        given, result = _DATA_TYPES[product.dtype], _DATA_TYPES[product.result]
+        scalar = np.ctypeslib.as_ctypes_type(product.sum_type)
+        alpha, beta = (byref(scalar(each)) for each in np.array([1, product.beta], product.sum_type).tolist())
+
+        def matrix(address: int, data_type: int, height: int, size: int) -> tuple[Any, ...]:
+            return c_void_p(address), data_type, height, *[c_longlong(size)][: product.batch > 1]
+
         # Column-major, the row-major a[m, k] is k x m, b[n, k] is k x n and c[n, m] is m x n.
-        given, single = _DATA_TYPES[dtype], _DATA_TYPES["float32"]
         arguments = (
-            *(self._handle, _OP_T, _OP_N, m, n, k, byref(c_float(1))),
-            *(c_void_p(a), given, k, c_void_p(b), given, k, byref(c_float(0)), c_void_p(c), single, m),
-            *(_COMPUTE_32F, _GEMM_DEFAULT),
+            *(self._handle, _OP_T if product.a_by_rows else _OP_N, _OP_N, m, n, k, alpha),
+            *matrix(a, given, k if product.a_by_rows else m, m * k),
+            *(*matrix(b, given, k, n * k), beta, *matrix(c, result, m, m * n)),
+            *(*[product.batch][: product.batch > 1], _COMPUTE_TYPES[product.sum_type], _GEMM_DEFAULT),
         )
-        return lambda: self._call("cublasGemmEx", *arguments)
+        name = "cublasGemmStridedBatchedEx" if product.batch > 1 else "cublasGemmEx"
+        return lambda: self._call(name, *arguments)
 
     def close(self) -> None:
         if self.started:

@@ -14,7 +14,15 @@ from autotune.devices.arguments import PackedArguments
 from autotune.devices.cuda.blas import WORKSPACE_BYTES, Cublas
 from autotune.devices.cuda.compiler import Nvrtc
 from autotune.devices.cuda.sensors import Nvml
-from autotune.devices.protocol import DeviceError, DeviceInfo, OutOfMemoryError, Sensors, Target, Work
+from autotune.devices.protocol import (
+    DeviceError,
+    DeviceInfo,
+    OutOfMemoryError,
+    Product,
+    Sensors,
+    Target,
+    Work,
+)
 from autotune.errors import AutotuneError
 
 _ENVIRONMENT = ("CUDA_LAUNCH_BLOCKING", "CUBLAS_WORKSPACE_CONFIG", "NVIDIA_TF32_OVERRIDE")
@@ -155,11 +163,11 @@ class CudaDevice:
         fixed = (function, *grid, *block, shared_bytes, self._stream)
         return lambda: _call(driver.cuLaunchKernel, *fixed, packed.address, 0)
 
-    def gemm(self, a: int, b: int, c: int, m: int, n: int, k: int, dtype: str) -> Work:
+    def gemm(self, a: int, b: int, c: int, product: Product) -> Work:
         if not self._blas.started:
             self._workspace = self.allocate(WORKSPACE_BYTES)
             self._blas.start(int(self._stream), self._workspace)
-        return self._blas.gemm(a, b, c, m, n, k, dtype)
+        return self._blas.gemm(a, b, c, product)
 
     def capture(self, work: Work) -> Work | None:
         _call(

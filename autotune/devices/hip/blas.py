@@ -6,11 +6,10 @@ import numpy as np
 
 from autotune.devices.hip import bindings
 from autotune.devices.hip.bindings import call
-from autotune.devices.protocol import CompileError, Work
+from autotune.devices.protocol import CompileError, Product, Work
 from autotune.errors import AutotuneError
 
-# Alpha and beta have the compute type, and are read from the host.
-_ONE, _ZERO = np.ones(1, np.float32), np.zeros(1, np.float32)
+_DATA_TYPES = {"float16": "16F", "float32": "32F", "float64": "64F", "int8": "8I", "int32": "32I"}
 
 
 class Hipblas:
@@ -27,7 +26,7 @@ class Hipblas:
         found = ", ".join(f"{name} {version or 'unknown'}" for name, version in versions.items())
         self.identity = "none" if self._missing else found
 
-    def gemm(self, stream: int, a: int, b: int, c: int, m: int, n: int, k: int, dtype: str) -> Work:
+    def gemm(self, stream: int, a: int, b: int, c: int, product: Product) -> Work:
         if self._missing:
             raise CompileError(self._missing)
         blas, types = self._module, bindings.load("hip").hipDataType
@@ -35,16 +34,29 @@ class Hipblas:
             handle = call(blas.hipblasCreate)
             call(blas.hipblasSetStream, handle, stream)
             self._handle = handle
-        # In ROCm 6 the plain name has an older signature, with other enums.
-        function = blas.hipblasGemmEx_v2 if bindings.hip_major() == 6 else blas.hipblasGemmEx
-        given = {"float16": types.HIP_R_16F, "float32": types.HIP_R_32F}[dtype]
-        # Column-major, the row-major a[m, k] is k x m, b[n, k] is k x n and c[n, m] is m x n.
-        arguments = (
-            *(self._handle, blas.hipblasOperation_t.HIPBLAS_OP_T, blas.hipblasOperation_t.HIPBLAS_OP_N),
-            *(m, n, k, _ONE.ctypes.data, a, given, k, b, given, k, _ZERO.ctypes.data, c, types.HIP_R_32F, m),
-            *(blas.hipblasComputeType_t.HIPBLAS_COMPUTE_32F, blas.hipblasGemmAlgo_t.HIPBLAS_GEMM_DEFAULT),
+        m, n, k = product.m, product.n, product.k
+        given, result = (
+            getattr(types, f"HIP_R_{_DATA_TYPES[each]}") for each in (product.dtype, product.result)
         )
-        return lambda: call(function, *arguments)
+        plain, transposed = blas.hipblasOperation_t.HIPBLAS_OP_N, blas.hipblasOperation_t.HIPBLAS_OP_T
+        scalars = np.array([1, product.beta], product.sum_type)
+        name = "hipblasGemmStridedBatchedEx" if product.batch > 1 else "hipblasGemmEx"
+        # In ROCm 6 the plain name has an older signature, with other enums.
+        function = getattr(blas, f"{name}_v2" if bindings.hip_major() == 6 else name)
+
+        def matrix(address: int, data_type: Any, height: int, size: int) -> tuple[Any, ...]:
+            return address, data_type, height, *[size][: product.batch > 1]
+
+        # Column-major, the row-major a[m, k] is k x m, b[n, k] is k x n and c[n, m] is m x n.
+        sizes = self._handle, transposed if product.a_by_rows else plain, plain, m, n, k
+        inputs = *matrix(a, given, k if product.a_by_rows else m, m * k), *matrix(b, given, k, n * k)
+        rest = (
+            *(*matrix(c, result, m, m * n), *[product.batch][: product.batch > 1]),
+            getattr(blas.hipblasComputeType_t, f"HIPBLAS_COMPUTE_{_DATA_TYPES[product.sum_type]}"),
+            blas.hipblasGemmAlgo_t.HIPBLAS_GEMM_DEFAULT,
+        )
+        # Alpha and beta are read from the host at each call, so the work keeps them alive.
+        return lambda: call(function, *sizes, scalars.ctypes.data, *inputs, scalars[1:].ctypes.data, *rest)
 
     def close(self) -> None:
         if self._handle is not None:

@@ -13,7 +13,7 @@ from autotune.devices.hip.bindings import call
 from autotune.devices.hip.blas import Hipblas
 from autotune.devices.hip.code_object import KernelInfo, kernels_in
 from autotune.devices.hip.sensors import AmdSmi
-from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryError, Sensors, Work
+from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryError, Product, Sensors, Work
 
 
 class HipDevice:
@@ -97,8 +97,8 @@ class HipDevice:
         fixed = (handle, *grid, *block, shared_bytes, self._stream)
         return lambda: call(self._hip.hipModuleLaunchKernel, *fixed, packed.address, None)
 
-    def gemm(self, a: int, b: int, c: int, m: int, n: int, k: int, dtype: str) -> Work:
-        return self._blas.gemm(self._stream, a, b, c, m, n, k, dtype)
+    def gemm(self, a: int, b: int, c: int, product: Product) -> Work:
+        return self._blas.gemm(self._stream, a, b, c, product)
 
     def capture(self, work: Work) -> Work | None:
         hip, graph = self._hip, None

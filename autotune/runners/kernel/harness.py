@@ -15,6 +15,8 @@ _SOURCE = KERNELS / "harness" / "harness.cu"
 _THREADS = 256
 # Below this many values, a transfer is quicker than a launch.
 _SMALL = 1 << 14
+# The output types that `compare` reads, in the order of its enum.
+_COMPARED = ["float16", "float32", "float64", "int32"]
 
 
 class Harness:
@@ -26,17 +28,22 @@ class Harness:
     def write(self, name: str, address: int, values: NDArray[Any] | Pooled) -> None:
         if not isinstance(values, Pooled):
             self._device.upload(address, np.ascontiguousarray(values))
-        elif not self._on_gpu or values.columns is not None or np.prod(values.shape) < _SMALL:
+        elif not self._on_gpu or np.prod(values.shape) < _SMALL:
             self._device.upload(address, np.ascontiguousarray(values.expand()))
         else:
             pool = self._memory.holding(f"pool of {name}", values.pool)
             rows = self._memory.holding(f"rows of {name}", values.rows, np.int32)
-            self._launch("expand", len(values.rows), address, pool, rows, values.pool[0].nbytes)
+            if values.columns is None:
+                self._launch("expand", len(values.rows), address, pool, rows, values.pool[0].nbytes)
+            else:
+                columns = self._memory.holding(f"columns of {name}", values.columns, np.int32)
+                sizes = *values.shape, values.pool.shape[1], values.pool.itemsize
+                self._launch("gather", self._blocks, address, pool, rows, columns, *sizes)
 
     def errors(self, address: int, array: Array, expected: NDArray[Any] | Pooled) -> tuple[float, float]:
         """The mean and the largest squared error. Poison, or any other NaN, makes the mean NaN."""
         count = int(np.prod(array.shape))
-        if isinstance(expected, Pooled) and self._on_gpu and array.dtype == "float32" and count >= _SMALL:
+        if isinstance(expected, Pooled) and self._on_gpu and array.dtype in _COMPARED and count >= _SMALL:
             columns = np.arange(expected.shape[1]) if expected.columns is None else expected.columns
             partial = np.empty((self._blocks, 2))
             blocks = [
@@ -45,16 +52,15 @@ class Harness:
                 self._memory.holding("expected columns", columns, np.int32),
             ]
             out = self._memory.block("errors", partial.nbytes)
-            self._launch(
-                "compare", self._blocks, address, *blocks, *expected.shape, expected.pool.shape[1], out
-            )
+            sizes = *expected.shape, expected.pool.shape[1], _COMPARED.index(array.dtype)
+            self._launch("compare", self._blocks, address, *blocks, *sizes, out)
             self._device.download(partial, out)
             return float(partial[:, 0].sum() / count), float(partial[:, 1].max())
         actual = np.empty(array.shape, array.dtype)
         self._device.download(actual, address)
         with np.errstate(all="ignore"):
             wanted = expected.expand() if isinstance(expected, Pooled) else expected
-            squares = np.square(actual.astype(np.float64) - wanted)
+            squares = np.square(actual.astype(np.float64) - wanted.reshape(array.shape))
             return float(squares.mean()), float(squares.max())
 
     def evict(self) -> None:

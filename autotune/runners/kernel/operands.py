@@ -11,7 +11,7 @@ from autotune.family.loading import Family
 from autotune.runners.kernel.harness import Harness
 from autotune.runners.kernel.memory import Memory
 
-_POISON = 0xFF  # NaN in every float type
+_POISON = 0xFF  # NaN in every float type, and -1 in an integer
 _GUARD_BYTES = 256
 # One output may be this many times the tolerance off. Without it, a few wrong values would drown in the mean.
 _PEAK_ALLOWANCE = 200
@@ -29,9 +29,10 @@ class Operands:
         most_launches: int,
     ) -> None:
         self._device, self._memory, self._harness = device, memory, harness
-        self._tolerance = family.tolerance
+        self._tolerance = family.tolerance(problem)
         self._arrays = family.arrays(problem)
         inputs = family.inputs(problem)
+        self._initial = {name: values for name, values in inputs.items() if self._arrays[name].is_written}
         self._expected = family.reference(problem, inputs)
         self._mean_squares = {name: _mean_square(values) for name, values in self._expected.items()}
 
@@ -39,7 +40,10 @@ class Operands:
         self.weight_bytes = sum(weights.values())
         self._strides = {name: -(-size // 256) * 256 for name, size in weights.items()}
         self._copies = self._copies_needed(most_launches) if cold and weights else 1
-        self._addresses = {name: self._place(name, inputs.get(name)) for name in self._arrays}
+        self._addresses = {
+            name: self._place(name, None if array.is_written else inputs[name])
+            for name, array in self._arrays.items()
+        }
 
     def addresses(self, plan: Plan, copy: int = 0) -> dict[str, int]:
         """Where the plan's memory is, with the given copy of the weights. Copies wrap around."""
@@ -55,6 +59,8 @@ class Operands:
         addresses = self.addresses(plan)
         for name, size_bytes in self._written(plan).items():
             self._device.fill(addresses[name], _POISON, size_bytes + _GUARD_BYTES)
+        for name, values in self._initial.items():
+            self._harness.write(name, addresses[name], values)
 
     def fault(self, plan: Plan) -> str:
         """What is wrong with the outputs, or nothing."""
@@ -89,7 +95,9 @@ class Operands:
         copies, stride = (self._copies, self._strides[name]) if name in self._strides else (1, size_bytes)
         address = self._memory.block(key, copies * stride + _GUARD_BYTES)
         held: Any = self._memory.contents.get(key)
-        if values is not None and not (held and held[0] is values and held[1] == copies):
+        if values is None:
+            self._memory.contents.pop(key, None)
+        elif not (held and held[0] is values and held[1] == copies):
             self._harness.write(name, address, values)
             done = 1
             while done < copies:

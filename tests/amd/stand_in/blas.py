@@ -1,15 +1,24 @@
 """libhipblas's functions. Constants are from hipblas-common.h, hipblas.h and library_types.h."""
 
+import functools
 import inspect
-from ctypes import c_float, c_int, c_void_p
+from ctypes import c_int, c_longlong, c_void_p
 
 import numpy as np
 
 from tests.amd.stand_in.machine import Machine, Refusal, need
 
 _OP_N, _OP_T = 111, 112
-_TYPES = {0: np.float32, 2: np.float16}
-_COMPUTE_32F, _GEMM_DEFAULT, _NOT_INITIALIZED, _INTERNAL_ERROR = 2, 160, 1, 6
+_TYPES = {0: np.float32, 1: np.float64, 2: np.float16, 3: np.int8, 10: np.int32}
+# For the types of A, B and C: the compute type, and the type of alpha and beta.
+_COMPUTE = {
+    (2, 2, 2): (2, np.float32),
+    (2, 2, 0): (2, np.float32),
+    (0, 0, 0): (2, np.float32),
+    (1, 1, 1): (7, np.float64),
+    (3, 3, 10): (9, np.int32),
+}
+_GEMM_DEFAULT, _NOT_INITIALIZED, _INTERNAL_ERROR = 160, 1, 6
 
 
 def hipblasCreate(m: Machine, out: c_void_p):
@@ -28,7 +37,7 @@ def hipblasDestroy(m: Machine, handle: c_void_p):
     m.destroy("BLAS handle", handle)
 
 
-def hipblasGemmEx_v2(
+def hipblasGemmStridedBatchedEx_v2(
     m: Machine,
     handle: c_void_p,
     op_a: c_int,
@@ -40,50 +49,72 @@ def hipblasGemmEx_v2(
     a: c_void_p,
     a_type: c_int,
     lda: c_int,
+    stride_a: c_longlong,
     b: c_void_p,
     b_type: c_int,
     ldb: c_int,
+    stride_b: c_longlong,
     beta: c_void_p,
     c: c_void_p,
     c_type: c_int,
     ldc: c_int,
+    stride_c: c_longlong,
+    batch: c_int,
     compute_type: c_int,
     algorithm: c_int,
 ):
     stream = m.get("stream", m.get("BLAS handle", handle)["stream"])
-    need((a_type, b_type, c_type) in ((2, 2, 2), (2, 2, 0), (0, 0, 0)), "these types do not go together")
-    need((compute_type, algorithm) == (_COMPUTE_32F, _GEMM_DEFAULT), "compute type or algorithm")
+    need((a_type, b_type, c_type) in _COMPUTE, "these types do not go together")
+    compute, scalar = _COMPUTE[a_type, b_type, c_type]
+    need((compute_type, algorithm) == (compute, _GEMM_DEFAULT), "compute type or algorithm")
     need(not any(map(m.is_device_memory, (alpha, beta))), "alpha and beta are read from the host")
     if stream.captured is not None and m.settings.get("blas_breaks_capture"):
         stream.capture_broken = True
         raise Refusal(_INTERNAL_ERROR)
-    scale, keep = (c_float.from_address(each).value for each in (alpha, beta))
-    left = _matrix(m, a, a_type, op_a, rows, depth, lda)
-    right = _matrix(m, b, b_type, op_b, depth, columns, ldb)
-    out = _matrix(m, c, c_type, _OP_N, rows, columns, ldc)
+    scale, keep = (np.ctypeslib.as_ctypes_type(scalar).from_address(each).value for each in (alpha, beta))
+    left = _matrices(m, a, a_type, op_a, rows, depth, lda, batch, stride_a)
+    right = _matrices(m, b, b_type, op_b, depth, columns, ldb, batch, stride_b)
+    out = _matrices(m, c, c_type, _OP_N, rows, columns, ldc, batch, stride_c)
 
     def run():
-        out[:] = scale * (left.astype(np.float32) @ right.astype(np.float32)) + (keep * out if keep else 0)
+        out[:] = scale * (left.astype(scalar) @ right.astype(scalar)) + (keep * out if keep else 0)
         m.clock_ms += 2
         m.record("launch", "gemm")
 
     stream.enqueue(run)
 
 
-def hipblasGemmEx(m, *arguments):
-    need(m.settings["hip_version"] >= 7 * 10**7, "in ROCm 6 this takes hipblasDatatype_t")
-    hipblasGemmEx_v2(m, *arguments)
+_BATCHED = inspect.signature(hipblasGemmStridedBatchedEx_v2)
+_BATCH_OF_ONE = {"stride_a": 0, "stride_b": 0, "stride_c": 0, "batch": 1}
+_SINGLE = inspect.Signature([each for each in _BATCHED.parameters.values() if each.name not in _BATCH_OF_ONE])
 
 
-hipblasGemmEx.__signature__ = inspect.signature(hipblasGemmEx_v2)
+def hipblasGemmEx_v2(*arguments):
+    hipblasGemmStridedBatchedEx_v2(**_SINGLE.bind(*arguments).arguments, **_BATCH_OF_ONE)
 
 
-def _matrix(m, address, data_type, op, rows, columns, stride):
-    """op(X), of rows x columns, for a column-major X."""
+def _from_rocm_7_on(function):
+    @functools.wraps(function)
+    def renamed(m, *arguments):
+        need(m.settings["hip_version"] >= 7 * 10**7, "in ROCm 6 this takes hipblasDatatype_t")
+        function(m, *arguments)
+
+    return renamed
+
+
+hipblasGemmEx_v2.__signature__ = _SINGLE
+hipblasGemmEx = _from_rocm_7_on(hipblasGemmEx_v2)
+hipblasGemmStridedBatchedEx = _from_rocm_7_on(hipblasGemmStridedBatchedEx_v2)
+
+
+def _matrices(m, address, data_type, op, rows, columns, leading, batch, stride):
+    """op(X), of rows x columns, for each column-major X of the batch."""
     need(op in (_OP_N, _OP_T), f"operation {op}")
     height, width = (rows, columns) if op == _OP_N else (columns, rows)
-    need(stride >= height > 0 < width, f"a leading dimension of {stride} for {height} rows")
+    need(leading >= height > 0 < width, f"a leading dimension of {leading} for {height} rows")
     size = np.dtype(_TYPES[data_type]).itemsize
-    values = m.view(address, size * (stride * (width - 1) + height)).view(_TYPES[data_type])
-    stored = np.lib.stride_tricks.as_strided(values, (height, width), (size, size * stride))
-    return stored if op == _OP_N else stored.T
+    values = m.view(address, size * (stride * (batch - 1) + leading * (width - 1) + height))
+    stored = np.lib.stride_tricks.as_strided(
+        values.view(_TYPES[data_type]), (batch, height, width), (size * stride, size, size * leading)
+    )
+    return stored if op == _OP_N else stored.transpose(0, 2, 1)

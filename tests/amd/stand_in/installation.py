@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.amd.stand_in.entry import LIBRARIES, functions
-from tests.amd.twin.host import shared_library
+from tests.twin.host import shared_library
 
 ROOT = Path(__file__).parents[3]
 ROCM_VERSION = "7.2.1"

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 from itertools import count
 
-from tests.amd.twin.fenced import fenced
+from tests.twin.fenced import fenced
 
 
 class Refusal(Exception):

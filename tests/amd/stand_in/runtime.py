@@ -12,7 +12,7 @@ import numpy as np
 from tests.amd import code_objects
 from tests.amd.stand_in import properties
 from tests.amd.stand_in.machine import Machine, Refusal, Stream, need
-from tests.amd.twin.host import Twin
+from tests.twin.host import Twin
 
 OUT_OF_MEMORY, NO_DEVICE, NOT_FOUND, CAPTURE_INVALIDATED = 2, 100, 500, 901
 _HOST_TO_DEVICE, _DEVICE_TO_HOST, _DEVICE_TO_DEVICE = 1, 2, 3

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from autotune.devices.hip.clang import installed_clangs
-from tests.amd.twin.lane_maps import LANE_MAPS
+from tests.twin.lane_maps import LANE_MAPS
 
 HERE = Path(__file__).parent
 _TRAPS = "alignment,array-bounds,shift-exponent,signed-integer-overflow,integer-divide-by-zero"

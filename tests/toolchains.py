@@ -20,7 +20,7 @@ def _need(present, what):
 @pytest.fixture(scope="session")
 def clang():
     from tests.amd.code_objects import llvm_tool
-    from tests.amd.twin import host
+    from tests.twin import host
 
     _need(installed_clangs(), "clang")
     _need(int(re.search(r"clang version (\d+)", host.clang("--version"))[1]) >= 20, "clang 20 or later")

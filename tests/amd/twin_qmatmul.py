@@ -9,8 +9,8 @@ from autotune.family import Gemm, Target
 from autotune.family.loading import Family
 from autotune.family.sources import Sources
 from autotune.shipped import KERNELS
-from tests.amd.twin.fenced import fenced
-from tests.amd.twin.host import Twin
+from tests.twin.fenced import fenced
+from tests.twin.host import Twin
 
 FAMILY = Family(KERNELS / "qmatmul")
 _SOURCES = Sources()
