@@ -16,6 +16,7 @@ from autotune.shipped import SPACES
 from autotune.space.catalogue import arch_facts
 from autotune.space.categories import check_categories
 from autotune.space.model import AxisSpec, Space, Template, Timing, VariantSpec, WorkloadSpec, scalars
+from autotune.space.operators import OPERATOR_AXES, read_operators
 from autotune.space.schema import (
     FORMAT_VERSION,
     AxisSection,
@@ -79,7 +80,7 @@ def _space(data: Mapping[str, Any], path: Path) -> Space:
         features[key] = _expr(text, f"features.{key}", kinds, axes, "int", "float", "bool")
         kinds[key] = check(features[key], kinds)
     workload = [
-        _workload(section, f"workload[{number}]", axes, facts, kinds)
+        _workload(section, f"workload[{number}]", axes, facts, kinds, path.parent)
         for number, section in enumerate(file.workload or [WorkloadSection()], 1)
     ]
 
@@ -144,6 +145,7 @@ def _workload(
     axes: Mapping[str, AxisSpec],
     facts: Mapping[str, Kind],
     kinds: Mapping[str, Kind],
+    folder: Path,
 ) -> WorkloadSpec:
     def value(name: str, given: Any, place: str) -> Any:
         return value_of(_known_axis(name, axes, place), given, place)
@@ -156,12 +158,24 @@ def _workload(
         {name: value(name, each, f"{where}.cases[{number}]") for name, each in case.items()}
         for number, case in enumerate(section.cases, 1)
     )
+    described = set(OPERATOR_AXES) & axes.keys() if section.operators else set()
+    if section.operators and ("operator" in axes or not {"m", "k"} <= described):
+        raise AutotuneError(f"{where}.operators needs the axes m and k, and none that is called operator.")
+    for name in sorted(described & {*values, *section.formulas, *(name for case in cases for name in case)}):
+        raise AutotuneError(f"{where}: the operators set {name}, so give it no value.")
+    readable = {name: kinds[name] for name in axes if name in described or all(name in c for c in cases)}
+    formulas = {}
+    for name, texts in section.formulas.items():
+        place = f"{where}.formulas.{name}"
+        kind = EXPR_KINDS[_known_axis(name, axes, place).kind]
+        formulas[name] = tuple(_expr(text, place, readable, axes, kind) for text in texts)
     for case, (name, axis) in itertools.product(cases, axes.items()):
-        if not (name in case or name in values or axis.values):
+        if not (name in {*case, *values, *formulas, *described} or axis.values):
             raise AutotuneError(f"axes.{name} has no values, here or in {where}.")
     when = _expr(section.when, f"{where}.when", facts, axes, "bool")
     weight = _expr(str(section.weight), f"{where}.weight", kinds, axes, "int", "float")
-    return WorkloadSpec(when, weight, cases, values)
+    operators = tuple(each for name in section.operators for each in read_operators(folder / name))
+    return WorkloadSpec(when, weight, cases, values, operators, formulas)
 
 
 def _template(

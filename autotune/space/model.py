@@ -3,10 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from autotune.expr import Expr, fold
+from autotune.space.operators import OPERATOR_AXES, Operator
 from autotune.table import AxisKind, AxisValue
 
 Param: TypeAlias = bool | int | float | str
@@ -62,6 +64,10 @@ class WorkloadSpec:
     weight: Expr
     cases: tuple[Mapping[str, AxisValue], ...]
     values: Mapping[str, tuple[AxisValue, ...]]
+    # Each case is also crossed with these, which set the axes that describe them.
+    operators: tuple[Operator, ...] = ()
+    # Values that depend on the case.
+    formulas: Mapping[str, tuple[Expr, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -88,13 +94,29 @@ class Space:
     timing: Timing = Timing()
     # The `[toolchain.NAME]` entries, as `autotune.space.toolchain.ToolSpec`.
     toolchain: Mapping[str, Any] = field(default_factory=dict)
+    # Those of `--operators`, which take the place of the workload's own.
+    given_operators: tuple[Operator, ...] = ()
 
     @property
     def axis_names(self) -> list[str]:
         return [axis.name for axis in self.axes]
 
-    def problem(self, row: tuple[AxisValue, ...]) -> dict[str, AxisValue]:
-        return dict(zip(self.axis_names, row, strict=True))
+    def problem(self, row: tuple[AxisValue, ...]) -> dict[str, Any]:
+        """The axes' values by name, and under "operator" the one that they describe, if any does."""
+        problem: dict[str, Any] = dict(zip(self.axis_names, row, strict=True))
+        if self._operators and (operator := self._operators.get(self.describing(problem))):
+            problem["operator"] = operator
+        return problem
+
+    def describing(self, values: Mapping[str, Any]) -> tuple[Any, ...]:
+        """Those of `values` by which the space tells operators apart."""
+        return tuple(values[axis.name] for axis in self.axes if axis.name in OPERATOR_AXES)
+
+    @cached_property
+    def _operators(self) -> dict[tuple[Any, ...], Operator]:
+        # Of several that the axes cannot tell apart, the first stands for all.
+        listed = [*self.given_operators, *(each for entry in self.workload for each in entry.operators)]
+        return {self.describing(each.axes): each for each in reversed(listed)}
 
 
 def scalars(params: Mapping[str, Any]) -> dict[str, Param]:

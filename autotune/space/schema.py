@@ -42,6 +42,8 @@ class WorkloadSection(Section):
     weight: Any = 1
     cases: Annotated[list[dict[str, Any]], Field(min_length=1)] = [{}]
     values: dict[str, _Values] = {}
+    operators: list[str] = []
+    formulas: dict[str, Annotated[list[str], Field(min_length=1)]] = {}
 
 
 class TimingSection(Section):

@@ -5,13 +5,16 @@ import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from autotune.errors import AutotuneError, suggest
 from autotune.expr import Value, compile_expr, evaluate, fold
 from autotune.space.gguf_header import read_layers
-from autotune.space.model import AxisSpec, Space
+from autotune.space.model import AxisSpec, Space, WorkloadSpec
+from autotune.space.operators import OPERATOR_AXES, Operator, read_operators
 from autotune.table import AxisValue
 from autotune.table.values import axis_value
 
@@ -47,11 +50,10 @@ def declared_workload(space: Space, facts: Mapping[str, Value]) -> Workload:
         if not evaluate(entry.when, facts):
             continue
         weigh = compile_expr(fold(entry.weight, {**facts, **space.features}), space.axis_names)
-        for case in entry.cases:
-            choices = [
-                (case[axis.name],) if axis.name in case else entry.values.get(axis.name, axis.values)
-                for axis in space.axes
-            ]
+        described = [each.axes for each in entry.operators] or [{}]
+        for case in ({**sizes, **listed} for sizes in described for listed in entry.cases):
+            where = f"{space.path}: workload[{number}]"
+            choices = [_choices(entry, case, axis, where) for axis in space.axes]
             _limit(space, len(workload) + math.prod(map(len, choices)))
             for row in itertools.product(*choices):
                 if not 0 <= (weight := weigh(row)) < math.inf:
@@ -63,16 +65,48 @@ def declared_workload(space: Space, facts: Mapping[str, Value]) -> Workload:
     return dict(workload)
 
 
+def _choices(
+    entry: WorkloadSpec, case: Mapping[str, AxisValue], axis: AxisSpec, where: str
+) -> Sequence[AxisValue]:
+    if axis.name in case:
+        return (case[axis.name],)
+    if axis.name in entry.formulas:
+        return [value_of(axis, evaluate(each, case), where) for each in entry.formulas[axis.name]]
+    return entry.values.get(axis.name, axis.values)
+
+
+def with_operators(space: Space, paths: Sequence[str | PathLike[str]]) -> Space:
+    """The space with the matrices that `--operators` names, of which there may be none."""
+    if not paths:
+        return space
+    if not any(entry.operators for entry in space.workload):
+        raise AutotuneError(
+            f"--operators needs a space whose workload has operators, and {space.name} has none."
+        )
+    distinct: dict[tuple[Any, ...], Operator] = {}
+    for path in [paths] if isinstance(paths, str) else paths:
+        for operator in read_operators(Path(path).expanduser()):
+            if (first := distinct.setdefault(space.describing(operator.axes), operator)) is not operator:
+                _log.warning("%s has the sizes and counts of %s, which is timed for both.", operator, first)
+    return replace(space, given_operators=tuple(distinct.values()))
+
+
 def chosen_workload(
     space: Space, facts: Mapping[str, Value], model: Path | None, values: Mapping[str, Sequence[Any]]
 ) -> Workload:
-    """The declared workload, with a model's layers and then the given values in place of its own."""
-    workload = declared_workload(space, facts)
+    """The declared workload, with given operators, a model's layers and given values in place of its own."""
+    if space.given_operators:
+        entries = (replace(e, operators=space.given_operators) for e in space.workload if e.operators)
+        workload = dict.fromkeys(declared_workload(replace(space, workload=tuple(entries)), facts), 1.0)
+    else:
+        workload = declared_workload(space, facts)
     if model is not None:
         workload = _replace(space, workload, ("type", "m", "k"), _layers(space, model, "type" in values))
     for name, given in values.items():
         if name not in space.axis_names:
             raise AutotuneError(f"--set: there is no axis {name!r}. {suggest(name, space.axis_names)}")
+        if name in OPERATOR_AXES and any(entry.operators for entry in space.workload):
+            raise AutotuneError(f"--set: the operators set {name}. Give other matrices with --operators.")
         if not given:
             raise AutotuneError(f"--set {name} needs at least one value.")
         axis = space.axes[space.axis_names.index(name)]
