@@ -18,6 +18,7 @@ from autotune.table import Table, load_table, save_table
 
 _DEFAULT_GUARD = 0.05
 _SUFFIXES = {"c": ".h", "ggml": ".cuh", "python": ".py", "markdown": ".md"}
+_SUFFIXES |= {"gimmik": ".json", "gimmik-python": "_order.py"}
 # What a time budget keeps for the fit: this share of it, up to this many seconds.
 _FIT_SHARE, _FIT_LIMIT_S = 0.15, 30
 # A full fit takes about this long times the square root of the cells, and a lesser effort less in proportion.

@@ -23,6 +23,10 @@ Model = Annotated[
     Path | None,
     typer.Option(metavar="X.gguf", help="Take the types, shapes and their counts from this model."),
 ]
+Operators = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="Your matrices: .npy, .npz, Matrix Market or a folder. Repeatable."),
+]
 Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="AXIS=V,...", help="Replace an axis's values. Repeatable."),

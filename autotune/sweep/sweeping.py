@@ -18,7 +18,7 @@ from autotune.runners import open_runner, with_builds, with_model
 from autotune.space.catalogue import arch_facts
 from autotune.space.loading import load_space
 from autotune.space.model import Space
-from autotune.space.workload import chosen_workload
+from autotune.space.workload import chosen_workload, with_operators
 from autotune.sweep.budget import Budget
 from autotune.sweep.campaign import Campaign, Limits
 from autotune.sweep.progress import ProgressBar
@@ -44,6 +44,8 @@ class SweepOptions:
     budget: str | None = None
     # A GGUF file, whose layers replace the space's types and shapes.
     model: str | PathLike[str] | None = None
+    # Files or folders of matrices, which replace the space's operators.
+    operators: Sequence[str | PathLike[str]] = ()
     # Values that replace the space's own, by axis.
     values: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     # Folders of another program's builds, by label.
@@ -73,6 +75,7 @@ def run_sweep(space: Space, out: Path, options: SweepOptions, started: float) ->
     deadline = started + budget.seconds * (1 - _WINDING_UP)
     limits = Limits(deadline, budget.fraction, options.max_temp_c, options.retry_failed)
     space = with_builds(space, {label: Path(each).expanduser() for label, each in options.builds.items()})
+    space = with_operators(space, options.operators)
     space, model = with_model(space, None if options.model is None else Path(options.model))
     with closing(open_runner(space, options.device)) as runner:
         # Imported before measuring, so that the time it takes is inside the budget.

@@ -15,11 +15,12 @@ def command(
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="For the results, table, export and report.")
     ] = Path("autotune-out"),
-    format: Annotated[str, typer.Option(metavar="c|ggml|python|markdown", help="What to export.")] = "c",
+    format: Annotated[str, typer.Option(help="c, ggml, gimmik, gimmik-python, python or markdown.")] = "c",
     device: sweeping.Device = None,
     budget: sweeping.Budget = None,
     trials: sweeping.Trials = 0,
     model: sweeping.Model = None,
+    operators: sweeping.Operators = None,
     set_: sweeping.Set = None,
     variant: sweeping.Variant = None,
     max_temp: sweeping.MaxTemp = None,
@@ -49,6 +50,7 @@ def command(
         budget=budget,
         trials=trials,
         model=model,
+        operators=operators or (),
         values=sweeping.axis_values(set_),
         builds=sweeping.builds(variant),
         max_temp_c=max_temp,
