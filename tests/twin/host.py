@@ -1,4 +1,4 @@
-"""The host twin: an AMD kernel's unchanged source, run on the CPU. It checks results and is never timed.
+"""The host twin: a GPU kernel's unchanged source, run on the CPU. It checks results and is never timed.
 
 The source is preprocessed for the real arch, so it takes the branches that it takes there. It is then
 compiled for the host, with traps on misaligned access, an index out of bounds and signed overflow.
@@ -7,12 +7,14 @@ compiled for the host, with traps on misaligned access, an index out of bounds a
 import ctypes
 import hashlib
 import os
+import re
 import subprocess
 from ctypes import POINTER, byref, c_char_p, c_int, c_uint, c_void_p
 from functools import cache
 from pathlib import Path
 
 from autotune.devices.hip.clang import installed_clangs
+from tests.twin import ptx
 from tests.twin.lane_maps import LANE_MAPS
 
 HERE = Path(__file__).parent
@@ -22,6 +24,7 @@ _HOST = [
     "c++",
     "-std=c++17",
     "-w",
+    "-mf16c",
     "-shared",
     "-fPIC",
     "-fno-strict-aliasing",
@@ -51,11 +54,15 @@ class _Entry(ctypes.Structure):
     ]
 
 
+class _Places(ctypes.Structure):
+    _fields_ = [("count", c_int), ("at", POINTER(c_int))]
+
+
 class _LaneMap(ctypes.Structure):
     _fields_ = [
-        ("builtin", c_char_p),
-        *((name, c_int) for name in ("wave_size", "k", "operand_bytes", "sums")),
-        *((name, POINTER(c_int)) for name in ("operand", "sum")),
+        ("name", c_char_p),
+        *((name, c_int) for name in ("wave_size", "blocks", "m", "n", "k", "operand_type", "sum_type")),
+        *((name, _Places) for name in ("a", "b", "sums")),
     ]
 
 
@@ -74,7 +81,8 @@ def clang(*arguments, text=""):
 
 def shared_library(text, *options):
     """Compiled once for all processes that share the kernel cache."""
-    key = hashlib.sha256(repr((text, options, _clang_program(), (HERE / "kernel.h").read_text())).encode())
+    headers = [each.read_text() for each in sorted(HERE.glob("*.h"))]
+    key = hashlib.sha256(repr((text, options, _clang_program(), headers)).encode())
     library = Path(os.environ["AUTOTUNE_CACHE"], "twin", f"{key.hexdigest()}.so")
     if not library.exists():
         library.parent.mkdir(parents=True, exist_ok=True)
@@ -91,17 +99,28 @@ def _scheduler():
     launch.restype = c_char_p
     maps = (_LaneMap * (len(LANE_MAPS) + 1))()
     for index, (name, each) in enumerate(LANE_MAPS.items()):
-        tables = each.operand_table(), each.sum_table()
-        copies = [(c_int * table.size)(*table.ravel()) for table in tables]
-        maps[index] = _LaneMap(name.encode(), each.wave_size, each.k, *(t.shape[1] for t in tables), *copies)
+        places = [_Places(t.shape[1], (c_int * t.size)(*t.ravel().tolist())) for t in each.tables()]
+        types = (("i8", "f16", "i32", "f32").index(name) for name in (each.operand_type, each.sum_type))
+        sizes = each.wave_size, each.blocks, each.m, each.n, each.k
+        maps[index] = _LaneMap(name.encode(), *sizes, *types, *places)
     return launch, maps
 
 
 @cache
 def preprocessed(text, arch, wave_size):
+    if arch.startswith("sm_"):
+        macros = ["-D__CUDACC__", f"-D__CUDA_ARCH__={arch.removeprefix('sm_')}0"]
+        return clang("-x", "c++", *macros, "-std=c++17", "-E", "-P", "-", text=text)
     target = ["--cuda-device-only", f"--offload-arch={arch}", "-nogpuinc", "-nogpulib"]
     wave = [f"-DAUTOTUNE_WAVE_SIZE={wave_size}", *["-mwavefrontsize64"][: wave_size == 64]]
     return clang("-x", "hip", *target, *wave, "-std=c++17", "-E", "-P", "-", text=text)
+
+
+def _for_the_host(text):
+    text = re.sub(r"__builtin_amdgcn_(mfma_\w+)\s*\(", r'twin_mfma("\1", ', ptx.translated(text))
+    text = re.sub(r"__builtin_amdgcn_(wmma_\w+)\s*\(", r'twin_product("\1", ', text)
+    # An assembler label makes every dynamic array the scheduler's.
+    return re.sub(r"extern\s+__shared__([^;]*?\[\s*\])", r'extern\1 asm("twin_dynamic_lds")', text)
 
 
 class Twin:
@@ -109,19 +128,22 @@ class Twin:
 
     def __init__(self, text, entry, arch, wave_size):
         self._launch, self._maps = _scheduler()
-        unit = f'#include "kernel.h"\n{preprocessed(text, arch, wave_size)}\nTWIN_ENTRY({entry})\n'
+        body = _for_the_host(preprocessed(text, arch, wave_size))
+        unit = f'#include "kernel.h"\n{body}\nTWIN_ENTRY({entry})\n'
         self._entry = _Entry()
         ctypes.CDLL(str(shared_library(unit, *_KERNEL))).twin_entry(byref(self._entry))
         self.argument_bytes = tuple(self._entry.argument_bytes[: self._entry.argument_count])
         # As LLVM's supportsWaveWideBPermute has it.
         self._widths = wave_size, 32 if arch.startswith(("gfx10", "gfx11")) else wave_size
 
-    def run(self, arguments, grid, block):
+    def run(self, arguments, grid, block, shared_bytes):
         """`arguments` are the bytes of each value."""
         if (given := tuple(map(len, arguments))) != self.argument_bytes:
             raise TwinError(f"arguments of {given} bytes for a kernel that takes {self.argument_bytes}")
         values = [ctypes.create_string_buffer(each, 32) for each in arguments]
         pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
         sizes = [(c_uint * 3)(*(*each, 1, 1)[:3]) for each in (grid, block)]
-        if fault := self._launch(byref(self._entry), pointers, *sizes, *self._widths, self._maps):
+        if fault := self._launch(
+            byref(self._entry), pointers, *sizes, shared_bytes, *self._widths, self._maps
+        ):
             raise TwinError(fault.decode())

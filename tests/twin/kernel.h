@@ -1,59 +1,101 @@
-// Precedes a kernel that was preprocessed for an AMD arch, so that it compiles for the host.
+// Precedes a kernel that was preprocessed for a GPU, so that it compiles for the host.
+#include "interface.h"
+
 #define __device__
 #define __global__
 #define __forceinline__ inline
+#define __noinline__
 #define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
 // A block's lanes share statics. The section lets the scheduler poison them between blocks.
 #define __shared__ static __attribute__((section("twin_lds")))
 
-struct Index { unsigned x, y, z; };
-extern "C" {
-extern Index threadIdx, blockIdx, blockDim, gridDim;
-void __syncthreads();
-int twin_permute(int address, int value);
-int twin_read_lane(int value, int lane);
-unsigned twin_select_bytes(unsigned high, unsigned low, unsigned selectors);
-int twin_dot4(bool a_signed, int a, bool b_signed, int b, int c);
-void twin_matrix(const char *builtin, const void *a, const void *b, void *c, bool a_signed, bool b_signed);
+extern "C" float fmaxf(float, float), fminf(float, float), fabsf(float), exp2f(float), fmaf(float, float, float);
+
+template <class To, class From> To twin_bits(From from) {
+    To to = {};
+    __builtin_memcpy(&to, &from, sizeof to < sizeof from ? sizeof to : sizeof from);
+    return to;
+}
+template <class Value> void twin_assign(Value &to, unsigned long long bits) { to = twin_bits<Value>(bits); }
+// A modifier or a mask that the twin does not model stops the kernel.
+inline void twin_need(bool modelled) { if (!modelled) __builtin_trap(); }
+
+inline int twin_dot4(bool a_signed, int a, bool b_signed, int b, int c, bool clamp = false) {
+    twin_need(!clamp);
+    for (int i = 0; i < 4; i++, a >>= 8, b >>= 8)
+        c += (a_signed ? (signed char)a : a & 255) * (b_signed ? (signed char)b : b & 255);
+    return c;
 }
 
+// `step` is the bits from one selector to the next. Selectors from 8 on give signs and constants.
+inline unsigned twin_select_bytes(unsigned low, unsigned high, unsigned selectors, int step) {
+    unsigned out = 0;
+    for (int i = 0; i < 4; i++) {
+        const unsigned selector = selectors >> step * i & ((1 << step) - 1);
+        twin_need(selector < 8);
+        out |= ((selector < 4 ? low : high) >> selector % 4 * 8 & 255) << 8 * i;
+    }
+    return out;
+}
+
+template <class A, class B, class C>
+C twin_product(const char *name, bool a_signed, A a, bool b_signed, B b, C c, bool clamp = false) {
+    twin_need(!clamp);
+    const TwinProduct product = {name, &a, &b, &c, sizeof a, sizeof b, sizeof c, a_signed, b_signed};
+    twin_matrix(&product);
+    return c;
+}
+template <class A, class B, class C> C twin_product(const char *name, A a, B b, C c, bool opsel = false) {
+    return twin_product(name, true, a, true, b, c, opsel);
+}
+template <class A, class B, class C> C twin_mfma(const char *name, A a, B b, C c, int cbsz, int abid, int blgp) {
+    return twin_product(name, true, a, true, b, c, cbsz | abid | blgp);
+}
+
+// AMD. host.py turns the matrix builtins into the calls above.
 #define __builtin_amdgcn_workitem_id_x() threadIdx.x
 #define __builtin_amdgcn_workgroup_id_x() blockIdx.x
 #define __builtin_amdgcn_workgroup_id_y() blockIdx.y
+#define __builtin_amdgcn_workgroup_id_z() blockIdx.z
 #define __builtin_amdgcn_ds_bpermute twin_permute
-#define __builtin_amdgcn_perm twin_select_bytes
 #define __builtin_amdgcn_readlane twin_read_lane
-
-// Modifiers that the twin does not model must be off.
-#define TWIN_OFF(modifiers) ({ static_assert(!(modifiers), "not modelled"); })
-#define __builtin_amdgcn_sdot4(a, b, c, clamp) (TWIN_OFF(clamp), twin_dot4(true, a, true, b, c))
-#define __builtin_amdgcn_sudot4(a_signed, a, b_signed, b, c, clamp) \
-    (TWIN_OFF(clamp), twin_dot4(a_signed, a, b_signed, b, c))
-
-template <int words> using TwinWords = int __attribute__((ext_vector_type(words)));
-template <class Operand, int sums>
-TwinWords<sums> twin_product(const char *builtin, bool a_signed, Operand a, bool b_signed, Operand b,
-                             TwinWords<sums> c) {
-    twin_matrix(builtin, &a, &b, &c, a_signed, b_signed);
-    return c;
+#define __builtin_amdgcn_readfirstlane(value) twin_read_lane(value, 0)
+#define __builtin_amdgcn_ballot_w32 (unsigned)twin_ballot
+#define __builtin_amdgcn_ballot_w64 twin_ballot
+#define __builtin_amdgcn_wave_barrier() (void)twin_ballot(true)
+#define __builtin_amdgcn_fence(...) (void)0
+#define __builtin_amdgcn_sched_barrier(mask) (void)0
+#define __builtin_amdgcn_exp2f exp2f
+#define __builtin_amdgcn_rcpf(value) (1 / (float)(value))
+#define __builtin_amdgcn_perm(high, low, selectors) twin_select_bytes(low, high, selectors, 8)
+#define __builtin_amdgcn_sdot4(a, b, c, clamp) twin_dot4(true, a, true, b, c, clamp)
+#define __builtin_amdgcn_sudot4 twin_dot4
+template <class Pair> float __builtin_amdgcn_fdot2(Pair a, Pair b, float c, bool clamp) {
+    twin_need(!clamp);
+    return (float)a[0] * (float)b[0] + (float)a[1] * (float)b[1] + c;
 }
-#define TWIN_MFMA(name, Operand, a, b, c, cbsz, abid, blgp) \
-    (TWIN_OFF(cbsz | abid | blgp), twin_product<Operand, 4>("mfma_i32_16x16x" #name, true, a, true, b, c))
-#define TWIN_WMMA(name, Operand, sums, a_signed, a, b_signed, b, c, clamp) \
-    (TWIN_OFF(clamp), twin_product<Operand, sums>("wmma_i32_16x16x16_iu8_" #name, a_signed, a, b_signed, b, c))
-#define __builtin_amdgcn_mfma_i32_16x16x16i8(...) TWIN_MFMA(16i8, int, __VA_ARGS__)
-#define __builtin_amdgcn_mfma_i32_16x16x32_i8(...) TWIN_MFMA(32_i8, long, __VA_ARGS__)
-#define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(...) TWIN_WMMA(w32, TwinWords<4>, 8, __VA_ARGS__)
-#define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w64(...) TWIN_WMMA(w64, TwinWords<4>, 4, __VA_ARGS__)
-#define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(...) TWIN_WMMA(w32_gfx12, TwinWords<2>, 8, __VA_ARGS__)
-#define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w64_gfx12(...) TWIN_WMMA(w64_gfx12, int, 4, __VA_ARGS__)
 
-// What the scheduler needs to know of a kernel.
-struct TwinEntry {
-    void (*call)(void **arguments);
-    char *lds, *lds_end;
-    int argument_count, argument_bytes[32];
-};
+// NVIDIA. ptx.py turns inline PTX into C++.
+#define __cvta_generic_to_shared twin_shared_address
+#define __dp4a(a, b, c) twin_dot4(true, a, true, b, c)
+#define __byte_perm(low, high, selectors) twin_select_bytes(low, high, selectors, 4)
+#define __float2int_rn (int)__builtin_rintf
+#define __ldg(pointer) (*(pointer))
+inline int twin_lane() { return (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32; }
+inline unsigned __ballot_sync(unsigned mask, bool vote) { return twin_need(mask == ~0u), twin_ballot(vote); }
+inline bool __any_sync(unsigned mask, bool vote) { return __ballot_sync(mask, vote); }
+inline void __syncwarp(unsigned mask = ~0u) { __ballot_sync(mask, true); }
+template <class Value> Value __shfl_sync(unsigned mask, Value value, int lane) {
+    twin_need(mask == ~0u && sizeof value == 4);
+    return twin_bits<Value>(twin_permute(4 * lane, twin_bits<int>(value)));
+}
+template <class Value> Value __shfl_xor_sync(unsigned mask, Value value, int lanes) {
+    return __shfl_sync(mask, value, twin_lane() ^ lanes);
+}
+using TwinHalves = _Float16 __attribute__((ext_vector_type(2)));
+template <int count> struct TwinWords { unsigned word[count]; };
+
 extern "C" __attribute__((weak, visibility("hidden"))) char __start_twin_lds[], __stop_twin_lds[];
 
 template <auto kernel, class... Arguments> TwinEntry twin_describe(void (*)(Arguments...)) {

@@ -5,38 +5,41 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "kernel.h"
+#include "interface.h"
+#include "matrix.h"
 
-// For each lane, the index in the row-major matrix of each byte of an operand and of each sum.
-struct LaneMap {
-    const char *builtin;
-    int wave_size, k, operand_bytes, sums;
-    const int *operand, *sum;
-};
+constexpr int MAX_THREADS = 1024, STACK_BYTES = 128 << 10, MAX_COPIES = 256;
+// Memory after a block's dynamic shared memory is poisoned too, and must stay so.
+constexpr int DYNAMIC_BYTES = 256 << 10, GUARD_BYTES = 4096;
+// Shared addresses from here on are in dynamic memory, and those below in static memory.
+constexpr unsigned DYNAMIC_BASE = 1 << 24;
 
 Index threadIdx, blockIdx, blockDim, gridDim;
+alignas(1024) char twin_dynamic_lds[DYNAMIC_BYTES + GUARD_BYTES];
 
 namespace {
 
-constexpr int MAX_THREADS = 1024, STACK_BYTES = 64 << 10;
-enum State { READY, AT_BARRIER, AT_PERMUTE, AT_READ, AT_MATRIX, DONE };
+enum State { READY, AT_BARRIER, AT_PERMUTE, AT_READ, AT_BALLOT, AT_MATRIX, DONE };
+
+// It lands only when it is waited for. Until then its destination holds poison.
+struct Copy { char *to, bytes[16]; int size, batch; };
 
 struct Lane {
     void *stack;
     State state;
-    int source, value, result;
-    const char *builtin;
-    const uint8_t *a, *b;
-    int *c;
-    bool a_signed, b_signed;
+    int source, value, copy_count, batches;
+    uint64_t result;
+    const TwinProduct *product;
 };
 
 alignas(16) char stacks[MAX_THREADS][STACK_BYTES];
 Lane lanes[MAX_THREADS], *running;
+Copy copies[MAX_THREADS][MAX_COPIES];
 void *scheduler_stack, **arguments;
 const TwinEntry *entry;
 const LaneMap *maps;
-int wave_size, permute_width;
+int wave_size, permute_width, dynamic_bytes;
+const char *lane_fault;
 
 __attribute__((naked, noinline)) void switch_stack(void **save, void *next) {
     asm("push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15; mov %rsp, (%rdi); mov %rsi, %rsp;"
@@ -53,31 +56,23 @@ void lane_main() {
     pause(DONE);
 }
 
-int extend(uint8_t byte, bool is_signed) { return is_signed ? (int8_t)byte : byte; }
+void need(bool holds, const char *fault) {
+    if (!holds) lane_fault = fault, pause(DONE);
+}
 
-const char *multiply(Lane *wave) {
-    const LaneMap *map = maps;
-    while (map->builtin && strcmp(map->builtin, wave->builtin)) map++;
-    if (!map->builtin || map->wave_size != wave_size) return "a matrix instruction for another wave size";
-    int16_t a[16 * 32], b[16 * 32];
-    bool seen[16 * 32] = {};
-    for (int l = 0; l < wave_size; l++) {
-        for (int byte = 0; byte < map->operand_bytes; byte++) {
-            const int at = map->operand[l * map->operand_bytes + byte];
-            const int left = extend(wave[l].a[byte], wave->a_signed), right = extend(wave[l].b[byte], wave->b_signed);
-            if (seen[at] && (a[at] != left || b[at] != right)) return "lanes that replicate an operand disagree";
-            a[at] = left, b[at] = right, seen[at] = true;
-        }
-    }
-    for (int l = 0; l < wave_size; l++) {
-        for (int i = 0; i < map->sums; i++) {
-            const int at = map->sum[l * map->sums + i];
-            int sum = wave[l].c[i];
-            for (int k = 0; k < map->k; k++) sum += a[at / 16 * map->k + k] * b[at % 16 * map->k + k];
-            wave[l].c[i] = sum;
-        }
-    }
-    return nullptr;
+char *shared_memory(unsigned address, int size) {
+    const bool dynamic = address >= DYNAMIC_BASE;
+    const long at = dynamic ? address - DYNAMIC_BASE : address;
+    need(at + size <= (dynamic ? dynamic_bytes : entry->lds_end - entry->lds), "past the end of shared memory");
+    char *place = (dynamic ? twin_dynamic_lds : entry->lds) + at;
+    need((uintptr_t)place % size == 0, "a misaligned address in shared memory");
+    return place;
+}
+
+uint64_t meet(State state, int source, int value) {
+    running->source = source, running->value = value;
+    pause(state);
+    return running->result;
 }
 
 // Until every lane is at a barrier or done.
@@ -91,18 +86,23 @@ const char *run_wave(int first, int count) {
                 threadIdx = {thread % blockDim.x, thread / blockDim.x % blockDim.y, thread / blockDim.x / blockDim.y};
                 running = wave + l;
                 switch_stack(&scheduler_stack, running->stack);
+                if (lane_fault) return lane_fault;
             }
             meeting += wave[l].state != AT_BARRIER && wave[l].state != DONE;
             alike += wave[l].state == wave->state;
         }
         if (!meeting) return nullptr;
         if (alike != wave_size) return "a cross-lane instruction was reached by only part of a wave";
+        uint64_t votes = 0;
+        const TwinProduct *products[64];
+        for (int l = 0; l < count; l++) votes |= (uint64_t)(wave[l].value & 1) << l, products[l] = wave[l].product;
         if (wave->state == AT_MATRIX) {
-            if (const char *fault = multiply(wave)) return fault;
+            if (const char *fault = multiply(maps, products, wave_size)) return fault;
         }
         for (int l = 0; l < count; l++) {
             const int width = wave[l].state == AT_PERMUTE ? permute_width : wave_size;
-            wave[l].result = wave[l / width * width + (wave[l].source & (width - 1))].value;
+            const Lane &source = wave[l / width * width + (wave[l].source & (width - 1))];
+            wave[l].result = wave[l].state == AT_BALLOT ? votes : source.value;
             wave[l].state = READY;
         }
     }
@@ -110,6 +110,7 @@ const char *run_wave(int first, int count) {
 
 const char *run_block(int threads, bool backwards) {
     memset(entry->lds, 0xff, entry->lds_end - entry->lds);
+    memset(twin_dynamic_lds, 0xff, dynamic_bytes + GUARD_BYTES);
     for (int i = 0; i < threads; i++) {
         // Six registers to pop and then the return address, aligned as after a call. Staggered against aliasing.
         void **top = (void **)(stacks[i] + STACK_BYTES - i % 64 * 64);
@@ -127,6 +128,9 @@ const char *run_block(int threads, bool backwards) {
             if (lanes[i].state == AT_BARRIER) lanes[i].state = READY, waiting++;
         }
     }
+    for (int i = 0; i < GUARD_BYTES; i++) {
+        if (twin_dynamic_lds[dynamic_bytes + i] != -1) return "a write past the end of shared memory";
+    }
     return nullptr;
 }
 
@@ -136,45 +140,64 @@ extern "C" {
 
 void __syncthreads() { pause(AT_BARRIER); }
 
-int twin_permute(int address, int value) {
-    running->source = address / 4, running->value = value;
-    pause(AT_PERMUTE);
-    return running->result;
-}
+int twin_permute(int address, int value) { return meet(AT_PERMUTE, address / 4, value); }
+int twin_read_lane(int value, int lane) { return meet(AT_READ, lane, value); }
+unsigned long long twin_ballot(bool vote) { return meet(AT_BALLOT, 0, vote); }
 
-int twin_read_lane(int value, int lane) {
-    running->source = lane, running->value = value;
-    pause(AT_READ);
-    return running->result;
-}
-
-unsigned twin_select_bytes(unsigned high, unsigned low, unsigned selectors) {
-    // Selectors from 8 on give signs and constants, which are not modelled.
-    if (selectors & 0xf8f8f8f8) __builtin_trap();
-    const uint64_t bytes = (uint64_t)high << 32 | low;
-    unsigned out = 0;
-    for (int shift = 0; shift < 32; shift += 8) out |= (unsigned)(bytes >> 8 * (selectors >> shift & 7) & 255) << shift;
-    return out;
-}
-
-int twin_dot4(bool a_signed, int a, bool b_signed, int b, int c) {
-    for (int shift = 0; shift < 32; shift += 8) c += extend(a >> shift, a_signed) * extend(b >> shift, b_signed);
-    return c;
-}
-
-void twin_matrix(const char *builtin, const void *a, const void *b, void *c, bool a_signed, bool b_signed) {
-    running->builtin = builtin;
-    running->a = (const uint8_t *)a, running->b = (const uint8_t *)b, running->c = (int *)c;
-    running->a_signed = a_signed, running->b_signed = b_signed;
+void twin_matrix(const TwinProduct *product) {
+    running->product = product;
     pause(AT_MATRIX);
 }
 
-// Gives what went wrong, or null. `lane_maps` ends with an entry that has no builtin.
+// Lanes 8i to 8i + 7 name the rows of matrix i, of eight 16-bit values each.
+void twin_load_matrices(unsigned *words, int count, bool transposed, unsigned address) {
+    const int lane = (running - lanes) % 32;
+    const Lane *wave = running - lane;
+    meet(AT_READ, 0, address);
+    uint16_t *halves = (uint16_t *)words;
+    for (int i = 0; i < 2 * count; i++) {
+        const int row = lane / 4, column = lane % 4 * 2 + i % 2;
+        const char *from = shared_memory(wave[i / 2 * 8 + (transposed ? column : row)].value, 16);
+        halves[i] = ((const uint16_t *)from)[transposed ? row : column];
+    }
+    // The other lanes still need this one's address.
+    meet(AT_READ, 0, address);
+}
+
+unsigned twin_shared_address(const void *pointer) {
+    const char *at = (const char *)pointer;
+    return entry->lds <= at && at < entry->lds_end ? at - entry->lds : DYNAMIC_BASE + (at - twin_dynamic_lds);
+}
+
+void twin_start_copy(unsigned to, const void *from, int size, int read) {
+    need((uintptr_t)from % size == 0 && 0 <= read && read <= size, "a copy is misaligned or reads too much");
+    need(running->copy_count < MAX_COPIES, "too many copies in flight");
+    Copy &copy = copies[running - lanes][running->copy_count++];
+    copy = {shared_memory(to, size), {}, size, running->batches};
+    memcpy(copy.bytes, from, read);
+    memset(copy.to, 0xff, size);
+}
+
+void twin_end_batch() { running->batches++; }
+
+void twin_await_batches(int pending) {
+    Copy *mine = copies[running - lanes];
+    int left = 0;
+    for (int i = 0; i < running->copy_count; i++) {
+        if (mine[i].batch < running->batches - pending) memcpy(mine[i].to, mine[i].bytes, mine[i].size);
+        else mine[left++] = mine[i];
+    }
+    running->copy_count = left;
+}
+
+// Gives what went wrong, or null.
 const char *twin_launch(const TwinEntry *kernel, void **values, const Index *grid, const Index *block,
-                        int lanes_in_wave, int lanes_in_permute, const LaneMap *lane_maps) {
+                        int shared_bytes, int lanes_in_wave, int lanes_in_permute, const LaneMap *lane_maps) {
     entry = kernel, arguments = values, gridDim = *grid, blockDim = *block;
     wave_size = lanes_in_wave, permute_width = lanes_in_permute, maps = lane_maps;
+    dynamic_bytes = shared_bytes, lane_fault = nullptr;
     const int threads = block->x * block->y * block->z;
+    if (shared_bytes > DYNAMIC_BYTES) return "too much shared memory";
     if (threads > MAX_THREADS) return "too many threads in a block";
     for (unsigned i = grid->x * grid->y * grid->z; i--;) {
         blockIdx = {i % grid->x, i / grid->x % grid->y, i / grid->x / grid->y};

@@ -180,7 +180,7 @@ def hipModuleLaunchKernel(
     ]
 
     # A graph that is launched again would compute the same, which costs the twin seconds.
-    compute = cache(lambda: twin.run(arguments, grid, block))
+    compute = cache(lambda: twin.run(arguments, grid, block, shared_bytes))
 
     def run():
         for buffer in buffers:
