@@ -3,6 +3,7 @@
 import importlib
 import io
 import logging
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ import typer
 
 from autotune.cli import commands
 from autotune.errors import AutotuneError
+from autotune.files import NO_ROOM, unwritable
 from autotune.version import VERSION
 
 
@@ -37,6 +39,27 @@ def _root(
     """Measure kernel variants, learn a dispatch table for each arch, and export it."""
 
 
+def _run(app: typer.Typer, arguments: Sequence[str] | None) -> None:
+    try:
+        try:
+            app(args=arguments, prog_name="autotune")
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError) and error.errno not in NO_ROOM:
+            raise
+        place = error.filename or "a temporary file, or standard output"
+        try:
+            sys.stdout.flush()
+        except OSError:
+            # Python would try again as it exits, and print the error a second time.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            place = "standard output"
+        if isinstance(error, BrokenPipeError):
+            sys.exit(1)
+        raise unwritable(place, error) from error
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit: with 2 after a user's mistake, and with 130 after Ctrl-C."""
     app = typer.Typer(
@@ -53,7 +76,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
-        app(args=arguments, prog_name="autotune")
+        _run(app, arguments)
     except AutotuneError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from autotune.errors import AutotuneError, suggest
+from autotune.files import SQLITE_MAGIC, starts_with
 from autotune.results.frames import from_columns
 from autotune.results.loading import load_results
 from autotune.results.model import Results, Status
 from autotune.results.reported import is_reported, narrowed
-from autotune.results.sheets import starts_with
-from autotune.results.store import SQLITE_MAGIC, Store
+from autotune.results.store import Store
 from autotune.results.tidy import to_csv
 
 _MOST_CAUSES = 10

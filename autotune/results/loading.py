@@ -7,12 +7,13 @@ from os import PathLike
 from pathlib import Path
 
 from autotune.errors import AutotuneError, suggest
+from autotune.files import SQLITE_MAGIC, starts_with
 from autotune.results.frames import concatenate, from_columns
 from autotune.results.merging import merge, refuse_false_axes
 from autotune.results.model import Results, Run
 from autotune.results.reported import column_names, is_reported, narrowed
-from autotune.results.sheets import find_sheets, key, read_plain_or_gzip, starts_with
-from autotune.results.store import SQLITE_MAGIC, Store
+from autotune.results.sheets import find_sheets, key, read_plain_or_gzip
+from autotune.results.store import Store
 from autotune.results.tidy import MEASURES, arch_name, is_tidy, read_tidy
 
 log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from autotune.errors import AutotuneError
-from autotune.files import read_text
+from autotune.files import read_text, starts_with
 
 log = logging.getLogger(__name__)
 
@@ -43,23 +43,14 @@ class Sheet:
 def read_plain_or_gzip(path: Path) -> str:
     """The text of a UTF-8 file that may be compressed."""
     if not starts_with(path, b"\x1f\x8b"):
-        return read_text(path)
+        if (text := read_text(path)).strip():
+            return text
+        raise AutotuneError(f"{path}: it is empty.")
     try:
         with gzip.open(path, "rt", encoding="utf-8-sig") as file:
             return file.read()
     except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
         raise AutotuneError(f"{path}: not a whole gzip file of UTF-8 text ({error}).") from error
-
-
-def starts_with(path: Path, magic: bytes) -> bool:
-    """Whether `path` is a file that opens with these bytes. A pipe is left unread."""
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return file.read(len(magic)) == magic
-    except OSError as error:
-        raise AutotuneError(f"{path}: cannot read it: {error.strerror}.") from error
 
 
 def as_name(title: str) -> str:

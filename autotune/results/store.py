@@ -1,7 +1,7 @@
 """The SQLite store. docs/results.md describes the format."""
 
+import gc
 import json
-import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,36 +12,11 @@ from typing import Any, Self
 
 from autotune.errors import AutotuneError
 from autotune.expr import Version, parse
+from autotune.results.database import connect, damaged, reporting
 from autotune.results.model import Cell, Row, Run, Status
 from autotune.table import Tool, Variant
 
-FORMAT_VERSION = 1
-SQLITE_MAGIC = b"SQLite format 3\0"
-_APPLICATION_ID = int.from_bytes(b"ATUN")
 _TYPES = {"int": int, "float": float, "category": str}
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE runs (
-    id INTEGER PRIMARY KEY, space TEXT NOT NULL, arch TEXT NOT NULL, axes TEXT NOT NULL, unit TEXT NOT NULL,
-    fingerprint TEXT NOT NULL, definition TEXT NOT NULL, started TEXT NOT NULL,
-    UNIQUE (space, arch, axes, unit, fingerprint));
-CREATE TABLE variants (
-    id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs, name TEXT NOT NULL,
-    source_hash TEXT NOT NULL, requires TEXT, params TEXT NOT NULL, returns TEXT NOT NULL, position INTEGER,
-    UNIQUE (run, name, source_hash));
-CREATE TABLE problems (
-    id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs, axis_values TEXT NOT NULL,
-    weight REAL NOT NULL, UNIQUE (run, axis_values));
-CREATE TABLE cells (
-    problem INTEGER NOT NULL REFERENCES problems, variant INTEGER NOT NULL REFERENCES variants,
-    status TEXT NOT NULL, detail TEXT NOT NULL, flags TEXT NOT NULL, times TEXT NOT NULL,
-    PRIMARY KEY (problem, variant)) WITHOUT ROWID;
-CREATE TABLE memos (
-    run INTEGER NOT NULL REFERENCES runs, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (run, key));
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
 
 
 @dataclass(frozen=True)
@@ -57,18 +32,15 @@ class Store:
 
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.path = path
-        if not create and not path.exists():
-            raise AutotuneError(f"{path}: no such file.")
-        with self._reporting():
-            if create:
-                path.parent.mkdir(parents=True, exist_ok=True)
-            # Not read-only even for reading: after a kill, SQLite must be able to roll its journal back.
-            self._db = sqlite3.connect(path, timeout=30)
-            try:
-                self._check_format(create)
-            except BaseException:
-                self._db.close()
-                raise
+        self._db = connect(path, create=create)
+        try:
+            # Nothing is written into a store that cannot be read back.
+            for run_id in self.runs() if create else ():
+                self.cell_columns(run_id)
+                self.memos(run_id)
+        except BaseException:
+            self._db.close()
+            raise
 
     def __enter__(self) -> Self:
         return self
@@ -82,7 +54,7 @@ class Store:
         if self._db.in_transaction:
             yield
             return
-        with self._reporting(), self._db:
+        with reporting(self.path), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             yield
 
@@ -98,7 +70,7 @@ class Store:
             [(run_id,)] = self._db.execute(
                 "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) "
                 "ON CONFLICT DO UPDATE SET definition = excluded.definition RETURNING id",
-                (run.space, run.arch, axes, run.unit, fingerprint, _encode_definition(run), now),
+                (run.space, run.arch, axes, run.unit, fingerprint, _encode_definition(run, now), now),
             ).fetchall()
             self._db.execute("UPDATE variants SET position = NULL WHERE run = ?", (run_id,))
             for position, each in enumerate(run.variants):
@@ -151,6 +123,8 @@ class Store:
             rows = self._db.execute(
                 "SELECT id, space, arch, axes, unit, fingerprint, definition FROM runs ORDER BY id"
             ).fetchall()
+            if not all(isinstance(text, str) for row in rows for text in row[1:]):
+                raise TypeError("a run is not described in text")
             return {
                 run_id: _decode_definition(
                     Run(space, arch, json.loads(axes), self._variants(run_id), unit), definition, fingerprint
@@ -162,6 +136,12 @@ class Store:
         """When the run was first opened, in ISO form and UTC."""
         with self._decoding():
             return str(self._db.execute("SELECT started FROM runs WHERE id = ?", (run_id,)).fetchone()[0])
+
+    def resumed(self, run_id: int) -> str:
+        """When it was last opened, in the same form."""
+        with self._decoding():
+            [(definition,)] = self._db.execute("SELECT definition FROM runs WHERE id = ?", (run_id,))
+            return str(json.loads(definition).get("resumed") or self.started(run_id))
 
     def cells(self, run_id: int) -> list[Cell]:
         """The cells of the run's current variants."""
@@ -181,7 +161,7 @@ class Store:
 
     def cell_columns(self, run_id: int) -> CellColumns:
         """The same cells, for readers of millions of samples."""
-        with self._decoding():
+        with self._decoding(), _uncollected():
             [(axes,)] = self._db.execute("SELECT axes FROM runs WHERE id = ?", (run_id,)).fetchall()
             types = [_TYPES[kind] for kind in json.loads(axes).values()]
             # Cells come first, so that a sweep which is still writing cannot add one whose problem is unread.
@@ -200,6 +180,8 @@ class Store:
                 raise ValueError("times must be lists of numbers")
             if not set(statuses) <= set(Status):
                 raise ValueError("unknown status")
+            if not {type(row[2]) for row in known} <= {float} or not set(map(type, flags + details)) <= {str}:
+                raise TypeError("a weight, flag or cause has the wrong type")
             places = {row[0]: at for at, row in enumerate(known)}
             return CellColumns(
                 [
@@ -232,46 +214,30 @@ class Store:
             )
         )
 
-    def _check_format(self, create: bool) -> None:
-        application, version, pages = (
-            self._db.execute(f"PRAGMA {name}").fetchone()[0]
-            for name in ("application_id", "user_version", "page_count")
-        )
-        if pages == 0 and create:
-            self._db.executescript(_SCHEMA)
-        elif application != _APPLICATION_ID:
-            raise AutotuneError(f"{self.path}: not a results store. `sweep` and `import` write one.")
-        elif version > FORMAT_VERSION:
-            raise AutotuneError(
-                f"{self.path}: the store has format version {version}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade dispatch-autotune."
-            )
-
     @contextmanager
     def _decoding(self) -> Iterator[None]:
-        try:
-            with self._reporting():
+        with reporting(self.path):
+            try:
                 yield
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise AutotuneError(f"{self.path}: the store is damaged ({error!r}).") from error
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise AutotuneError(f"{self.path}: {error.strerror}.") from error
-        except sqlite3.OperationalError as error:
-            if str(error).startswith("no such"):
-                raise AutotuneError(f"{self.path}: the store is damaged ({error}).") from error
-            raise AutotuneError(
-                f"{self.path}: {error}. Check the path, its permissions and the free space."
-            ) from error
-        except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
-            raise AutotuneError(f"{self.path}: damaged, or not a results store ({error}).") from error
+            except (AttributeError, AutotuneError, KeyError, OverflowError, TypeError, ValueError) as error:
+                if str(error).startswith(f"{self.path}: "):
+                    raise
+                raise damaged(self.path, f"{type(error).__name__}: {error}") from error
 
 
-def _encode_definition(run: Run) -> str:
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Millions of new lists hold no cycle, and searching them for one would double the time of a load."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _encode_definition(run: Run, now: str) -> str:
     return json.dumps(
         {
             "features": {name: expr.text for name, expr in run.features.items()},
@@ -283,6 +249,7 @@ def _encode_definition(run: Run) -> str:
                 for name, tool in run.toolchain.items()
             },
             "notes": run.notes,
+            "resumed": now,
         }
     )
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from autotune.errors import AutotuneError
 from autotune.expr import Expr, Version, parse
-from autotune.files import read_text, write_atomically
-from autotune.table.model import Axis, Leaf, Node, Split, SubsetSplit, Table, Tool, Variant
+from autotune.files import check_writable, read_text, write_atomically
+from autotune.table.model import MAX_DEPTH, Axis, Leaf, Node, Split, SubsetSplit, Table, Tool, Variant
 from autotune.table.validation import validate
 
 FORMAT = "autotune-table"
@@ -18,7 +18,23 @@ FORMAT_VERSION = 1
 
 def save_table(table: Table, path: str | PathLike[str]) -> None:
     """Write `table` atomically. Equal tables give equal bytes."""
+    check_replaceable(Path(path))
     write_atomically(Path(path), to_json(table))
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuse to write a table where it cannot be written, or over one of a newer format."""
+    check_writable(path)
+    try:
+        old = json.loads(read_text(path)) if path.is_file() else {}
+        is_newer = old["format"] == FORMAT and old["version"] > FORMAT_VERSION
+    except (AutotuneError, KeyError, RecursionError, TypeError, ValueError):
+        return
+    if is_newer:
+        raise AutotuneError(
+            f"{path}: a newer release wrote this table, so it is left as it is. Upgrade dispatch-autotune, "
+            "or delete it."
+        )
 
 
 def load_table(path: str | PathLike[str]) -> Table:
@@ -43,7 +59,9 @@ def from_json(text: str) -> Table:
         raise AutotuneError(f"not a table: invalid JSON at line {error.lineno} ({error.msg}).") from error
     except KeyError as error:
         raise AutotuneError(f"the table is damaged: it lacks {error}. Fit it again.") from error
-    except (TypeError, ValueError, AttributeError, RecursionError) as error:
+    except RecursionError as error:
+        raise AutotuneError(f"the table is nested too deeply: a tree is at most {MAX_DEPTH} deep.") from error
+    except (TypeError, ValueError, AttributeError) as error:
         raise AutotuneError(f"the table is damaged: {error}. Fit it again.") from error
     return table
 

@@ -142,7 +142,7 @@ def test_a_missing_arch_is_asked_for(run):
         ({"bad.csv": quoted_csv(records()).partition("\n")[0]}, "no timings"),
         ({"bad.sql": sql(records()).partition("INSERT")[0]}, "no timings"),
         ({"bad.json": "[\n]\n"}, "no timings"),
-        ({"bad.txt": ""}, "no timings"),
+        ({"bad.txt": ""}, "it is empty"),
         ({"bad.txt": LOG + "llama_model_load: error loading model\n"}, "no timings"),
         ({"bad.txt": "  MUL_MAT(type_a=f32,m=16): OK\n"}, "no timings"),
         ({"bad.csv": '"backend_name","op_name","op_params"\n"CPU","ADD","type=f32"\n'}, "no timing columns"),

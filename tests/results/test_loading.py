@@ -81,7 +81,8 @@ def test_a_spreadsheets_save_reads_as_the_clean_file(load, save):
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
-        ("", "neither a results store nor a tidy CSV"),
+        ("", "it is empty"),
+        ("a,b\n1,2\n", "neither a results store nor a tidy CSV"),
         ("n,variant,time_us\n", "no timings"),
         (CLEAN.replace("12.25", "12,25"), "line 3 has 6 fields"),
         (CLEAN.replace("12.25", "fast"), "line 3, column time_us: 'fast' is not a number"),

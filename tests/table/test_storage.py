@@ -34,7 +34,7 @@ def test_a_table_survives_a_round_trip_with_the_same_bytes(random):
     [
         (lambda text: text[: len(text) // 2], "invalid JSON at line"),
         (lambda text: "[]", "not a table"),
-        (lambda text: "[" * 100_000, "damaged"),
+        (lambda text: "[" * 100_000, "at most 64 deep"),
         (lambda text: text.replace('"version": 1', '"version": 2', 1), "Upgrade"),
         (lambda text: text.replace('"tree"', '"trees"'), "lacks 'tree'"),
         (lambda text: text.replace('"name": "blas"', '"name": "gemm"'), "unknown variant 'blas'"),

@@ -8,6 +8,7 @@ import typer
 
 from autotune.cli import fit_options as shared
 from autotune.errors import AutotuneError
+from autotune.files import check_writable
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ def command(
         )
     if out.is_dir():
         raise AutotuneError(f"{out}: that is a folder. Give --out a file, such as {out / 'report.html'}.")
+    check_writable(out)
     loaded = load_table(table) if table else None
     write_report(
         load_results(results, arch=arch, space=space, ignore=shared.names("--ignore", ignore)), out, loaded

@@ -11,13 +11,13 @@ from pathlib import Path
 import pandas as pd
 
 from autotune.errors import AutotuneError
+from autotune.files import SQLITE_MAGIC, starts_with
 from autotune.results.frames import imported
 from autotune.results.importers import backend_ops, llama_bench, rocprof, wide
 from autotune.results.importers.records import sqlite_sheets, without_colours
 from autotune.results.model import Results, Status
 from autotune.results.reported import BACKEND_OPS, LLAMA_BENCH, REPORTER, STORED_AXES
-from autotune.results.sheets import Sheet, find_sheets, read_plain_or_gzip, starts_with
-from autotune.results.store import SQLITE_MAGIC
+from autotune.results.sheets import Sheet, find_sheets, read_plain_or_gzip
 from autotune.results.tidy import MEASURE, MEASURES, is_tidy, read_tidy
 
 log = logging.getLogger(__name__)
