@@ -11,6 +11,7 @@ from autotune.shipped import KERNELS, SPACES
 from autotune.space import loading
 from autotune.space.conditions import Conditions
 
+TRANSPOSE = KERNELS.parent / "examples" / "transpose"
 needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 
 
@@ -31,6 +32,8 @@ def test_doctor_lists_every_kind_of_device_with_its_compiler_or_its_fix(cli):
         (["--device", "tpu"], "Write cpu, cuda:N or hip:N"),
         (["--selftest", "--types", "q4_KM"], "Did you mean 'q4_K'"),
         (["--types", "q4_K"], "Add --selftest"),
+        (["--selftest", "--space", "ggml-paths"], "no kernels to compile"),
+        (["--selftest", "--space", str(TRANSPOSE / "transpose.toml"), "--types", "q4_K"], "Drop it"),
     ],
 )
 def test_a_mistake_or_a_named_device_that_cannot_be_used_gets_one_message(cli, monkeypatch, arguments, words):
@@ -58,6 +61,22 @@ def test_the_selftest_fails_on_a_wrong_kernel_and_says_where(cli, monkeypatch, t
     done = cli("doctor", "--selftest", "--device", "cpu", "--types", "q4_0,q6_K")
     assert done.status == 1 and done.out.splitlines()[-1].startswith("FAILED")
     assert "cpu_tiled fails for q4_0. The first is wrong at type=q4_0 m=35 k=2336 n=83" in done.out
+
+
+@needs_compiler
+@pytest.mark.parametrize("between", [False, True])
+def test_the_selftest_finds_a_users_edge_fault_at_sizes_between_the_workloads(cli, tmp_path, between):
+    folder = shutil.copytree(TRANSPOSE, tmp_path / "mine")
+    space, source = folder / "transpose.toml", folder / "transpose.c"
+    axis = f"values = [32, 64, 96], between = {str(between).lower()}"
+    text = space.read_text().replace("values = [4, 60, 512, 1500]", axis)
+    space.write_text(text + '[[variants]]\nname = "huge"\nrequires = "rows > 999"\n')
+    source.write_text(source.read_text().replace("left < columns;", "left + width <= columns;"))
+
+    done = cli("doctor", "--selftest", "--device", "cpu", "--space", str(space))
+    assert done.status == between and "No problem of the workload admits huge." in done.out
+    assert ("tile16 fails. The first is wrong at rows=35 columns=35" in done.out) == between
+    assert "direct fails" not in done.out
 
 
 @pytest.mark.parametrize(
