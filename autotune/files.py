@@ -78,9 +78,21 @@ def check_writable(path: Path) -> None:
             path.open("r+b").close()
         elif path.exists():
             return
-        tempfile.TemporaryFile(dir=next(filter(Path.exists, path.resolve().parents))).close()
+        _try_writing_in(path.resolve().parent)
     except OSError as error:
         raise unwritable(path, error) from error
+
+
+def check_folder(folder: Path) -> None:
+    """The same for a folder of outputs, which need not exist yet."""
+    try:
+        _try_writing_in(folder.resolve())
+    except OSError as error:
+        raise unwritable(folder, error) from error
+
+
+def _try_writing_in(folder: Path) -> None:
+    tempfile.TemporaryFile(dir=next(filter(Path.exists, (folder, *folder.parents)))).close()
 
 
 def unwritable(place: object, error: OSError) -> AutotuneError:

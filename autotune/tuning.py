@@ -8,13 +8,16 @@ from pathlib import Path
 from autotune.errors import AutotuneError, suggest
 from autotune.export import export
 from autotune.learn import Fit, FitOptions, fit
+from autotune.learn.cards import warn_of_disagreeing_cards
 from autotune.learn.placement import table_path
 from autotune.report import write_report
+from autotune.results.loading import other_cards
 from autotune.results.model import Results
 from autotune.space.loading import load_space
 from autotune.sweep.budget import Budget
 from autotune.sweep.sweeping import SweepOptions, run_sweep
-from autotune.table import Table, load_table, save_table
+from autotune.table import save_table
+from autotune.table.folders import tables_beside
 
 _DEFAULT_GUARD = 0.05
 _SUFFIXES = {"c": ".h", "ggml": ".cuh", "python": ".py", "markdown": ".md"}
@@ -82,6 +85,7 @@ def run_tuning(
     results = run_sweep(
         space, store, sweeping, started - _WRITING_S - min(_FIT_SHARE * budget_s, _FIT_LIMIT_S)
     )
+    warn_of_disagreeing_cards([results, *other_cards(store, results.run)])
     if fitting.effort == 1:
         fitting = replace(
             fitting, effort=_effort_within(started + budget_s - _WRITING_S - time.monotonic(), results)
@@ -96,7 +100,7 @@ def run_tuning(
     folder = out / "models" / space.name
     table_file, export_file = table_path(folder, fitted.table), out / f"{space.name}{_SUFFIXES[format]}"
     save_table(fitted.table, table_file)
-    export(_one_for_each_arch(folder, fitted.table), format, out=export_file)
+    export(tables_beside(folder, fitted.table), format, out=export_file)
     write_report(results, report_file := out / f"{space.name}.html", fitted)
     return Tuning(results, fitted, store, table_file, export_file, report_file)
 
@@ -105,12 +109,3 @@ def _effort_within(left_s: float, results: Results) -> float:
     """The table records it, so `fit --effort` can make the same table again."""
     cells = len(results.samples.drop_duplicates([*results.run.axes, "variant"]))
     return round(min(1.0, max(_LEAST_EFFORT, left_s / (_FIT_S_PER_ROOT_CELL * max(cells, 1) ** 0.5))), 2)
-
-
-def _one_for_each_arch(folder: Path, new: Table) -> list[Table]:
-    """The new table and the folder's others. One from before the space's axes changed cannot join it."""
-    axes = [(axis.name, axis.kind) for axis in new.axes]
-    # ARCH.json comes last, and so wins over ARCH.DEVICE.json.
-    others = map(load_table, sorted(folder.glob("*.json"), key=lambda path: -len(path.name)))
-    by_arch = {each.arch: each for each in others if [(axis.name, axis.kind) for axis in each.axes] == axes}
-    return list((by_arch | {new.arch: new}).values())

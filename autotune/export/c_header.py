@@ -6,6 +6,7 @@ from autotune.export.c_arch import arch_section, function, parameters
 from autotune.export.c_names import Names, name_everything
 from autotune.export.c_syntax import block, comment, string, wrapped
 from autotune.export.c_toolchain import version_macros
+from autotune.export.cards import arch_from_card
 from autotune.export.provenance import sentences
 from autotune.export.request import Request, other_archs
 from autotune.expr.to_c import definitions
@@ -38,6 +39,7 @@ def render(request: Request) -> str:
         *sections,
         *comment("---- The entry point ----"),
         "",
+        *_from_card(request, names),
         *_select(request, names),
         f"#endif // {guard}",
     ]
@@ -48,7 +50,7 @@ def _opening(request: Request, names: Names) -> list[str]:
     prefix, arguments = names.prefix, ", ".join(parameters(request.tables[0], names.scope(request.tables[0])))
     return [
         *comment(f"Kernel dispatch for {request.tables[0].space}, written by `autotune export`.", ""),
-        f"//     const int arch = {prefix}arch_from_name(name); // once",
+        f"//     const int arch = {prefix}arch_from_card(name, card); // once; the card's name may be NULL",
         f"//     const int variant = {prefix}select(arch, {arguments}{arguments and ', '}NULL);",
         *comment(
             "",
@@ -102,6 +104,12 @@ def _is_named(enum: str, name: str) -> str:
             f"strcmp(name, {string(name)}) == 0 || strncmp(name, {string(name + ':')}, {len(name) + 1}) == 0"
         )
     return f"strcmp(name, {string(name)}) == 0"
+
+
+def _from_card(request: Request, names: Names) -> list[str]:
+    body = arch_from_card(request.tables, f"{names.prefix}arch_from_name", names.members("arch").__getitem__)
+    takes = dict.fromkeys(("name", "card"), "const char *")
+    return function("int", f"{names.prefix}arch_from_card", takes, body)
 
 
 def _select(request: Request, names: Names) -> list[str]:

@@ -10,6 +10,7 @@ from autotune.export.c_names import category_values, tools_in
 from autotune.export.c_syntax import block, comment, distinct, mentioned, string, variables, word
 from autotune.export.c_toolchain import settled, version_macros
 from autotune.export.c_tree import TYPES, branch, guarded_tree
+from autotune.export.cards import CardTable, is_card, real_arch
 from autotune.export.ggml_site import call_site, cc_test
 from autotune.export.ggml_units import translation_units
 from autotune.export.provenance import sentences
@@ -23,7 +24,7 @@ from autotune.table.rule import both, resolve
 
 log = logging.getLogger(__name__)
 
-_LOCALS = ("cc", "fallback", "ggml_type", "T")
+_LOCALS = ("cc", "card", "fallback", "ggml_type", "T")
 
 
 def render(request: Request) -> str:
@@ -38,7 +39,7 @@ def render(request: Request) -> str:
     bodies = {table.arch: _arch_body(table, scope, given or enum, fallback) for table in request.tables}
     body = _by_arch(request, bodies, fallback)
     used = mentioned(body)
-    takes = {"cc": "int"} if "cc" in used else {}
+    takes = {name: kind for name, kind in (("cc", "int"), ("card", "const char *")) if name in used}
     takes |= {
         scope.spelling[a.name]: _c_type(a.name, scope) for a in request.axes if scope.spelling[a.name] in used
     }
@@ -147,13 +148,14 @@ def _arch_body(table: Table, scope: Scope, returns: Mapping[str, str], fallback:
 
 
 def _by_arch(request: Request, bodies: Mapping[str, list[str]], fallback: str) -> list[str]:
-    if untestable := [table for table in request.tables if not cc_test(table.arch)]:
+    if untestable := [table for table in request.tables if not cc_test(real_arch(table))]:
         table = untestable[0]
         if len(request.tables) > 1:
             raise AutotuneError(f"ggml has no compute capability for the arch {table.arch}. Export it alone.")
         log.warning("ggml has no compute capability for the arch %s, so the function tests none.", table.arch)
         return [*comment(*sentences(table)), *bodies[table.arch]]
     lines = []
-    for table in request.tables:
-        lines += [*comment(*sentences(table)), *block(f"if ({cc_test(table.arch)})", bodies[table.arch])]
+    for table in sorted(request.tables, key=lambda each: (real_arch(each), not isinstance(each, CardTable))):
+        test = cc_test(real_arch(table)) + (f" && {is_card(table)}" if isinstance(table, CardTable) else "")
+        lines += [*comment(*sentences(table)), *block(f"if ({test})", bodies[table.arch])]
     return [*lines, f"return {fallback};"]

@@ -29,7 +29,12 @@ PATHS = {
     "blas": Path("", "ggml_cuda_mul_mat_cublas(ctx, src0, src1, dst);"),
 }
 _ALIASES = {"cublas": "blas", "hipblas": "blas", "rocblas": "blas"}
-_ARGUMENTS = {"cc": "cc", "type": "src0->type", "m": "ne01", "k": "ne00", "n": "ne11"}
+_CARD = [
+    "static thread_local char cards[GGML_CUDA_MAX_DEVICES][256];",
+    "char * card = cards[ctx.device];",
+    *block("if (!*card)", ["ggml_backend_cuda_get_device_description(ctx.device, card, sizeof(cards[0]));"]),
+]
+_ARGUMENTS = {"cc": "cc", "card": "card", "type": "src0->type", "m": "ne01", "k": "ne00", "n": "ne11"}
 _NAMED = {"sm_70": "VOLTA", "sm_75": "TURING", "sm_80": "AMPERE", "sm_89": "ADA_LOVELACE", "sm_90": "HOPPER"}
 
 
@@ -50,7 +55,7 @@ def call_site(function: str, parameters: Sequence[str], constants: Mapping[str, 
     if not set(parameters) <= _ARGUMENTS.keys() or not any(paths.values()):
         return []
     arguments = ", ".join(_ARGUMENTS[each] for each in parameters)
-    body = [f"const auto tuned = {function}({arguments});"]
+    body = [*_CARD * ("card" in parameters), f"const auto tuned = {function}({arguments});"]
     for constant, path in paths.items():
         if path:
             body += block(

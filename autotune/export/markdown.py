@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from autotune.errors import AutotuneError
+from autotune.export.cards import real_arch
 from autotune.export.provenance import sentences
 from autotune.export.request import Request
 from autotune.export.text import one_line, rule_text
@@ -41,7 +42,7 @@ def _comparison(table: Table, request: Request) -> Mapping[str, Any] | None:
                 "The table for %s holds no timings. Add --results to get before and after.", table.arch
             )
         return stored
-    found = [each for each in request.results if each.run.arch == table.arch]
+    found = [each for each in request.results if each.run.arch == real_arch(table)]
     for alike in (
         lambda run: run.space == table.space,
         lambda run: run.fingerprint.get("device") == table.provenance.get("device"),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from autotune.export.cards import real_arch
 from autotune.table import Table
 
 
@@ -12,7 +13,7 @@ def sentences(table: Table) -> list[str]:
     if lender := facts.get("lent_by"):
         return [f"Not measured on {table.arch}: this is the table of {lender}."]
     counts = ", ".join(f"{facts[key]} {key}" for key in ("problems", "samples") if facts.get(key))
-    card = f"{facts['device']} ({table.arch})" if facts.get("device") else table.arch
+    card = f"{facts['device']} ({real_arch(table)})" if facts.get("device") else table.arch
     lines = [f"Tuned on {card}{counts and ': '}{counts}."]
     regret = _mapping(facts.get("regret"))
     figures = [f"{regret[key]:.3f} {words}" for key, words in _REGRETS.items() if _is_ratio(regret.get(key))]

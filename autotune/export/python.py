@@ -44,6 +44,12 @@ def select(arch, {axes}*, available=None, toolchain=None):
     return next(_admitted(arch, {axes}available, toolchain), None)
 
 
+def arch_from_card(arch, card):
+    """What to pass as `arch` on the card of this name, which may have a table of its own."""
+    own = f"{{arch.partition(':')[0]}}/{{card}}"
+    return own if own in _TABLES else arch
+
+
 def _admitted(arch, {axes}available, toolchain):
     candidates, versions = _TABLES.get(arch.partition(":")[0] if arch not in _TABLES else arch, _OTHER)
     for name in candidates({axes}{{**versions, **(toolchain or {{}})}}):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from autotune.errors import AutotuneError, suggest
+from autotune.export.cards import CardTable, by_card
 from autotune.expr import Expr, fold, parse
 from autotune.results.model import Results
 from autotune.space.catalogue import arch_facts
@@ -15,7 +16,7 @@ from autotune.table.rule import ALWAYS, both, resolve
 
 @dataclass(frozen=True)
 class Request:
-    """Tables of one space, one for each arch and sorted by it, and the options that targets read."""
+    """Tables of one space, one for each arch or `CardTable` and sorted, and the options that targets read."""
 
     tables: tuple[Table, ...]
     # Opens the identifiers of generated code.
@@ -35,7 +36,6 @@ class Request:
 
 def arrange(tables: Sequence[Table], also: Mapping[str, str]) -> tuple[Table, ...]:
     """Check that the tables belong in one export, and add those that `also` lends."""
-    by_arch: dict[str, Table] = {}
     for table in tables:
         if table.space != tables[0].space:
             raise AutotuneError(
@@ -47,11 +47,8 @@ def arrange(tables: Sequence[Table], also: Mapping[str, str]) -> tuple[Table, ..
                 f"The tables for {tables[0].arch} and {table.arch} differ in the axis {odd}. Export each "
                 "alone."
             )
-        if by_arch.setdefault(table.arch, table) != table:
-            raise AutotuneError(
-                f"Two tables are for {table.arch}, and an export holds one for each arch. Choose one."
-            )
-    measured = dict(by_arch)
+    by_arch = {table.arch: table for table in by_card(tables)}
+    measured = {arch: table for arch, table in by_arch.items() if not isinstance(table, CardTable)}
     for arch, lender in also.items():
         if lender not in measured:
             raise AutotuneError(

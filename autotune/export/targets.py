@@ -69,6 +69,8 @@ def export(
     elif not given:
         raise AutotuneError("Name at least one table. `autotune fit` writes one.")
     else:
+        # ARCH.json serves the arch's other cards, though a shell lists ARCH.DEVICE.json before it.
+        given.sort(key=lambda each: not isinstance(each, Table) and "." in Path(each).stem)
         loaded = [each if isinstance(each, Table) else load_table(each) for each in given]
         for table in loaded:
             validate(table)

@@ -3,13 +3,18 @@
 import re
 from pathlib import Path
 
+from autotune.errors import AutotuneError
 from autotune.table import Table, load_table
 
 
 def table_path(folder: Path, table: Table) -> Path:
     """`ARCH.json`, or `ARCH.DEVICE.json` if the first holds the table of another card."""
     first, device = folder / f"{_file_name(table.arch)}.json", table.provenance.get("device")
-    if first.exists() and load_table(first).provenance.get("device") != device:
+    try:
+        is_taken = first.exists() and load_table(first).provenance.get("device") != device
+    except AutotuneError as error:
+        raise AutotuneError(f"{error} Move it away first: it may be the table of another card.") from error
+    if is_taken:
         return folder / f"{first.stem}.{_file_name(device or 'unknown')}.json"
     return first
 

@@ -14,6 +14,7 @@ from markupsafe import Markup
 from autotune.errors import AutotuneError
 from autotune.files import write_atomically
 from autotune.learn import Fit, FitOptions, fit
+from autotune.learn.cards import disputes
 from autotune.learn.choices import NO_CHOICE, nameable
 from autotune.learn.evaluation import at, score
 from autotune.learn.sentinels import descend
@@ -65,6 +66,7 @@ def write_report(
     environment.filters |= {"problem": problem_text, "count": "{:,}".format, "ratio": "{:.3f}".format}
     page = environment.get_template("report.html").render(
         sections=sections,
+        disputes=disputes(parts),
         mark=lambda name: _mark(looks, name),
         own_effort=_OWN_EFFORT if table is None else None,
         most=_MOST_LISTED,

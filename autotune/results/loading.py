@@ -69,6 +69,19 @@ def load_results(
     return [card for each in newest for card in (narrowed(each, ignore) if is_reported(each) else [each])]
 
 
+def other_cards(path: Path, run: Run) -> list[Results]:
+    """The newest results in a store of each other card that has measured the run's space on its arch."""
+    with Store(path) as store:
+        newest = {
+            each.fingerprint.get("device"): (run_id, each)
+            for run_id, each in store.runs().items()
+            if (each.space, each.arch, each.axes) == (run.space, run.arch, run.axes)
+        }
+        newest.pop(run.fingerprint.get("device"), None)
+        found = [from_columns(each, store.cell_columns(run_id)) for run_id, each in newest.values()]
+    return [each for each in found if not each.samples.empty]
+
+
 def refuse_unknown_columns(ignore: Collection[str], columns: Collection[str], source: str) -> None:
     for name in ignore:
         if key(name) not in map(key, columns):

@@ -12,6 +12,7 @@ from autotune.space.loading import built_in_spaces, load_space
 from autotune.space.model import Space
 from autotune.space.toolchain import probe
 from autotune.table import Axis, Leaf, Table, Variant, load_table
+from autotune.table.folders import table_files
 
 _log = logging.getLogger(__name__)
 
@@ -21,10 +22,10 @@ def find(source: Table | str | PathLike[str], space: str | PathLike[str] | None)
     if isinstance(source, Table):
         tables = [source]
     elif str(source) in built_in_spaces():
-        tables, space = list(map(load_table, sorted((MODELS / source).glob("*.json")))), space or source
+        tables, space = list(map(load_table, table_files(MODELS / source))), space or source
     else:
         path = Path(source)
-        tables = list(map(load_table, sorted(path.glob("*.json")) or [path]))
+        tables = list(map(load_table, table_files(path) or [path]))
     if space is None and tables[0].space not in built_in_spaces():
         raise AutotuneError(
             f"The table is of {tables[0].space!r}, which is not built in. Pass space=ITS.toml."
@@ -41,7 +42,7 @@ def find(source: Table | str | PathLike[str], space: str | PathLike[str] | None)
 def for_device(tables: list[Table], space: Space, target: Target, card: str) -> Table:
     """This card's table, or else its arch's, or else one that always gives the incumbent."""
     if matching := [table for table in tables if table.arch == target.arch]:
-        return next((table for table in matching if table.provenance.get("device") == card), matching[-1])
+        return next((table for table in matching if table.provenance.get("device") == card), matching[0])
     _log.warning("No table of %s was measured on %s. Using the incumbent.", space.name, target.arch)
     toolchain = probe(space, {})
     conditions = Conditions(space, target.facts, toolchain)

@@ -8,6 +8,7 @@ import typer
 
 from autotune.cli import fit_options as shared
 from autotune.errors import AutotuneError
+from autotune.files import check_folder
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +36,11 @@ def command(
     """Learn a dispatch table from results."""
     from autotune.cli.fit_summary import fit_json, print_fit
     from autotune.learn import fit
+    from autotune.learn.cards import warn_of_disagreeing_cards
     from autotune.learn.placement import table_path
     from autotune.results.loading import load_results
     from autotune.table import save_table
+    from autotune.table.storage import check_replaceable
 
     options = shared.fit_options(
         max_leaves=max_leaves,
@@ -62,12 +65,17 @@ def command(
         raise AutotuneError(
             f"{source}: there are results of the spaces {', '.join(spaces)}. Choose with --space."
         )
+    warn_of_disagreeing_cards(found)
     is_folder = target.is_dir() or out.endswith(("/", os.sep)) or (len(found) > 1 and not target.suffix)
     if len(found) > 1 and not is_folder:
         archs = dict.fromkeys(run.arch for run in runs)
         cards = ", ".join(archs if len(archs) > 1 else (run.fingerprint.get("device", "?") for run in runs))
         choice = "Choose one with --arch, or give" if len(archs) > 1 else "Give"
         raise AutotuneError(f"{source}: there are results for {cards}. {choice} a folder as --out.")
+    if is_folder:
+        check_folder(target)
+    else:
+        check_replaceable(target)
 
     fits = []
     for each in found:
