@@ -61,6 +61,7 @@ template <class A, class B, class C> C twin_mfma(const char *name, A a, B b, C c
 #define __builtin_amdgcn_ds_bpermute twin_permute
 #define __builtin_amdgcn_readlane twin_read_lane
 #define __builtin_amdgcn_readfirstlane(value) twin_read_lane(value, 0)
+#define __builtin_amdgcn_permlane64(value) twin_read_lane(value, threadIdx.x ^ 32)
 #define __builtin_amdgcn_ballot_w32 (unsigned)twin_ballot
 #define __builtin_amdgcn_ballot_w64 twin_ballot
 #define __builtin_amdgcn_wave_barrier() (void)twin_ballot(true)

@@ -13,6 +13,7 @@ _VALUES = {
     "cvt.rn.f16.f32": f"(_Float16){_FLOAT}({{1}})",
     "cvt.rn.f16x2.f32": f"TwinHalves{{{{(_Float16){_FLOAT}({{2}}), (_Float16){_FLOAT}({{1}})}}}}",
     "ex2.approx.ftz.f32": f"exp2f({_FLOAT}({{1}}))",
+    "rcp.approx.ftz.f32": f"1 / {_FLOAT}({{1}})",
     "prmt.b32": "twin_select_bytes({1}, {2}, {3}, 4)",
     "add.f16x2": f"{_HALVES}({{1}}) + {_HALVES}({{2}})",
     "mul.f16x2": f"{_HALVES}({{1}}) * {_HALVES}({{2}})",
