@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -81,6 +81,12 @@ class Source:
     name: str
     text: str
     wave_size: int | None = None
+    # A generated source lacks the rest of its text until `written`, and `recipe` tells it apart.
+    recipe: str = ""
+    generate: Callable[[], str] | None = field(default=None, compare=False, repr=False)
+
+    def written(self) -> "Source":
+        return Source(self.name, self.text + self.generate(), self.wave_size) if self.generate else self
 
 
 @dataclass(frozen=True)

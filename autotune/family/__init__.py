@@ -1,6 +1,6 @@
 """What a kernel family is written with. docs/own-kernel.md is the guide."""
 
 from autotune.devices.protocol import Target
-from autotune.family.interface import Array, Gemm, Kernel, Launch, Params, Plan, Pooled, Problem
+from autotune.family.interface import Array, Gemm, Generated, Kernel, Launch, Params, Plan, Pooled, Problem
 
-__all__ = ["Array", "Gemm", "Kernel", "Launch", "Params", "Plan", "Pooled", "Problem", "Target"]
+__all__ = ["Array", "Gemm", "Generated", "Kernel", "Launch", "Params", "Plan", "Pooled", "Problem", "Target"]

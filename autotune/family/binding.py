@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autotune.devices import open_compiler
 from autotune.devices.protocol import Device, Product, Source, Work
-from autotune.family.cache import BinaryCache
+from autotune.family.cache import CachingCompiler
 from autotune.family.interface import Gemm, Kernel, Launch, Plan
 from autotune.family.sources import Sources
 
@@ -18,8 +17,8 @@ class Binder:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self.compiler = open_compiler(device.info.target)
-        self._cache = BinaryCache(device.info.target, self.compiler.identity)
+        self._binaries = CachingCompiler(device.info.target)
+        self.compiler = self._binaries.compiler
         self._sources = Sources()
         self._functions: dict[tuple[Source, str], Any] = {}
 
@@ -46,9 +45,7 @@ class Binder:
     def _function(self, kernel: Kernel) -> Any:
         source = self._sources(kernel)
         if (source, kernel.entry) not in self._functions:
-            if (binary := self._cache.get(source)) is None:
-                binary = self.compiler.compile(source)
-                self._cache.put(source, binary)
+            binary = self._binaries.compile(source)
             self._functions[source, kernel.entry] = self._device.load(binary, kernel.entry)
         return self._functions[source, kernel.entry]
 

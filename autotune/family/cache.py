@@ -6,6 +6,7 @@ from pathlib import Path
 
 import platformdirs
 
+from autotune.devices import open_compiler
 from autotune.devices.protocol import Source, Target
 from autotune.errors import AutotuneError
 from autotune.files import write_atomically
@@ -34,7 +35,19 @@ class BinaryCache:
             raise AutotuneError(f"{error} Set AUTOTUNE_CACHE to a folder for compiled kernels.") from error
 
     def _path(self, source: Source) -> Path:
-        return (
-            self._folder
-            / hashlib.sha256(f"{self._salt}\0{source.wave_size}\0{source.text}".encode()).hexdigest()
-        )
+        key = f"{self._salt}\0{source.wave_size}\0{source.text}{source.recipe}"
+        return self._folder / hashlib.sha256(key.encode()).hexdigest()
+
+
+class CachingCompiler:
+    """Compiles what the cache lacks. Recipes that generate the same text are compiled once."""
+
+    def __init__(self, target: Target) -> None:
+        self.compiler = open_compiler(target)
+        self._cache = BinaryCache(target, self.compiler.identity)
+
+    def compile(self, source: Source) -> bytes:
+        if (binary := self._cache.get(source)) is None:
+            binary = self.compile(source.written()) if source.generate else self.compiler.compile(source)
+            self._cache.put(source, binary)
+        return binary

@@ -5,7 +5,7 @@ import importlib.util
 import math
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,10 +18,16 @@ from autotune.errors import AutotuneError, suggest
 from autotune.family.interface import Array, Launch, Params, Plan, Pooled, Problem
 
 _DEFAULT_TOLERANCE = 1e-6
+# The families that this process has imported, by the name of their module.
+_PATHS: dict[str, Path] = {}
 
 
 def describe(problem: Problem) -> str:
     return " ".join(f"{name}={value}" for name, value in problem.items())
+
+
+def family_holding(function: Callable[..., Any]) -> Path | None:
+    return _PATHS.get(function.__module__.partition(".")[0])
 
 
 class Family:
@@ -45,7 +51,7 @@ class Family:
             except AutotuneError:
                 del sys.modules[name]
                 raise
-        self._module = sys.modules[name]
+        self._module, _PATHS[name] = sys.modules[name], path
         for function in ("arrays", "inputs", "reference", "plan"):
             if not callable(getattr(self._module, function, None)):
                 raise AutotuneError(f"{entry}: a family needs a function `{function}`.")

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from autotune.devices.protocol import Source
 from autotune.errors import AutotuneError
-from autotune.family.interface import Kernel
+from autotune.family.generating import unwritten
+from autotune.family.interface import Generated, Kernel
 from autotune.files import read_text
 from autotune.shipped import KERNELS
 
@@ -22,18 +23,18 @@ class Sources:
         self._units: dict[object, Source] = {}
 
     def __call__(self, kernel: Kernel) -> Source:
+        if isinstance(kernel.source, Generated):
+            return unwritten(kernel.source, _macros(kernel), kernel.wave_size)
         key = (kernel.source, tuple(kernel.defines.items()), kernel.wave_size, tuple(kernel.headers.items()))
         if key not in self._units:
-            macros = [
-                f"#define {name} {int(value) if isinstance(value, bool) else value}"
-                for name, value in sorted(kernel.defines.items())
-            ]
-            text = "\n".join([*macros, *self.lines(kernel), ""])
+            text = "\n".join([*_macros(kernel), *self.lines(kernel), ""])
             self._units[key] = Source(Path(kernel.source).name, text, kernel.wave_size)
         return self._units[key]
 
     def lines(self, kernel: Kernel) -> list[str]:
-        """The kernel's file with its headers written in."""
+        """The kernel's file with its headers written in, or the call that generates it."""
+        if isinstance(kernel.source, Generated):
+            return [kernel.source.signature]
         named = tuple(each for each in kernel.defines.items() if isinstance(each[1], str))
         key = (kernel.source, named, tuple(kernel.headers.items()))
         if key not in self._inlined:
@@ -64,3 +65,10 @@ class Sources:
                 lines += self._inline(header, kernel, (*parents, path))
             lines.append(f"#line {number + 1} {label}")
         return lines
+
+
+def _macros(kernel: Kernel) -> list[str]:
+    return [
+        f"#define {name} {int(value) if isinstance(value, bool) else value}"
+        for name, value in sorted(kernel.defines.items())
+    ]

@@ -17,7 +17,7 @@ class SystemCompiler:
     def __init__(self, target: Target) -> None:
         named = os.environ.get("CC") or "cc"
         level = [f"-march={target.arch}"] if target.arch.startswith("x86-64") else []
-        options = ["-std=gnu99", "-O3", "-fPIC", "-shared", *level]
+        options = ["-std=gnu99", "-O3", "-fopenmp-simd", "-fPIC", "-shared", *level]
         try:
             self._command = [*shlex.split(named), *options]
             banner = self._run(*shlex.split(named), "--version").stdout.strip().splitlines()

@@ -1,4 +1,4 @@
-"""NVRTC, which needs no driver."""
+"""NVRTC, and nvJitLink for PTX. Neither needs a driver."""
 
 from collections.abc import Mapping
 
@@ -21,12 +21,17 @@ class Nvrtc:
         archs = [f"sm_{number}" for number in nvrtc.nvrtcGetSupportedArchs()[1]]
         if target.arch not in archs:
             raise AutotuneError(f"NVRTC {version} cannot compile for {target.arch}, only {', '.join(archs)}.")
+        self._arch = target.arch
         self._options = [f"--gpu-architecture={target.arch}".encode(), b"--std=c++17"]
         self.identity = f"NVRTC {version} --std=c++17"
 
     def compile(self, source: Source) -> bytes:
         if source.wave_size not in (None, 32):
             raise CompileError(f"NVIDIA GPUs have no wave size {source.wave_size}")
+        if source.name.endswith(".ptx"):
+            from autotune.devices.cuda.ptx import assemble
+
+            return assemble(source, self._arch)
         _, program = nvrtc.nvrtcCreateProgram(source.text.encode(), source.name.encode(), 0, [], [])
         try:
             (status,) = nvrtc.nvrtcCompileProgram(program, len(self._options), self._options)

@@ -104,6 +104,6 @@ def _target(arch: str) -> Target:
 
 def _file_name(source: Source, variants: list[str], kernel: Kernel) -> str:
     words = [Path(each).stem for each in kernel.defines.values() if isinstance(each, str)]
-    digest = hashlib.sha256(f"{source.wave_size}{source.text}".encode()).hexdigest()[:8]
+    digest = hashlib.sha256(f"{source.wave_size}{source.text}{source.recipe}".encode()).hexdigest()[:8]
     parts = [Path(source.name).stem, *variants[: len(variants) == 1], *words, digest]
     return re.sub(r"[^\w-]", "_", "-".join(parts))[-200:]

@@ -5,9 +5,8 @@ from queue import LifoQueue
 
 import joblib
 
-from autotune.devices import open_compiler
 from autotune.devices.protocol import CompileError, Source, Target
-from autotune.family.cache import BinaryCache
+from autotune.family.cache import BinaryCache, CachingCompiler
 from autotune.runners.protocol import CellError, OnProgress
 from autotune.runners.worker import Worker
 
@@ -20,7 +19,7 @@ class CompilerPool:
         # For each source seen so far: None if it is in the cache, or else why it did not compile.
         self.outcomes: dict[Source, str | None] = {}
         self._limit_s = limit_s
-        self._workers = [Worker(open_compiler, target) for _ in range(joblib.cpu_count())]
+        self._workers = [Worker(CachingCompiler, target) for _ in range(joblib.cpu_count())]
 
     def compile(self, sources: Iterable[Source], deadline: float, on_progress: OnProgress) -> None:
         missing = []
@@ -50,7 +49,7 @@ class CompilerPool:
     def _one(self, source: Source, idle: LifoQueue[Worker], deadline: float) -> None:
         worker = idle.get()
         try:
-            self.cache.put(source, worker.call("compile", source, limit_s=self._limit_s, deadline=deadline))
+            worker.call("compile", source, limit_s=self._limit_s, deadline=deadline)
             self.outcomes[source] = None
         except CompileError as error:
             self.outcomes[source] = (
