@@ -1,0 +1,127 @@
+// A block's group of consecutive products, staged in shared memory. Any GPU.
+//
+// The group is one run of bytes in each of a[][M][K], b[][N][K] and c[][M][N], so it moves in aligned lines of 16
+// bytes whatever the sizes are. A run keeps its offset within its first line. In shared memory the rows of a and b
+// are PITCH bytes apart and those of c C_PITCH: their own length, or one line more if they are whole lines.
+#include "extensions.h"
+#include "halves.h"
+
+#if INT8
+typedef int Sum, Result;
+constexpr int GIVEN_BYTES = 1;
+DEVICE Result narrow(Sum sum) { return sum; }
+#else
+typedef float Sum;
+typedef u16 Result;
+constexpr int GIVEN_BYTES = 2;
+DEVICE Result narrow(Sum sum) { return float_to_half(sum); }
+#endif
+
+constexpr u32 MOST_THREADS = 256, LINE = 16, RESULT_BYTES = sizeof(Result);
+constexpr u32 ROW_BYTES = K * GIVEN_BYTES, C_ROW_BYTES = N * RESULT_BYTES;
+
+extern SHARED Words4 staged[];
+
+// Bytes `start` to `end` from an aligned place in global memory, which are staged from `line` on.
+struct Run { i64 aligned; u32 start, end, line; };
+struct Group { u32 count; Run a, b, c; };
+
+DEVICE Run run_of(u32 first, u32 count, u32 matrix_bytes, u32 line) {
+    const u32 start = first % LINE * matrix_bytes % LINE;
+    return {(i64)first * matrix_bytes - start, start, start + count * matrix_bytes, line};
+}
+
+DEVICE Group group_of(u32 batch, u32 size, u32 b_line, u32 c_line) {
+    const u32 first = block_x() * size, count = MIN(size, batch - first);
+    return {count, run_of(first, count, M * ROW_BYTES, 0), run_of(first, count, N * ROW_BYTES, b_line),
+            run_of(first, count, M * C_ROW_BYTES, c_line)};
+}
+
+DEVICE u8 *staged_byte(u32 at) { return (u8 *)staged + at; }
+
+// Where a run's line is staged, counted from its first.
+template <u32 BYTES, u32 STRIDE> DEVICE u32 spread(u32 line) {
+    if constexpr (STRIDE == BYTES) return line;
+    else return line + line / (BYTES / LINE);
+}
+
+// Line `i` of the whole lines of a followed by those of b.
+struct Line { const u8 *from; u32 to; };
+DEVICE Line line_of(const Group &group, const u8 *a, const u8 *b, u32 i) {
+    const bool in_b = i >= group.a.end / LINE;
+    const u32 line = in_b ? i - group.a.end / LINE : i;
+    return {(in_b ? b + group.b.aligned : a + group.a.aligned) + line * LINE,
+            (in_b ? group.b.line : group.a.line) + spread<ROW_BYTES, PITCH>(line)};
+}
+
+// The bytes after a run's last whole line. Reading all of their line could pass the end of the array.
+template <u32 MATRIX_BYTES> DEVICE void load_tail(const Run &run, const u8 *from, u32 byte) {
+    const u32 at = run.end / LINE * LINE + byte;
+    if (MATRIX_BYTES % LINE && byte < run.end % LINE) *staged_byte(run.line * LINE + at) = from[run.aligned + at];
+}
+
+DEVICE void load_group(const Group &group, const u8 *a, const u8 *b) {
+    const u32 lines = group.a.end / LINE + group.b.end / LINE, threads = blockDim.x;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    _Pragma("unroll 1") for (u32 i = thread_x(); i < lines; i += threads) {
+        const Line line = line_of(group, a, b, i);
+        start_copy(staged + line.to, line.from, LINE);
+    }
+#else  // Without asynchronous copies, it takes registers to keep several loads in flight.
+    constexpr int HELD = 4;
+    for (u32 i = thread_x(); i < lines; i += HELD * threads) {
+        Words4 held[HELD] = {};
+        UNROLL for (int j = 0; j < HELD; j++) {
+            if (i + j * threads < lines) held[j] = *(const Words4 *)line_of(group, a, b, i + j * threads).from;
+        }
+        UNROLL for (int j = 0; j < HELD; j++) {
+            if (i + j * threads < lines) staged[line_of(group, a, b, i + j * threads).to] = held[j];
+        }
+    }
+#endif
+    end_batch();
+    // Different waves take the two tails, so that neither waits for the other.
+    load_tail<M * ROW_BYTES>(group.a, a, thread_x());
+    load_tail<N * ROW_BYTES>(group.b, b, threads - 1 - thread_x());
+    await_batches<0>();
+    barrier();
+}
+
+// Where a row starts in shared memory. One past the matrix or the group gives the last, whose sums are dropped.
+template <u32 ROWS> DEVICE u32 row_at(const Group &group, const Run &run, u32 product, u32 row) {
+    return run.line * LINE + run.start + (MIN(product, group.count - 1) * ROWS + MIN(row, ROWS - 1)) * PITCH;
+}
+
+// Four bytes of the row that starts at `row`, from a multiple of four on.
+DEVICE u32 word_at(u32 row, u32 byte) {
+    if (ROW_BYTES % 4 == 0) return *(const u32 *)staged_byte(row + byte);
+    const u32 *words = (const u32 *)staged_byte(row / 4 * 4 + byte);
+    return (u32)(((unsigned long long)words[1] << 32 | words[0]) >> row % 4 * 8);
+}
+
+// The same with zeros after the row's end. What lies there is another row's, and may be a NaN.
+DEVICE u32 padded_word_at(u32 row, u32 byte) {
+    constexpr u32 LAST = (ROW_BYTES - 1) / 4 * 4, LAST_MASK = ~0u >> 8 * (LAST + 4 - ROW_BYTES);
+    return word_at(row, MIN(byte, LAST)) & (byte < LAST ? ~0u : byte == LAST ? LAST_MASK : 0);
+}
+
+DEVICE void put_sum(const Group &group, u32 product, u32 row, u32 column, Sum sum) {
+    const u32 at = group.c.line * LINE + group.c.start + (product * M + row) * C_PITCH + column * RESULT_BYTES;
+    if (product < group.count && row < M && column < N) *(Result *)staged_byte(at) = narrow(sum);
+}
+
+DEVICE void store_group(const Group &group, u8 *c) {
+    barrier();
+    const Run &run = group.c;
+    const u32 first = CEIL_DIV(run.start, LINE), last = run.end / LINE;
+    c += run.aligned;
+    _Pragma("unroll 2") for (u32 line = first + thread_x(); line < last; line += blockDim.x) {
+        ((Words4 *)c)[line] = staged[run.line + spread<C_ROW_BYTES, C_PITCH>(line)];
+    }
+    // The lines at the ends are shared with the neighbouring groups. A matrix is at least two lines long.
+    if (M * C_ROW_BYTES % LINE) {
+        const u32 head = run.start + thread_x() * RESULT_BYTES, tail = last * LINE + thread_x() * RESULT_BYTES;
+        if (head < first * LINE) *(Result *)(c + head) = *(const Result *)staged_byte(run.line * LINE + head);
+        if (tail < run.end) *(Result *)(c + tail) = *(const Result *)staged_byte(run.line * LINE + tail);
+    }
+}

@@ -1,0 +1,84 @@
+"""The one call or launch that each variant of `batched_matmul` makes."""
+
+from pathlib import Path
+
+import numpy as np
+
+from autotune.errors import AutotuneError
+from autotune.family import Gemm, Kernel, Launch, Params, Plan, Problem, Target
+from autotune.space.catalogue import Instruction, instructions_of
+
+from .operands import DTYPES
+
+_HERE = Path(__file__).parent
+_LINE_BYTES = 16
+# An array in shared memory may start anywhere in its first line, and is read up to a word past its end.
+_SPARE_LINES = 2
+# A small batch is spread over this many blocks for each compute unit, however few products that leaves each.
+_BLOCKS_PER_UNIT = 2
+
+
+def plan(problem: Problem, params: Params, target: Target) -> Plan:
+    m, n, k, batch = (problem[name] for name in ("m", "n", "k", "batch"))
+    if params["kernel"] == "blas":
+        # A Gemm names the operand that gives the result's columns first.
+        return Plan([Gemm("b", "a", "c", n, m, k, *DTYPES[problem["type"]], batch=batch)])
+    sizes = {"M": m, "N": n, "K": k, "INT8": problem["type"] == "int8"}
+    if target.kind == "cpu":
+        return Plan([Launch(Kernel(_HERE / "cpu.c", params["kernel"], sizes), ["a", "b", "c", batch])])
+
+    given_bytes, result_bytes = (np.dtype(each).itemsize for each in DTYPES[problem["type"]])
+    pitch, c_pitch = _pitch(k * given_bytes), _pitch(n * result_bytes)
+    own, blocks = _arithmetic(problem, params, target)
+    defines = {**sizes, "PITCH": pitch, "C_PITCH": c_pitch, **own}
+    kernel = Kernel(_HERE / "gpu" / f"{params['kernel']}.cu", params["kernel"], defines, params.get("wave"))
+
+    # The group and the threads are not compiled in, so the variants that differ in them share a binary.
+    staged_bytes = m * pitch, n * pitch, m * c_pitch
+    spread = _ceil_div(batch, _BLOCKS_PER_UNIT * target.compute_units)
+    group = max(min(1024 * params["kib"] // sum(staged_bytes), spread) // blocks, 1) * blocks
+    a_lines, b_lines, c_lines = (_ceil_div(group * each, _LINE_BYTES) + _SPARE_LINES for each in staged_bytes)
+    arguments = ["a", "b", "c", batch, group, a_lines, a_lines + b_lines]
+    shared_bytes = (a_lines + b_lines + c_lines) * _LINE_BYTES
+    return Plan([Launch(kernel, arguments, (_ceil_div(batch, group),), (params["threads"],), shared_bytes)])
+
+
+def _ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def _pitch(row_bytes: int) -> int:
+    """Rows of whole lines take an odd number of them, so that eight rows start in different banks."""
+    return row_bytes + _LINE_BYTES * (row_bytes % (2 * _LINE_BYTES) == 0)
+
+
+def _arithmetic(problem: Problem, params: Params, target: Target) -> tuple[dict[str, int | str], int]:
+    """The kernel's own macros, and how many products it takes at once."""
+    if params["kernel"] == "plain":
+        # The smallest tile that needs no more threads: 5 rows are 3 and 2, not 4 and 1.
+        m, n = (_ceil_div(problem[each], _ceil_div(problem[each], params["tile"])) for each in "mn")
+        return {"TILE_M": m, "TILE_N": n}, 1
+    if target.facts["arch.matrix"] != "mfma":
+        return {"INSTRUCTION": "matrix_int8.h" if problem["type"] == "int8" else "matrix.h"}, 1
+    chosen = _mfma(problem, params, target.arch)
+    size, _, depth = chosen.shape
+    return {
+        "INSTRUCTION": "matrix_mfma.h",
+        "BUILTIN": f"__builtin_amdgcn_{chosen.builtins[0]}",
+        "SIZE": size,
+        "DEPTH": depth,
+        "BLOCKS": chosen.blocks,
+    }, chosen.blocks
+
+
+def _mfma(problem: Problem, params: Params, arch: str) -> Instruction:
+    """Of the catalogue's instructions of the variant's size and blocks, the least that covers k in fewest steps."""
+    wanted = "mfma", problem["type"], params["size"], params["blocks"]
+    found = [
+        each
+        for each in instructions_of(arch)
+        if (each.unit, each.input, each.shape[0], each.blocks) == wanted
+    ]
+    if not found:
+        raise AutotuneError(f"{arch} has no MFMA of size {params['size']} with {params['blocks']} blocks.")
+    return min(found, key=lambda each: (_ceil_div(problem["k"], each.shape[2]), each.shape[2]))
