@@ -14,7 +14,10 @@
 typedef __SIZE_TYPE__ size_t;
 
 #define PRELUDE_VECTORS(name, type)                                                                        \
-    struct alignas(2 * sizeof(type)) name##2 { type x, y; };                                               \
+    struct alignas(2 * sizeof(type)) name##2 {                                                             \
+        type x, y;                                                                                         \
+        __device__ name##2 &operator+=(name##2 other) { x += other.x; y += other.y; return *this; }        \
+    };                                                                                                     \
     struct alignas(4 * sizeof(type)) name##4 { type x, y, z, w; };                                         \
     __device__ inline name##2 make_##name##2(type x, type y) { return {x, y}; }                            \
     __device__ inline name##4 make_##name##4(type x, type y, type z, type w) { return {x, y, z, w}; }
