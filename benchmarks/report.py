@@ -24,13 +24,12 @@ TYPES = [f"q{bits}" for bits in range(2, 12)]
 BATCHES = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 1024, 2048]
 # A variant's launch cost, and the batch that it handles at no extra cost.
 VARIANTS = {"matvec": (3, 2), "tile16": (6, 16), "tile64": (9, 64), "tile128": (14, 128), "blas": (40, 400)}
-REPEATS = 4
 LOAD_TARGET_S, REPORT_TARGET_S, TARGET_GB, TARGET_MB = 10, 60, 2, 10
 
 
-def write_store(path: Path, samples: int) -> None:
+def write_store(path: Path, samples: int, repeats: int) -> None:
     rng = np.random.default_rng(0)
-    count = -(-samples // (len(TYPES) * len(BATCHES) * len(VARIANTS) * REPEATS))
+    count = -(-samples // (len(TYPES) * len(BATCHES) * len(VARIANTS) * repeats))
     shapes = [(256 * (1 + each // 24), 512 * (1 + each % 24)) for each in range(count)]
     run = Run(
         space="made-up",
@@ -45,7 +44,7 @@ def write_store(path: Path, samples: int) -> None:
             cells = []
             for (m, k), n, (name, (launch, free)) in itertools.product(shapes, BATCHES, VARIANTS.items()):
                 time_us = launch + m * k * (bits + free**0.5) * max(1, n / free) / 2e7
-                cells.append(Cell((type_, m, k, n), name, tuple(time_us * rng.lognormal(0, 0.01, REPEATS))))
+                cells.append(Cell((type_, m, k, n), name, tuple(time_us * rng.lognormal(0, 0.01, repeats))))
             store.add(run_id, cells)
 
 
@@ -65,10 +64,12 @@ def step(title: str, target_s: float, *arguments: object) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=2_000_000)
-    samples = parser.parse_args().samples
+    parser.add_argument("--repeats", type=int, default=4, help="Samples of each cell.")
+    arguments = parser.parse_args()
+    samples = arguments.samples
     with tempfile.TemporaryDirectory() as folder:
         store, page = Path(folder, "r.sqlite"), Path(folder, "r.html")
-        write_store(store, samples)
+        write_store(store, samples, arguments.repeats)
         load = f"import autotune; assert len(autotune.load_results({str(store)!r})[0].samples) >= {samples}"
         step("load", LOAD_TARGET_S, "-c", load)
         step("report, with its own fit", REPORT_TARGET_S, "-m", "autotune", "report", store, "--out", page)

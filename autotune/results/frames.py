@@ -22,28 +22,45 @@ _DEFAULTS = {"weight": 1.0, "status": Status.OK.value, "detail": "", "flags": ""
 
 def to_results(run: Run, cells: Iterable[Cell]) -> Results:
     cells = list(cells)
-    columns = (
+    columns = CellColumns(
+        [cell.problem for cell in cells],
+        [cell.weight for cell in cells],
         list(range(len(cells))),
         [cell.variant for cell in cells],
-        [cell.status.value for cell in cells],
-        [cell.detail for cell in cells],
-        [" ".join(cell.flags) for cell in cells],
         [list(cell.times) for cell in cells],
+        [(cell.status.value, cell.detail, " ".join(cell.flags)) for cell in cells],
     )
-    return from_columns(
-        run, CellColumns([cell.problem for cell in cells], [cell.weight for cell in cells], columns)
-    )
+    return from_columns(run, columns)
 
 
 def from_columns(run: Run, cells: CellColumns) -> Results:
-    places, variants, statuses, details, flags, times = cells.columns
-    problems = pd.DataFrame(cells.problems, columns=list(run.axes)).assign(weight=cells.weights)
-    frame = problems.take(places).reset_index(drop=True)
-    frame = frame.assign(variant=variants, time=0.0, status=statuses, detail=details, flags=flags)
-    frame = _typed(run, frame[[*run.axes, *COLUMNS]])
-    frame = frame.take(np.repeat(np.arange(len(times)), [len(each) or 1 for each in times]))
-    frame["time"] = np.fromiter(chain.from_iterable(each or [math.nan] for each in times), float)
-    return Results(run, frame.reset_index(drop=True))
+    counts = np.fromiter(map(len, cells.times), np.int64, len(cells.times))
+    # A cell without times has one row all the same.
+    rows = np.maximum(counts, 1)
+    time = np.full(rows.sum(), math.nan)
+    time[np.repeat(counts > 0, rows)] = np.fromiter(chain.from_iterable(cells.times), float)
+
+    def spread(distinct: pd.DataFrame, places: Sequence[int]) -> pd.DataFrame:
+        """Typing is slow, so it is done before the values are repeated."""
+        repeated = np.repeat(np.array(places, np.int64), rows)
+        return _typed(run, distinct).take(repeated).reset_index(drop=True)
+
+    names, name_places = _numbered(cells.variants)
+    remarks, remark_places = _numbered(cells.remarks)
+    parts = [
+        spread(
+            pd.DataFrame(cells.problems, columns=list(run.axes)).assign(weight=cells.weights), cells.places
+        ),
+        spread(pd.DataFrame({"variant": names}), name_places),
+        spread(pd.DataFrame(remarks, columns=["status", "detail", "flags"]), remark_places),
+    ]
+    return Results(run, pd.concat(parts, axis=1).assign(time=time)[[*run.axes, *COLUMNS]])
+
+
+def _numbered(values: Sequence[Any]) -> tuple[list[Any], list[int]]:
+    """The distinct values, and the place of each value among them."""
+    places = {value: at for at, value in enumerate(dict.fromkeys(values))}
+    return list(places), list(map(places.__getitem__, values))
 
 
 def to_cells(results: Results) -> list[Cell]:
@@ -94,4 +111,5 @@ def concatenate(run: Run, parts: Sequence[Results]) -> Results:
 
 def _typed(run: Run, frame: pd.DataFrame) -> pd.DataFrame:
     dtypes = {name: "float64" if name in ("time", "weight") else "str" for name in COLUMNS}
-    return frame.astype(dtypes | {name: _DTYPES[kind] for name, kind in run.axes.items()})
+    dtypes |= {name: _DTYPES[kind] for name, kind in run.axes.items()}
+    return frame.astype({name: dtypes[name] for name in frame})

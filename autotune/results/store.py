@@ -17,14 +17,27 @@ from autotune.results.model import Cell, Row, Run, Status
 from autotune.table import Tool, Variant
 
 _TYPES = {"int": int, "float": float, "category": str}
+# A run's cells as four JSON arrays, since a row for each would take most of the time of a load.
+# CROSS JOIN keeps them in the order of their key.
+_CELLS = """
+SELECT json_group_array(problem), json_group_array(variant), '[' || ifnull(group_concat(times), '') || ']',
+    json_group_array(CASE WHEN status = 'ok' AND detail = '' AND flags = '' THEN NULL
+        ELSE json_array(status, detail, flags) END)
+FROM cells CROSS JOIN variants ON variants.id = cells.variant WHERE run = ? AND position IS NOT NULL
+"""
+_PLAIN = (Status.OK.value, "", "")
 
 
 @dataclass(frozen=True)
 class CellColumns:
     problems: list[Row]
     weights: list[float]
-    # For each cell: the index of its problem, its variant, status, detail, flags and times.
-    columns: tuple[list[int], list[str], list[str], list[str], list[str], list[list[float]]]
+    # The rest have an entry for each cell. This is the index of its problem.
+    places: list[int]
+    variants: list[str]
+    times: list[list[float]]
+    # Its status, detail and flags.
+    remarks: list[tuple[str, str, str]]
 
 
 class Store:
@@ -156,7 +169,9 @@ class Store:
                 tuple(flags.split()),
                 found.weights[at],
             )
-            for at, name, status, detail, flags, times in zip(*found.columns, strict=True)
+            for at, name, times, (status, detail, flags) in zip(
+                found.places, found.variants, found.times, found.remarks, strict=True
+            )
         ]
 
     def cell_columns(self, run_id: int) -> CellColumns:
@@ -165,31 +180,31 @@ class Store:
             [(axes,)] = self._db.execute("SELECT axes FROM runs WHERE id = ?", (run_id,)).fetchall()
             types = [_TYPES[kind] for kind in json.loads(axes).values()]
             # Cells come first, so that a sweep which is still writing cannot add one whose problem is unread.
-            rows = self._db.execute(
-                "SELECT problem, name, status, detail, flags, times FROM cells "
-                "JOIN variants ON variants.id = cells.variant "
-                "WHERE run = ? AND position IS NOT NULL ORDER BY problem, position",
-                (run_id,),
-            ).fetchall()
+            [texts] = self._db.execute(_CELLS, (run_id,)).fetchall()
+            ids, variants, times, remarks = map(json.loads, texts)
             known = self._db.execute(
                 "SELECT id, axis_values, weight FROM problems WHERE run = ?", (run_id,)
             ).fetchall()
-            ids, names, statuses, details, flags, texts = ([row[at] for row in rows] for at in range(6))
-            times = json.loads(f"[{','.join(texts)}]")
-            if len(times) != len(rows) or not set(map(type, chain.from_iterable(times))) <= {int, float}:
+            names = dict(self._db.execute("SELECT id, name FROM variants WHERE run = ?", (run_id,)))
+            if len(times) != len(ids) or not set(map(type, chain.from_iterable(times))) <= {int, float}:
                 raise ValueError("times must be lists of numbers")
-            if not set(statuses) <= set(Status):
-                raise ValueError("unknown status")
-            if not {type(row[2]) for row in known} <= {float} or not set(map(type, flags + details)) <= {str}:
-                raise TypeError("a weight, flag or cause has the wrong type")
+            remarks = [tuple(each) if each else _PLAIN for each in remarks]
+            for status, detail, flags in set(remarks):
+                if not (Status(status) and isinstance(detail, str) and isinstance(flags, str)):
+                    raise TypeError("a flag or a cause is not text")
+            values = json.loads(f"[{','.join([row[1] for row in known])}]")
+            if len(values) != len(known) or not {type(row[2]) for row in known} <= {float}:
+                raise TypeError("a problem or its weight is of the wrong type")
+            by_axis = zip(types, zip(*values, strict=True), strict=True) if values else ()
+            problems = list(zip(*(map(to, column) for to, column in by_axis), strict=True))
             places = {row[0]: at for at, row in enumerate(known)}
             return CellColumns(
-                [
-                    tuple(to(each) for to, each in zip(types, json.loads(row[1]), strict=True))
-                    for row in known
-                ],
+                problems if types else [()] * len(known),
                 [row[2] for row in known],
-                ([places[each] for each in ids], names, statuses, details, flags, times),
+                list(map(places.__getitem__, ids)),
+                list(map(names.__getitem__, variants)),
+                times,
+                remarks,
             )
 
     def memos(self, run_id: int) -> dict[str, Any]:
