@@ -72,7 +72,7 @@ def _arithmetic(problem: Problem, params: Params, target: Target) -> tuple[dict[
 
 
 def _mfma(problem: Problem, params: Params, arch: str) -> Instruction:
-    """Of the catalogue's instructions of the variant's size and blocks, the least that covers k in fewest steps."""
+    """The shallowest instruction of the variant's size and blocks that covers k in the fewest steps."""
     wanted = "mfma", problem["type"], params["size"], params["blocks"]
     found = [
         each

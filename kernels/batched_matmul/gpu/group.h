@@ -17,7 +17,14 @@ constexpr int GIVEN_BYTES = 2;
 DEVICE Result narrow(Sum sum) { return float_to_half(sum); }
 #endif
 
-constexpr u32 MOST_THREADS = 256, LINE = 16, RESULT_BYTES = sizeof(Result);
+// A block has up to 256 threads. Not told how many blocks will do, ptxas spills to make room for more.
+#if defined(__CUDACC__)
+#define GROUP_KERNEL extern "C" __global__ void __launch_bounds__(256, 2)
+#else
+#define GROUP_KERNEL KERNEL(256)
+#endif
+
+constexpr u32 LINE = 16, RESULT_BYTES = sizeof(Result);
 constexpr u32 ROW_BYTES = K * GIVEN_BYTES, C_ROW_BYTES = N * RESULT_BYTES;
 
 extern SHARED Words4 staged[];
@@ -70,12 +77,13 @@ DEVICE void load_group(const Group &group, const u8 *a, const u8 *b) {
 #else  // Without asynchronous copies, it takes registers to keep several loads in flight.
     constexpr int HELD = 4;
     for (u32 i = thread_x(); i < lines; i += HELD * threads) {
-        Words4 held[HELD] = {};
+        u32 held[HELD][4] = {};
         UNROLL for (int j = 0; j < HELD; j++) {
-            if (i + j * threads < lines) held[j] = *(const Words4 *)line_of(group, a, b, i + j * threads).from;
+            if (i + j * threads < lines) load_aligned_words(held[j], line_of(group, a, b, i + j * threads).from, 4);
         }
         UNROLL for (int j = 0; j < HELD; j++) {
-            if (i + j * threads < lines) staged[line_of(group, a, b, i + j * threads).to] = held[j];
+            const Words4 words = {{held[j][0], held[j][1], held[j][2], held[j][3]}};
+            if (i + j * threads < lines) staged[line_of(group, a, b, i + j * threads).to] = words;
         }
     }
 #endif
@@ -87,9 +95,9 @@ DEVICE void load_group(const Group &group, const u8 *a, const u8 *b) {
     barrier();
 }
 
-// Where a row starts in shared memory. One past the matrix or the group gives the last, whose sums are dropped.
-template <u32 ROWS> DEVICE u32 row_at(const Group &group, const Run &run, u32 product, u32 row) {
-    return run.line * LINE + run.start + (MIN(product, group.count - 1) * ROWS + MIN(row, ROWS - 1)) * PITCH;
+// Where a row starts in shared memory. One past the end of the matrix gives its last, and its sums are dropped.
+template <u32 ROWS> DEVICE u32 row_at(const Run &run, u32 product, u32 row) {
+    return run.line * LINE + run.start + (product * ROWS + MIN(row, ROWS - 1)) * PITCH;
 }
 
 // Four bytes of the row that starts at `row`, from a multiple of four on.
@@ -105,9 +113,9 @@ DEVICE u32 padded_word_at(u32 row, u32 byte) {
     return word_at(row, MIN(byte, LAST)) & (byte < LAST ? ~0u : byte == LAST ? LAST_MASK : 0);
 }
 
-DEVICE void put_sum(const Group &group, u32 product, u32 row, u32 column, Sum sum) {
-    const u32 at = group.c.line * LINE + group.c.start + (product * M + row) * C_PITCH + column * RESULT_BYTES;
-    if (product < group.count && row < M && column < N) *(Result *)staged_byte(at) = narrow(sum);
+DEVICE void put_sum(const Run &run, u32 product, u32 row, u32 column, Sum sum) {
+    const u32 at = run.line * LINE + run.start + (product * M + row) * C_PITCH + column * RESULT_BYTES;
+    if (row < M && column < N) *(Result *)staged_byte(at) = narrow(sum);
 }
 
 DEVICE void store_group(const Group &group, u8 *c) {

@@ -1,6 +1,9 @@
 // Small products on matrix cores: NVIDIA from sm_75, CDNA, and RDNA from RDNA3.
 // A wave has a strip of MATRIX_M rows and all the columns, in each of BLOCKS consecutive products. A product that is
 // smaller than the instruction is padded. INSTRUCTION is a header with the interface of kernels/matrix.h.
+//
+// Shared memory has room for a whole group, which is a multiple of BLOCKS. Where the batch ends sooner, the spare
+// blocks multiply what lies there, and their sums are never stored.
 #include "group.h"
 #include INSTRUCTION
 
@@ -26,18 +29,18 @@ template <bool LAST> DEVICE void add_step(const Group &group, u32 product, u32 r
     };
     MatrixA a;
     UNROLL for (int w = 0; w < MATRIX_A_WORDS; w++) {
-        a.word[w] = word(row_at<M>(group, group.a, product, row + a_row(lane, w)), a_depth(lane, w));
+        a.word[w] = word(row_at<M>(group.a, product, row + a_row(lane, w)), a_depth(lane, w));
     }
     UNROLL for (int tile = 0; tile < TILES; tile++) {
         MatrixB b;
         UNROLL for (int w = 0; w < MATRIX_B_WORDS; w++) {
-            b.word[w] = word(row_at<N>(group, group.b, product, tile * MATRIX_N + b_column(lane, w)), b_depth(lane, w));
+            b.word[w] = word(row_at<N>(group.b, product, tile * MATRIX_N + b_column(lane, w)), b_depth(lane, w));
         }
         multiply(a, b, sums[tile]);
     }
 }
 
-KERNEL(MOST_THREADS) matrix(const u8 *a, const u8 *b, u8 *c, u32 batch, u32 size, u32 b_line, u32 c_line) {
+GROUP_KERNEL matrix(const u8 *a, const u8 *b, u8 *c, u32 batch, u32 size, u32 b_line, u32 c_line) {
     const Group group = group_of(batch, size, b_line, c_line);
     load_group(group, a, b);
     const int lane = (u32)thread_x() % WAVE;
@@ -46,7 +49,7 @@ KERNEL(MOST_THREADS) matrix(const u8 *a, const u8 *b, u8 *c, u32 batch, u32 size
         const u32 first = item / STRIPS * BLOCKS, row = item % STRIPS * MATRIX_M;
         const u32 product = first + operand_block(lane);
         Sums sums[TILES] = {};
-        _Pragma("unroll 2") for (int step = 0; step < K / MATRIX_K; step++) {
+        _Pragma("unroll 1") for (int step = 0; step < K / MATRIX_K; step++) {
             add_step<false>(group, product, row, lane, step, sums);
         }
         if (K % MATRIX_K) add_step<true>(group, product, row, lane, STEPS - 1, sums);
@@ -54,7 +57,7 @@ KERNEL(MOST_THREADS) matrix(const u8 *a, const u8 *b, u8 *c, u32 batch, u32 size
         UNROLL for (int tile = 0; tile < TILES; tile++) {
             UNROLL for (int i = 0; i < MATRIX_SUMS; i++) {
                 const u32 column = tile * MATRIX_N + sum_column(lane, i);
-                put_sum(group, first + sum_block(lane, i), row + sum_row(lane, i), column, sums[tile].value[i]);
+                put_sum(group.c, first + sum_block(lane, i), row + sum_row(lane, i), column, sums[tile].value[i]);
             }
         }
     }

@@ -28,14 +28,14 @@ template <int WORDS, bool LAST> DEVICE void add_words(Tile &tile, u32 first_byte
     }
 }
 
-KERNEL(MOST_THREADS) plain(const u8 *a, const u8 *b, u8 *c, u32 batch, u32 size, u32 b_line, u32 c_line) {
+GROUP_KERNEL plain(const u8 *a, const u8 *b, u8 *c, u32 batch, u32 size, u32 b_line, u32 c_line) {
     const Group group = group_of(batch, size, b_line, c_line);
     load_group(group, a, b);
     _Pragma("unroll 1") for (u32 item = thread_x(); item < group.count * TILES_M * TILES_N; item += blockDim.x) {
         const u32 product = item / (TILES_M * TILES_N), row = item / TILES_N % TILES_M, column = item % TILES_N;
         Tile tile = {};
-        UNROLL for (int i = 0; i < TILE_M; i++) tile.a_rows[i] = row_at<M>(group, group.a, product, row + i * TILES_M);
-        UNROLL for (int j = 0; j < TILE_N; j++) tile.b_rows[j] = row_at<N>(group, group.b, product, column + j * TILES_N);
+        UNROLL for (int i = 0; i < TILE_M; i++) tile.a_rows[i] = row_at<M>(group.a, product, row + i * TILES_M);
+        UNROLL for (int j = 0; j < TILE_N; j++) tile.b_rows[j] = row_at<N>(group.b, product, column + j * TILES_N);
 
         constexpr u32 WHOLE = ROW_BYTES / LINE * LINE;
         _Pragma("unroll 1") for (u32 byte = 0; byte != WHOLE; byte += LINE) add_words<LINE / 4, false>(tile, byte);
@@ -43,7 +43,7 @@ KERNEL(MOST_THREADS) plain(const u8 *a, const u8 *b, u8 *c, u32 batch, u32 size,
 
         UNROLL for (int i = 0; i < TILE_M; i++) {
             UNROLL for (int j = 0; j < TILE_N; j++) {
-                put_sum(group, product, row + i * TILES_M, column + j * TILES_N, tile.sums[i][j]);
+                put_sum(group.c, product, row + i * TILES_M, column + j * TILES_N, tile.sums[i][j]);
             }
         }
     }
