@@ -96,8 +96,8 @@ class Store:
                 )
         return int(run_id)
 
-    def add(self, run_id: int, cells: Iterable[Cell]) -> None:
-        """Record cells. Times join those the cell already has; a failure replaces them."""
+    def add(self, run_id: int, cells: Iterable[Cell], *, replace: bool = False) -> None:
+        """Record cells. Times join those the cell already has, unless it failed or `replace` is set."""
         with self.transaction():
             variants = dict(
                 self._db.execute(
@@ -115,7 +115,7 @@ class Store:
                     "SELECT times, flags FROM cells WHERE problem = ? AND variant = ?", key
                 ).fetchone()
                 times, flags = list(cell.times), list(cell.flags)
-                if earlier and cell.status == Status.OK:
+                if earlier and cell.status == Status.OK and not replace:
                     times, flags = json.loads(earlier[0]) + times, earlier[1].split() + flags
                 self._db.execute(
                     "INSERT OR REPLACE INTO cells VALUES (?, ?, ?, ?, ?, ?)",
