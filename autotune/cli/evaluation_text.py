@@ -59,6 +59,8 @@ def gain_lines(evaluation: "Evaluation") -> list[list[str]]:
     if evaluation.best_single is not None:
         gain = f"{evaluation.gain_over_best_single:.3f}x ({evaluation.best_single})"
         rows.append(["gain over the best single variant", gain])
+    if (share := evaluation.efficiency) is not None:
+        rows.append(["bandwidth efficiency", str(share)])
     return rows
 
 

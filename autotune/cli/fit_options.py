@@ -48,6 +48,9 @@ Guard = Annotated[
 SplitOn = Annotated[
     list[str] | None, typer.Option(metavar="AXIS,...", help="The axes that the tree may test. Default: all.")
 ]
+NoDerived = Annotated[
+    bool, typer.Option("--no-derived", help="Let the tree test only the axes and the space's features.")
+]
 GroupBy = Annotated[
     list[str] | None,
     typer.Option(
@@ -79,6 +82,7 @@ def fit_options(
     min_gain: str | None = None,
     guard: str | None = None,
     split_on: list[str] | None = None,
+    no_derived: bool = False,
     group_by: list[str] | None = None,
     requires: list[str] | None = None,
     outside: Any = None,
@@ -94,6 +98,7 @@ def fit_options(
         min_gain=0.0 if min_gain is None else fraction("--min-gain", min_gain),
         guard=None if guard is None or guard.strip().lower() == "off" else fraction("--guard", guard),
         split_on=names("--split-on", split_on),
+        derived_features=not no_derived,
         group_by=names("--group-by", group_by),
         requires=_requires(requires or []),
         outside=outside,

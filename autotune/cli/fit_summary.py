@@ -63,6 +63,7 @@ def fit_json(fit: "Fit") -> dict[str, Any]:
         "in_sample_regret": asdict(fit.in_sample.regret),
         "incumbent_regret": evaluation.incumbent_regret and asdict(evaluation.incumbent_regret),
         "gain_over_incumbent": evaluation.gain_over_incumbent,
+        "efficiency": evaluation.efficiency and asdict(evaluation.efficiency),
         "best_single": evaluation.best_single,
         "gain_over_best_single": evaluation.gain_over_best_single,
         "size_curve": [{"leaves": leaves, "regret": regret} for leaves, regret in fit.size_curve.items()],

@@ -19,6 +19,8 @@ from autotune.table.validation import validate
 _MODULES = {
     "c": "c_header",
     "ggml": "ggml",
+    "gimmik": "gimmik",
+    "gimmik-python": "gimmik_python",
     "override": "override",
     "python": "python",
     "markdown": "markdown",

@@ -15,6 +15,8 @@ def evaluation_html(evaluation: Evaluation, basis: str = "Scored") -> str:
         }
     if evaluation.best_single is not None:
         facts[f"gain over always {evaluation.best_single}"] = f"{evaluation.gain_over_best_single:.3f}x"
+    if evaluation.efficiency is not None:
+        facts["bandwidth efficiency"] = str(evaluation.efficiency)
     gaps = {
         "problems outside the table's range": evaluation.outside,
         "problems whose choice failed": evaluation.failed,

@@ -9,6 +9,7 @@ import numpy as np
 from autotune.errors import AutotuneError, suggest
 from autotune.learn.choices import NO_CHOICE, Chooser, nameable, unmeasured
 from autotune.learn.columns import Array, Columns
+from autotune.learn.efficiency import Efficiency, efficiency
 from autotune.learn.measurements import Measurements, summarise
 from autotune.results.model import Results
 from autotune.table import AxisValue, Table
@@ -73,6 +74,8 @@ class Evaluation:
     failed: int
     # Problems with a time for which the ranking holds no timed variant.
     unscored: int
+    # Only where the space declares its `traffic`.
+    efficiency: Efficiency | None = None
 
     def _repr_html_(self) -> str:
         from autotune.learn.display import evaluation_html
@@ -182,6 +185,7 @@ def score(arch: str, measurements: Measurements, picks: Picks) -> Evaluation:
         substituted=int((scored & ~failed & (picks.first != picks.timed)).sum()),
         failed=int(failed.sum()),
         unscored=int((measurements.timed.any(axis=1) & ~scored).sum()),
+        efficiency=efficiency(measurements, ours),
     )
 
 

@@ -85,6 +85,7 @@ def fit(results: Results, options: FitOptions = FitOptions()) -> Fit:  # noqa: B
 def _fit(results: Results, options: FitOptions) -> Fit:
     run, measurements = results.run, summarise(results)
     report_dropped(measurements)
+    options = replace(options, derived_features=options.derived_features and run.derived_features)
     if not measurements.timed.any():
         raise AutotuneError(f"The results for {run.arch} hold no valid time, so there is nothing to fit.")
     plan = with_best_variants(draft(run, measurements, options), measurements, options)

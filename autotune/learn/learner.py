@@ -62,11 +62,10 @@ class Learner:
             if (expr := fold(parse(name), {**table.facts, **table.features})).names <= set(allowed)
         ]
         taken = {*measurements.problems, *table.features}
-        found = [
-            each
-            for each in discover(given, axes, costs.problems, costs.loss, order, self._effort)
-            if each.name not in taken
-        ]
+        found = []
+        if objective.options.derived_features:
+            found = discover(given, axes, costs.problems, costs.loss, order, self._effort)
+        found = [each for each in found if each.name not in taken]
         price = len(measurements) * (_LEAF_PRICE if method.validated else _UNVALIDATED_LEAF_PRICE)
         grid = Grid([*given, *found] or [_NO_AXIS], costs.problems, _BINS)
         self._editor = Editor(grid, Losses(costs.loss), max(price, _LEAST_LEAF_PRICE))

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from autotune.learn.columns import DTYPES, Array, Columns, group_ids, take
+from autotune.expr import fold
+from autotune.learn.columns import DTYPES, Array, Columns, evaluate_columns, group_ids, take
 from autotune.results.model import Results, Status
 
 # Without repeats, a smaller difference than this is a tie.
@@ -31,6 +32,9 @@ class Measurements:
     samples: int
     # Samples whose time was zero, negative or not finite.
     dropped: int
+    # The bytes that each problem must move, and the speed of a copy, where both are known.
+    traffic_bytes: Array | None = None
+    copy_bytes_per_s: float | None = None
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -54,6 +58,7 @@ class Measurements:
             log_time=self.log_time[rows],
             noise=self.noise[rows],
             failed=self.failed[rows],
+            traffic_bytes=None if self.traffic_bytes is None else self.traffic_bytes[rows],
         )
 
 
@@ -82,10 +87,12 @@ def summarise(results: Results) -> Measurements:
 
     weight = np.zeros(len(first))
     np.maximum.at(weight, problem, frame["weight"].to_numpy(dtype=np.float64))
+    problems = {
+        name: frame[name].iloc[first].to_numpy().astype(DTYPES[kind]) for name, kind in run.axes.items()
+    }
+    traffic = fold(run.traffic, {**run.facts, **run.features}) if run.traffic else None
     return Measurements(
-        problems={
-            name: frame[name].iloc[first].to_numpy().astype(DTYPES[kind]) for name, kind in run.axes.items()
-        },
+        problems=problems,
         variants=variants,
         weight=weight / weight.mean() if weight.any() else np.ones(len(first)),
         log_time=log_time,
@@ -93,6 +100,8 @@ def summarise(results: Results) -> Measurements:
         failed=failed,
         samples=int(valid.sum()),
         dropped=int((ok & ~valid).sum()),
+        traffic_bytes=None if traffic is None else evaluate_columns(traffic, problems),
+        copy_bytes_per_s=run.copy_bytes_per_s or None,
     )
 
 

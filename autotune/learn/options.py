@@ -24,6 +24,8 @@ class FitOptions:
     guard: float | None = None
     # The axes that the tree may test. Empty allows all.
     split_on: tuple[str, ...] = ()
+    # Whether the tree may test products and remainders of sizes that the fit finds, if the space allows it.
+    derived_features: bool = True
     # The axes that make a shape family. Empty takes the run's, or else the sizes other than the batch.
     group_by: tuple[str, ...] = ()
     # Conditions by variant, which hold in addition to any that the run records.
@@ -52,6 +54,7 @@ class FitOptions:
             "incumbent": None,
             "min_gain": self.min_gain or None,
             "effort": self.effort if self.effort < 1 else None,
+            "derived_features": None if self.derived_features else False,
             "split_on": list(self.split_on) or None,
             "group_by": list(self.group_by) or None,
             "requires": dict(sorted(self.requires.items())) or None,

@@ -92,7 +92,8 @@ def _without_axes(results: Results, ignore: Collection[str]) -> Results:
     """The results with these axes dropped, so that problems which differ only in them become repeats."""
     run = results.run
     dropped = {name for name in run.axes if key(name) in map(key, ignore)}
-    for expr in filter(None, (run.incumbent, *run.features.values(), *(v.requires for v in run.variants))):
+    conditions = (each.requires for each in run.variants)
+    for expr in filter(None, (run.incumbent, run.traffic, *run.features.values(), *conditions)):
         if read := dropped & expr.names:
             raise AutotuneError(f"The axis {min(read)} cannot be ignored, because `{expr}` reads it.")
     if not dropped:

@@ -65,6 +65,11 @@ class Run:
     fingerprint: Mapping[str, str] = field(default_factory=dict)
     # Sentences on where the data came from, which tables and exports repeat.
     notes: tuple[str, ...] = ()
+    # Whether a fit may add features of its own.
+    derived_features: bool = True
+    # The bytes that a problem must move, and what a copy moved on the device when it was last swept.
+    traffic: Expr | None = None
+    copy_bytes_per_s: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

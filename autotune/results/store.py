@@ -264,6 +264,9 @@ def _encode_definition(run: Run, now: str) -> str:
                 for name, tool in run.toolchain.items()
             },
             "notes": run.notes,
+            "derived_features": run.derived_features,
+            "traffic": run.traffic and run.traffic.text,
+            "copy_bytes_per_s": run.copy_bytes_per_s,
             "resumed": now,
         }
     )
@@ -285,4 +288,7 @@ def _decode_definition(run: Run, definition: str, fingerprint: str) -> Run:
         },
         fingerprint=json.loads(fingerprint),
         notes=tuple(data["notes"]),
+        derived_features=bool(data.get("derived_features", True)),
+        traffic=data.get("traffic") and parse(data["traffic"]),
+        copy_bytes_per_s=data.get("copy_bytes_per_s") and float(data["copy_bytes_per_s"]),
     )

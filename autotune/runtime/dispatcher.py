@@ -45,6 +45,11 @@ class Dispatcher:
         stream: int | None = None,
     ) -> None:
         tables, self._space = find(table, space)
+        if any(entry.operators for entry in self._space.workload):
+            raise AutotuneError(
+                f"The kernels of {self._space.name} are each made for one matrix, which a call cannot change. "
+                "Use `autotune export` to give the table to the program that generates them."
+            )
         self._family = family_of(self._space)
         vendors = {vendor_of(each.arch) for each in tables}
         if device is None and len(vendors) == 1 and table != self._space.name:

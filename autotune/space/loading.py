@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from autotune.errors import AutotuneError, suggest
-from autotune.expr import TOOLCHAIN, Expr, Kind, check, is_name, kind_of, outcomes, parse
+from autotune.expr import TOOLCHAIN, Expr, Kind, check, fold, is_name, kind_of, outcomes, parse
 from autotune.files import read_text
 from autotune.shipped import SPACES
 from autotune.space.catalogue import arch_facts
@@ -79,6 +79,7 @@ def _space(data: Mapping[str, Any], path: Path) -> Space:
         _new_name(key, kinds, f"features.{key}")
         features[key] = _expr(text, f"features.{key}", kinds, axes, "int", "float", "bool")
         kinds[key] = check(features[key], kinds)
+    traffic = None if file.traffic is None else _expr(file.traffic, "traffic", kinds, axes, "int", "float")
     workload = [
         _workload(section, f"workload[{number}]", axes, facts, kinds, path.parent)
         for number, section in enumerate(file.workload or [WorkloadSection()], 1)
@@ -102,6 +103,8 @@ def _space(data: Mapping[str, Any], path: Path) -> Space:
         features=features,
         incumbent=incumbent,
         group_by=tuple(file.group_by),
+        derived_features=file.derived_features,
+        traffic=traffic and fold(traffic, features),
         timing=Timing(**file.timing.model_dump()),
         toolchain=toolchain,
     )

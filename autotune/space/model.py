@@ -91,6 +91,9 @@ class Space:
     features: Mapping[str, Expr] = field(default_factory=dict)
     incumbent: Expr | None = None
     group_by: tuple[str, ...] = ()
+    derived_features: bool = True
+    # The bytes that a problem must move, with the features written out.
+    traffic: Expr | None = None
     timing: Timing = Timing()
     # The `[toolchain.NAME]` entries, as `autotune.space.toolchain.ToolSpec`.
     toolchain: Mapping[str, Any] = field(default_factory=dict)

@@ -59,6 +59,8 @@ class SpaceFile(Section):
     description: str = ""
     incumbent: str | None = None
     group_by: list[str] = []
+    derived_features: bool = True
+    traffic: str | None = None
     runner: dict[str, Any]
     timing: TimingSection = TimingSection()
     axes: Annotated[dict[str, AxisSection], Field(min_length=1)]

@@ -11,7 +11,8 @@ def command(
         list[Path] | None, typer.Argument(metavar="T.json...", help="Tables of one space, one for each arch.")
     ] = None,
     format: Annotated[
-        str, typer.Option(help="c, ggml, python, markdown, or override (which takes no table).")
+        str,
+        typer.Option(help="c, ggml, gimmik, gimmik-python, python, markdown, or override (takes no table)."),
     ] = "c",
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
     also: Annotated[
@@ -36,7 +37,7 @@ def command(
         typer.Option(metavar="R", help="markdown: take before and after from these results. Repeatable."),
     ] = None,
 ) -> None:
-    """Write tables as a C header, a ggml function, a Python module or Markdown."""
+    """Write tables as a C header, a ggml function, a GiMMiK configuration, a Python module or Markdown."""
     from autotune.export import export
     from autotune.results.loading import load_results
 
