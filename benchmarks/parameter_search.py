@@ -29,6 +29,7 @@ from autotune.space.catalogue import arch_facts
 from autotune.space.loading import load_space
 from autotune.space.workload import declared_workload
 from autotune.sweep.campaign import Campaign, Limits
+from autotune.sweep.station import Station
 from autotune.sweep.configurations import Configurations
 from autotune.sweep.definition import SpaceDefinition
 from autotune.sweep.parameter_search import search_parameters
@@ -45,7 +46,7 @@ SHORTLIST = 3
 @contextmanager
 def fresh_campaign(space, runner, workload):
     with tempfile.TemporaryDirectory() as folder, Store(Path(folder, "r.sqlite"), create=True) as store:
-        yield Campaign(space, runner, store, workload, Limits(), ProgressBar(shown=False))
+        yield Campaign(space, Station(runner), store, workload, Limits(), ProgressBar(shown=False))
 
 
 def mean_log_time(campaign, region, name):

@@ -125,6 +125,8 @@ class Device(Protocol):
 
     info: DeviceInfo
     stream: int | None
+    # Empty for the CPU.
+    pci_bus_id: str
 
     def current(self) -> AbstractContextManager[None]:
         """Every other method is called inside this."""

@@ -1,6 +1,6 @@
 """What is timed.
 
-Each kind is a module or package with `open_runner(space, device)`. One whose variants are builds of another
+Each kind is a package with `open_runner(space, device)`. One whose variants are builds of another
 program also has `with_builds(space, builds)`.
 """
 
@@ -13,8 +13,6 @@ from types import ModuleType
 from autotune.errors import AutotuneError, suggest
 from autotune.runners.protocol import Runner
 from autotune.space.model import Space
-
-_NOT_KINDS = {"builds", "protocol", "replay", "worker", "worker_main"}
 
 
 def open_runner(space: Space, device: str | None) -> Runner:
@@ -38,7 +36,7 @@ def with_model(space: Space, model: Path | None) -> tuple[Space, Path | None]:
 
 def _kind(space: Space) -> ModuleType:
     kind = str(space.runner["kind"])
-    kinds = {module.name for module in pkgutil.iter_modules(__path__)} - _NOT_KINDS
+    kinds = {module.name for module in pkgutil.iter_modules(__path__) if module.ispkg}
     if kind not in kinds:
         raise AutotuneError(f"{space.path}: runner.kind: there is no runner {kind!r}. {suggest(kind, kinds)}")
     return importlib.import_module(f"{__name__}.{kind}")

@@ -6,6 +6,7 @@ from typing import Literal, Protocol, TypeAlias
 
 from autotune.devices.protocol import Sensors
 from autotune.results.model import Row, Status
+from autotune.runners.neighbours import Neighbours
 from autotune.space.model import VariantSpec
 
 # Told how many of how many steps are done.
@@ -35,6 +36,9 @@ class Setup:
     versions: Mapping[str, str | None] = field(default_factory=dict)
     unit: Literal["us", "relative"] = "us"
     notes: tuple[str, ...] = ()
+    # Of the GPU that the runner has locked, and the watch for other processes on it.
+    pci_bus_id: str = ""
+    neighbours: Neighbours | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

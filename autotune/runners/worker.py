@@ -33,6 +33,10 @@ class Worker:
     def running(self) -> bool:
         return self._process is not None
 
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
     def call(self, method: str, *arguments: Any, limit_s: float, deadline: float = float("inf")) -> Any:
         """The method's result or exception. A crash, or `limit_s` passing, raises `CellError`."""
         if time.monotonic() >= deadline:

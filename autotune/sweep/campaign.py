@@ -5,7 +5,7 @@ import math
 import statistics
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
@@ -13,13 +13,14 @@ from typing import TypeAlias
 from autotune.errors import AutotuneError
 from autotune.results.model import Cell, Row, Status
 from autotune.results.store import Store
-from autotune.runners.protocol import CellError, OutOfTimeError, Runner
+from autotune.runners.protocol import CellError, OutOfTimeError
 from autotune.space.model import Space, VariantSpec
 from autotune.space.workload import Workload
 from autotune.sweep.budget import Budget
 from autotune.sweep.definition import Definition, SpaceDefinition
+from autotune.sweep.ledger import Ledger, is_quiet
 from autotune.sweep.progress import ProgressBar
-from autotune.sweep.rounds import Rounds
+from autotune.sweep.station import Crew, Job, Outcome
 from autotune.sweep.winners import stored_winners
 
 # A problem, and the variants to time on it.
@@ -36,7 +37,6 @@ class Limits:
     deadline: float = math.inf
     # Of the workload's cells.
     fraction: float = math.inf
-    max_temp_c: float | None = None
     retry_failed: bool = False
 
 
@@ -44,23 +44,25 @@ class Campaign:
     def __init__(
         self,
         space: Space,
-        runner: Runner,
+        crew: Crew,
         store: Store,
         workload: Workload,
         limits: Limits,
         bar: ProgressBar,
         definition: Definition | None = None,
     ) -> None:
-        self.space, self.runner, self.store, self.workload = space, runner, store, workload
-        self.limits, self.bar, self.rounds = limits, bar, Rounds(runner, limits.max_temp_c)
-        self.definition = definition or SpaceDefinition(space, runner, list(workload))
+        self.space, self.crew, self.store, self.workload = space, crew, store, workload
+        self.limits, self.bar = limits, bar
+        self.definition = definition or SpaceDefinition(space, crew, list(workload))
         self.declared = [variant for variant in space.variants if self.definition.suits_arch(variant)]
         # The workload's weights, and those of the problems that a search adds or that the store has.
         self.weights = dict(workload)
         self._hangs: Counter[str] = Counter()
         self._set_aside: set[str] = set()
         self._out_of_time = False
-        self.new_cells = 0
+        # The problems that a card is timing, with the number of cells that each will add.
+        self._under_way: dict[Row, int] = {}
+        self._trial_card: str | None = None
         self.open_run()
         store.set_weights(self.run_id, workload)
 
@@ -69,13 +71,14 @@ class Campaign:
         # One step, so that the store is never left without its winners.
         with self.store.transaction():
             self.run_id = self.store.open_run(self.definition.run(self.declared))
-            winners = stored_winners(self.space, self.store.memos(self.run_id))
+            memos = self.store.memos(self.run_id)
+            winners = stored_winners(self.space, memos)
             self.variants = [*self.declared, *filter(self.definition.suits_arch, winners)]
             self._admissible: dict[Row, list[VariantSpec]] = {}
             self.total_cells = sum(len(self.admissible(problem)) for problem in self.workload)
             if not self.total_cells:
                 raise AutotuneError(
-                    f"{self.space.path}: no variant's `requires` holds on {self.runner.setup.arch}."
+                    f"{self.space.path}: no variant's `requires` holds on {self.crew.setup.arch}."
                 )
             self.run = self.definition.run(self.variants)
             self.store.open_run(self.run)
@@ -86,6 +89,7 @@ class Campaign:
         # Cells of the workload's problems, and the same with those of problems between them.
         self.grid_cells = self.cell_count = 0
         self._timed: set[str] = set()
+        self._ledger = Ledger(self.cells, memos)
         for cell in self.store.cells(self.run_id):
             if cell.status == Status.OK or not self.limits.retry_failed:
                 self.weights.setdefault(cell.problem, cell.weight)
@@ -100,9 +104,9 @@ class Campaign:
     @property
     def room(self) -> float:
         """How many more cells the budget allows. Likewise no limit before some cell has a time."""
-        return (
-            max(self.cell_limit - self.cell_count, 0) if self._timed or not self.definition.live else math.inf
-        )
+        if self.definition.live and not self._timed:
+            return math.inf
+        return max(self.cell_limit - self.cell_count - sum(self._under_way.values()), 0)
 
     def admissible(self, problem: Row) -> list[VariantSpec]:
         if problem not in self._admissible:
@@ -121,49 +125,105 @@ class Campaign:
         """Compile at once all that the visits need, which is quicker than problem by problem."""
         cells = [(problem, variant) for problem, variants in visits for variant in variants]
         try:
-            self.runner.build(cells, self._deadline(), partial(self.bar.show, "compiling"))
+            self.crew.build(cells, self._deadline(), partial(self.bar.show, "compiling"))
         except OutOfTimeError:
             self._out_of_time = True
 
-    def measure(
-        self, problem: Row, variants: Sequence[VariantSpec] | None = None, *, afresh: bool = False
-    ) -> bool:
-        """Check, time and record the variants; by default the missing ones. Measured ones gain samples.
+    def measure(self, problem: Row, variants: Sequence[VariantSpec] | None = None) -> None:
+        """By default the missing variants."""
+        self.measure_each([(problem, self.missing(problem) if variants is None else variants)])
 
-        With `afresh`, sampling goes on until the new samples show the winner by themselves.
-        Nothing is measured unless the budget has room for them all. Gives whether they were.
+    def measure_each(self, visits: Iterable[Visit], *, afresh: bool = False) -> set[Row]:
+        """Check, time and record the variants of each visit, and give the problems that had their visit.
+
+        Measured variants gain samples. With `afresh`, sampling goes on until the new samples show the winner
+        by themselves. A visit is passed over unless the budget has room for all its variants. Problems with
+        disturbed samples are taken again on the way.
         """
-        variants = self.missing(problem) if variants is None else variants
+        measured: set[Row] = set()
+        while True:
+            put_off: list[Visit] = []
+            busy = False
+            for outcomes in self.crew.visit(self._jobs(visits, afresh, put_off)):
+                with self.store.transaction():
+                    for outcome in outcomes:
+                        self._take_in(outcome)
+                measured |= {each.problem for each in outcomes if not each.out_of_time}
+                self._show_progress()
+                busy = True
+            if not busy:
+                return measured
+            visits = put_off
+
+    def settle(self) -> None:
+        """Take again what another process turns out to have disturbed since the last look."""
+        if not self.late:
+            for news in self.crew.settle(self._deadline()):
+                self._record(self._ledger.hear(news))
+            self.measure_each(())
+
+    def try_out(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> Outcome:
+        """Time variants that get no cell. Trials are compared across visits, so they keep to one card."""
+        [[outcome]] = self.crew.visit([Job(problem, variants, deadline, card=self._trial_card)])
+        if outcome.out_of_time:
+            raise OutOfTimeError
+        self._trial_card = outcome.news.card if outcome.news else None
+        return outcome
+
+    def _jobs(self, visits: Iterable[Visit], afresh: bool, put_off: list[Visit]) -> Iterator[Job]:
+        for problem, variants in visits:
+            yield from self._retakes()
+            if self.late:
+                return
+            new = sum(each.name not in self.cells.get(problem, ()) for each in variants)
+            if problem in self._under_way:
+                put_off.append((problem, variants))
+            elif variants and new <= self.room:
+                self._under_way[problem] = new
+                yield self._job(problem, variants, afresh)
+        yield from self._retakes()
+
+    def _retakes(self) -> Iterator[Job]:
+        while self.definition.live and not self.late:
+            if (problem := self._ledger.next_retake(self._under_way)) is None:
+                return
+            self._under_way[problem] = 0
+            yield replace(self._job(problem, self._with_times(problem), False), card=None, retake=True)
+
+    def _job(self, problem: Row, variants: Sequence[VariantSpec], afresh: bool) -> Job:
+        self._show_progress()
+        known, names = self.cells.get(problem, {}), {each.name for each in variants}
+        stored = {name: cell.times for name, cell in known.items() if is_quiet(cell) and not afresh}
+        others = [each for each in self._with_times(problem) if each.name not in names]
+        return Job(problem, variants, self._deadline(), stored, self._ledger.card_of(problem), others)
+
+    def _with_times(self, problem: Row) -> list[VariantSpec]:
         known = self.cells.get(problem, {})
-        if not variants or self.late or sum(each.name not in known for each in variants) > self.room:
-            return False
-        self._show_progress()
-        deadline = self._deadline()
-        stored = {name: cell.times for name, cell in known.items() if cell.times and not afresh}
+        return [each for each in self.admissible(problem) if each.name in known and known[each.name].times]
 
-        def fail(name: str, error: CellError) -> None:
-            stored.pop(name, None)
-            self._hangs[name] += error.status == Status.TIMEOUT
-            self._record([Cell(problem, name, status=error.status, detail=error.detail)])
-            if self._hangs[name] >= _MAX_HANGS and name not in self._timed:
-                self._set_aside.add(name)
-                _log.warning("%s has hung %d times and never run. Leaving it out.", name, _MAX_HANGS)
+    def _take_in(self, outcome: Outcome) -> None:
+        problem, news = outcome.problem, outcome.news
+        del self._under_way[problem]
+        self._out_of_time |= outcome.out_of_time
+        if news:
+            self._record(self._ledger.hear(news))
+        for name, error in outcome.failures.items():
+            # The loss of a worker says nothing against times that are there already.
+            if news or name not in self.cells.get(problem, ()):
+                self._fail(problem, name, error)
+        if news and not outcome.out_of_time:
+            if cells := self._ledger.add(problem, news.card, outcome.samples):
+                for key, card in self._ledger.move(problem, news.card).items():
+                    self.store.remember(self.run_id, key, card)
+            self._record(cells)
+            self._ledger.note(self.cells[problem].values())
 
-        try:
-            samples = self.rounds.visit(problem, variants, stored, deadline, fail)
-        except OutOfTimeError:
-            self._out_of_time = True
-            return False
-        self._record(
-            [
-                Cell(
-                    problem, name, tuple(s.time for s in new), flags=tuple({f for s in new for f in s.flags})
-                )
-                for name, new in samples.items()
-            ]
-        )
-        self._show_progress()
-        return True
+    def _fail(self, problem: Row, name: str, error: CellError) -> None:
+        self._hangs[name] += error.status == Status.TIMEOUT
+        self._record([Cell(problem, name, status=error.status, detail=error.detail)])
+        if self._hangs[name] >= _MAX_HANGS and name not in self._timed | self._set_aside:
+            self._set_aside.add(name)
+            _log.warning("%s has hung %d times and never run. Leaving it out.", name, _MAX_HANGS)
 
     def _of_other_workloads(self) -> set[Row]:
         """Stored problems that differ from all the workload's in more than a `between` axis."""
@@ -176,20 +236,18 @@ class Campaign:
 
     def _record(self, cells: Sequence[Cell]) -> None:
         cells = [replace(cell, weight=self.weights.get(cell.problem, 1.0)) for cell in cells]
-        self.store.add(self.run_id, cells)
+        if cells:
+            self.store.add(self.run_id, cells, replace=True)
         for cell in cells:
-            self.new_cells += cell.variant not in self.cells[cell.problem]
             self._note(cell)
 
     def _note(self, cell: Cell) -> None:
         problem, name = cell.problem, cell.variant
-        earlier = self.cells[problem].get(name)
-        if earlier is None:
+        if name not in self.cells[problem]:
             self.cell_count += 1
             self.grid_cells += problem in self.workload
-        elif cell.times:
-            cell = replace(cell, times=(*earlier.times, *cell.times))
         self.cells[problem][name] = cell
+        self._ledger.note([cell])
         if valid := [each for each in cell.times if 0 < each < math.inf]:
             self._timed.add(name)
             self.log_times.setdefault(problem, {})[name] = math.log(statistics.median(valid))

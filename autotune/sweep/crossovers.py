@@ -76,7 +76,17 @@ class Crossovers:
 
     def confirm(self) -> bool:
         """Time the two rivals again on both sides of each threshold, once. Gives whether any were due."""
-        campaign, due = self._campaign, False
+        campaign, unconfirmed, due = self._campaign, self._unconfirmed(), False
+        while wave := dict(itertools.islice(unconfirmed, campaign.crew.size)):
+            for problem in self._time_again(wave):
+                key = _CONFIRMED + json.dumps(problem)
+                self._confirmed[key] = self._sources(wave[problem]) | self._confirmed.get(key, set())
+                campaign.store.remember(campaign.run_id, key, sorted(self._confirmed[key]))
+                due = True
+        return due
+
+    def _unconfirmed(self) -> Iterator[Visit]:
+        campaign = self._campaign
         for bracket in sorted(self._brackets(), key=lambda each: -each.stake):
             for problem in (
                 () if self._grid_between(bracket) else map(bracket.at, (bracket.low, bracket.high))
@@ -88,25 +98,25 @@ class Crossovers:
                     if each.name in bracket.rivals
                     and (each.name not in cells or (campaign.definition.live and cells[each.name].times))
                 ]
-                key = _CONFIRMED + json.dumps(problem)
-                sources = {f"{each.name} {campaign.definition.source_hash(each)}" for each in rivals}
-                if sources <= self._confirmed.get(key, set()) or not self._time_again(problem, rivals):
-                    continue
-                self._confirmed[key] = sources | self._confirmed.get(key, set())
-                campaign.store.remember(campaign.run_id, key, sorted(self._confirmed[key]))
-                due = True
-        return due
+                if not self._sources(rivals) <= self._confirmed.get(_CONFIRMED + json.dumps(problem), set()):
+                    yield problem, rivals
 
-    def _time_again(self, problem: Row, rivals: Sequence[VariantSpec]) -> bool:
+    def _sources(self, rivals: Sequence[VariantSpec]) -> set[str]:
+        return {f"{each.name} {self._campaign.definition.source_hash(each)}" for each in rivals}
+
+    def _time_again(self, wave: Mapping[Row, Sequence[VariantSpec]]) -> list[Row]:
         """If the second visit names another winner than the first, a third outvotes one of them."""
-        campaign, cells = self._campaign, self._campaign.cells[problem]
-        earlier = {each.name: cells[each.name].times for each in rivals if each.name in cells}
-        if not campaign.measure(problem, rivals, afresh=True):
-            return False
-        later = {name: cells[name].times[len(times) :] for name, times in earlier.items()}
-        if len(later) > 1 and all(later.values()) and _fastest(earlier) != _fastest(later):
-            campaign.measure(problem, rivals, afresh=True)
-        return True
+        campaign, split = self._campaign, []
+        before = {problem: dict(campaign.cells[problem]) for problem in wave}
+        measured = campaign.measure_each(wave.items(), afresh=True)
+        for problem, rivals in wave.items():
+            old, new = before[problem], campaign.cells[problem]
+            earlier = {each.name: old[each.name].times for each in rivals if each.name in old}
+            later = {name: new[name].times[len(times) :] for name, times in earlier.items()}
+            if len(later) > 1 and all(later.values()) and _fastest(earlier) != _fastest(later):
+                split.append((problem, rivals))
+        campaign.measure_each(split, afresh=True)
+        return [problem for problem in wave if problem in measured]
 
     def _densest(self) -> list[int]:
         workload = self._campaign.workload
@@ -192,7 +202,7 @@ class Crossovers:
 
     def _accepted(self, problem: Row) -> bool:
         try:
-            self._campaign.runner.vet([problem])
+            self._campaign.crew.vet([problem])
         except AutotuneError:
             self._refused.add(problem)
         return problem not in self._refused

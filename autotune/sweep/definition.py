@@ -1,17 +1,17 @@
 """Which cells exist, and the record of them that the store keeps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from autotune.expr import TOOLCHAIN, compile_expr, fold, settle
 from autotune.results.model import Row, Run
-from autotune.runners.protocol import Runner
 from autotune.space.catalogue import arch_facts
 from autotune.space.conditions import Conditions
 from autotune.space.model import Space, VariantSpec, scalars
 from autotune.space.toolchain import probe
 from autotune.space.workload import declared_workload
-from autotune.table import Variant
+from autotune.sweep.station import Crew
+from autotune.table import Tool, Variant
 
 
 class Definition(Protocol):
@@ -32,17 +32,24 @@ class Definition(Protocol):
 
 
 class SpaceDefinition:
-    """A space on a runner."""
+    """A space on a crew's cards. `toolchain` and `records` are given where those are on other machines."""
 
     live, patchy = True, False
 
-    def __init__(self, space: Space, runner: Runner, workload: Sequence[Row]) -> None:
-        self._space, self._runner = space, runner
-        self.facts = arch_facts(runner.setup.arch)
-        self.toolchain = probe(space, runner.setup.versions, self.facts)
+    def __init__(
+        self,
+        space: Space,
+        crew: Crew,
+        workload: Sequence[Row],
+        toolchain: Mapping[str, Tool] | None = None,
+        records: Sequence[Variant] = (),
+    ) -> None:
+        self._space, self._crew = space, crew
+        self.facts = arch_facts(crew.setup.arch)
+        self.toolchain = toolchain or probe(space, crew.setup.versions, self.facts)
         self.conditions = Conditions(space, self.facts, self.toolchain)
         self._workloads = (list(declared_workload(space, self.facts)), workload)
-        self._records: dict[str, Variant] = {}
+        self._records = {each.name: each for each in records}
         versions = {name: tool.version for name, tool in self.toolchain.items()}
         self._incumbent = space.incumbent and compile_expr(
             settle(space.incumbent, {**self.facts, **space.features}, versions), space.axis_names
@@ -61,7 +68,7 @@ class SpaceDefinition:
         return self._record(variant).source_hash
 
     def run(self, variants: Sequence[VariantSpec]) -> Run:
-        space, setup = self._space, self._runner.setup
+        space, setup = self._space, self._crew.setup
         incumbent = space.incumbent and fold(space.incumbent, self.facts)
         expressions = [*(each.requires for each in variants), *space.features.values(), incumbent]
         read = {name for expr in expressions if expr for name in expr.names}
@@ -83,7 +90,7 @@ class SpaceDefinition:
 
     def _record(self, variant: VariantSpec) -> Variant:
         if variant.name not in self._records:
-            source_hash = self._runner.source_hash(variant, self._examples(variant))
+            source_hash = self._crew.source_hash(variant, self._examples(variant))
             params = scalars(variant.params)
             self._records[variant.name] = Variant(
                 variant.name, variant.requires, None, source_hash, params, variant.returns

@@ -176,7 +176,7 @@ class _Search:
             if point in study.allowed
             for probe in study.probes
         ]
-        campaign.runner.build(cells, deadline, lambda *_: None)
+        campaign.crew.build(cells, deadline, lambda *_: None)
         for region, study in enumerate(self._studies):
             entered = live = [point for point in batch if point in study.allowed]
             for probe in study.probes:
@@ -231,8 +231,8 @@ class _Search:
         """Each variant's log time, or its failure."""
         outcomes: dict[str, float | CellError] = {}
         if variants:
-            for name, new in self.campaign.rounds.visit(
-                problem, variants, {}, deadline, outcomes.__setitem__
-            ).items():
+            outcome = self.campaign.try_out(problem, variants, deadline)
+            outcomes |= outcome.failures
+            for name, new in outcome.samples.items():
                 outcomes[name] = math.log(max(statistics.median(each.time for each in new), 1e-9))
         return outcomes

@@ -20,6 +20,7 @@ from autotune.space.model import AxisSpec, Space, VariantSpec
 from autotune.sweep.budget import Budget
 from autotune.sweep.campaign import Campaign, Limits
 from autotune.sweep.progress import ProgressBar
+from autotune.sweep.station import Station
 from autotune.sweep.sweeping import run_campaign
 
 _ALWAYS = parse("True")
@@ -73,8 +74,8 @@ def replay(
     )
     # One transaction: a replay is quicker to repeat than to commit problem by problem.
     with Store(Path(out), create=True) as store, store.transaction(), ProgressBar(shown=progress) as bar:
-        earlier = store.runs()
-        campaign = Campaign(space, runner, store, workload, Limits(fraction=limit.fraction), bar, definition)
+        earlier, limits = store.runs(), Limits(fraction=limit.fraction)
+        campaign = Campaign(space, Station(runner), store, workload, limits, bar, definition)
         return to_results(campaign.run, run_campaign(campaign, earlier))
 
 

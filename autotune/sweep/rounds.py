@@ -1,31 +1,34 @@
-"""Timing the variants of one problem in interleaved rounds, on a card that is cool and not throttled."""
+"""Timing the variants of one problem in interleaved rounds, on a cool, quiet and unthrottled card."""
 
 import logging
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 
 from autotune.errors import AutotuneError
 from autotune.results.model import Row
 from autotune.runners.protocol import CellError, OutOfTimeError, Runner, Sample
 from autotune.runners.replay import NoMoreSamplesError
 from autotune.space.model import VariantSpec
+from autotune.sweep.quiet import DISTURBED, PATIENCE_S, Quiet
 from autotune.sweep.sampling import in_doubt
 
 _log = logging.getLogger(__name__)
 # The pauses before each retake of a round that was throttled.
 _RETAKE_PAUSES_S = (0.02, 0.2)
+# How often a problem's samples are thrown away because another process used the card.
+_MOST_RESTARTS = 2
 _COOLING_POLL_S = 0.25
 _COOLING_LIMIT_S = 600
 
 
-@dataclass
 class Rounds:
-    runner: Runner
-    max_temp_c: float | None = None
-    _random: random.Random = field(default_factory=random.Random)
-    _warned: bool = False
+    def __init__(
+        self, runner: Runner, max_temp_c: float | None = None, patience_s: float = PATIENCE_S
+    ) -> None:
+        self.runner, self.max_temp_c = runner, max_temp_c
+        self.quiet = Quiet(runner.setup.neighbours, patience_s)
+        self._random, self._warned = random.Random(), False
 
     def visit(
         self,
@@ -39,9 +42,10 @@ class Rounds:
         failures = self.runner.prepare(problem, variants, deadline)
         for name, error in failures.items():
             on_failure(name, error)
-        return self.take(
-            [each for each in variants if each.name not in failures], stored, deadline, on_failure
-        )
+        passed = [each for each in variants if each.name not in failures]
+        samples = self.take(passed, stored, deadline, on_failure)
+        self.quiet.visited(problem)
+        return samples
 
     def take(
         self,
@@ -56,10 +60,10 @@ class Rounds:
         """
         live = {variant.name: variant for variant in variants}
         samples: dict[str, list[Sample]] = {name: [] for name in live}
-        wanted = set(live)
+        wanted, restarts, disturbed = set(live), 0, self.quiet.shared
         while wanted:
             try:
-                taken = self._quiet_round([live[name] for name in sorted(wanted)], deadline)
+                taken = self._unthrottled_round([live[name] for name in sorted(wanted)], deadline)
             except OutOfTimeError:
                 if all(samples.values()):
                     break
@@ -72,13 +76,23 @@ class Rounds:
                     samples[name].append(outcome)
             for name in wanted - taken.keys():
                 del live[name]
+            if self.quiet.intrusion(deadline) and self.quiet.wait(deadline):
+                disturbed = restarts == _MOST_RESTARTS
+                if not disturbed:
+                    # News of it comes late, so the earlier rounds are in doubt too.
+                    samples, wanted, restarts = {name: [] for name in live}, set(live), restarts + 1
+                    continue
+            disturbed |= self.quiet.shared
             fresh = {
                 name: [*stored.get(name, ()), *(each.time for each in new)] for name, new in samples.items()
             }
             wanted = in_doubt({**stored, **fresh}) & live.keys()
-        return samples
+        flags = (DISTURBED,) if disturbed else ("retaken",) if restarts else ()
+        return {name: [Sample(e.time, (*e.flags, *flags)) for e in new] for name, new in samples.items()}
 
-    def _quiet_round(self, variants: list[VariantSpec], deadline: float) -> dict[str, Sample | CellError]:
+    def _unthrottled_round(
+        self, variants: list[VariantSpec], deadline: float
+    ) -> dict[str, Sample | CellError]:
         outcomes: dict[str, Sample | CellError] = {}
         for pause_s in (0, *_RETAKE_PAUSES_S):
             if pause_s:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from autotune.results.model import Row
+from autotune.space.model import VariantSpec
 from autotune.sweep.campaign import Campaign, Visit
 from autotune.sweep.cover import even_order
 from autotune.sweep.crossovers import Crossovers
@@ -29,8 +30,7 @@ _FIRST_FIT_S, _IMPORT_S = 0.2, 1.5
 def measure_all(campaign: Campaign) -> None:
     """Every cell, in the workload's order, in which neighbours share their weights."""
     campaign.build((problem, campaign.missing(problem)) for problem in campaign.workload)
-    for problem in campaign.workload:
-        campaign.measure(problem)
+    campaign.measure_each((problem, campaign.missing(problem)) for problem in campaign.workload)
 
 
 def measure_within_budget(campaign: Campaign) -> None:
@@ -97,6 +97,9 @@ class _Search:
                 size, campaign.room - campaign.cell_limit * (1 - _COVER_BUDGET if covering else _CLOSING)
             )
 
+        if campaign.crew.size > 1:
+            size = max(size, campaign.crew.size * campaign.total_cells / len(campaign.workload))
+
         batch: dict[Row, Visit] = {}
         if not (covering or roomy):
             self._fill(batch, self._crossovers.probes(), _CROSSOVER_SHARE * size if grid_left > 0 else size)
@@ -144,10 +147,15 @@ class _Search:
         """Gives whether anything was measured."""
         campaign, start, before = self._campaign, time.monotonic(), self._campaign.cell_count
         campaign.build(batch)
-        for problem, variants in sorted(batch, key=lambda each: self._position.get(each[0], -1)):
-            # An earlier visit may have set a variant aside.
-            missing = {each.name for each in campaign.missing(problem)}
-            campaign.measure(problem, [each for each in variants if each.name in missing])
+        campaign.measure_each(
+            self._still_missing(problem, variants)
+            for problem, variants in sorted(batch, key=lambda each: self._position.get(each[0], -1))
+        )
         if campaign.cell_count > before:
             self._cell_s = (time.monotonic() - start) / (campaign.cell_count - before)
         return campaign.cell_count > before
+
+    def _still_missing(self, problem: Row, variants: Iterable[VariantSpec]) -> Visit:
+        """An earlier visit may have set a variant aside."""
+        missing = {each.name for each in self._campaign.missing(problem)}
+        return problem, [each for each in variants if each.name in missing]

@@ -22,6 +22,8 @@ from autotune.space.workload import chosen_workload, with_operators
 from autotune.sweep.budget import Budget
 from autotune.sweep.campaign import Campaign, Limits
 from autotune.sweep.progress import ProgressBar
+from autotune.sweep.quiet import DISTURBED, PATIENCE_S, WAITING_SHARE
+from autotune.sweep.station import Station
 from autotune.sweep.strategies import measure_all, measure_within_budget
 
 _log = logging.getLogger(__name__)
@@ -30,6 +32,7 @@ _WINDING_UP = 0.03
 _FLAG_WARNINGS = {
     "faster_than_memory": "ran faster than memory could deliver their weights",
     "throttled": "were timed while the card was throttled, even when retaken",
+    DISTURBED: "were timed while another process used the card; the same command takes them again",
     "capture_failed": "were timed with plain launches, because a graph capture failed on their problem",
 }
 
@@ -73,7 +76,7 @@ def run_sweep(space: Space, out: Path, options: SweepOptions, started: float) ->
     """`started` is when the budget's clock began."""
     budget = Budget.parse(options.budget)
     deadline = started + budget.seconds * (1 - _WINDING_UP)
-    limits = Limits(deadline, budget.fraction, options.max_temp_c, options.retry_failed)
+    limits = Limits(deadline, budget.fraction, options.retry_failed)
     space = with_builds(space, {label: Path(each).expanduser() for label, each in options.builds.items()})
     space = with_operators(space, options.operators)
     space, model = with_model(space, None if options.model is None else Path(options.model))
@@ -83,12 +86,13 @@ def run_sweep(space: Space, out: Path, options: SweepOptions, started: float) ->
 
         workload = chosen_workload(space, arch_facts(runner.setup.arch), model, options.values)
         runner.vet(list(workload))
+        station = Station(runner, options.max_temp_c, min(PATIENCE_S, WAITING_SHARE * budget.seconds))
         with (
             Store(out, create=True) as store,
             ProgressBar(shown=options.progress, deadline=limits.deadline) as bar,
         ):
             earlier = store.runs()
-            campaign = Campaign(space, runner, store, workload, limits, bar)
+            campaign = Campaign(space, station, store, workload, limits, bar)
             cells = run_campaign(campaign, earlier, options.trials)
     return to_results(campaign.run, cells)
 
@@ -102,6 +106,7 @@ def run_campaign(campaign: Campaign, earlier: Mapping[int, Run], trials: int = 0
         search_parameters(campaign, trials)
     limits = campaign.limits
     (measure_within_budget if limits.deadline < math.inf or limits.fraction < 1 else measure_all)(campaign)
+    campaign.settle()
     cells = campaign.store.cells(campaign.run_id)
     _warn_of_trouble(campaign.space, cells)
     return cells
@@ -145,3 +150,5 @@ def _warn_of_trouble(space: Space, cells: Sequence[Cell]) -> None:
     for flag, meaning in _FLAG_WARNINGS.items():
         if count := sum(flag in cell.flags for cell in cells):
             _log.warning("%d cells %s (flag %s).", count, meaning, flag)
+    if count := sum("retaken" in cell.flags for cell in cells):
+        _log.info("%d cells were taken again, as the card was throttled or in use (flag retaken).", count)

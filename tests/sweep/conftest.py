@@ -107,7 +107,7 @@ def no_waiting_for_the_disk(monkeypatch):
 @pytest.fixture
 def clock(monkeypatch):
     clock = Clock()
-    for name in ("campaign", "parameter_search", "rounds", "strategies", "sweeping"):
+    for name in ("campaign", "parameter_search", "quiet", "rounds", "strategies", "sweeping"):
         monkeypatch.setattr(importlib.import_module(f"autotune.sweep.{name}"), "time", clock)
     return clock
 

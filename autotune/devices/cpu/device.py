@@ -22,6 +22,8 @@ def host_array(address: int, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]
 
 
 class CpuDevice:
+    pci_bus_id = ""
+
     stream: int | None = None
 
     def __init__(self) -> None:

@@ -73,7 +73,8 @@ class CudaDevice:
         self._card = _call(driver.cuDeviceGet, index)
         self._context = _call(driver.cuDevicePrimaryCtxRetain, self._card)
         self._blas = Cublas()
-        self._nvml = Nvml(_call(driver.cuDeviceGetPCIBusId, 32, self._card).partition(b"\0")[0].decode())
+        self.pci_bus_id: str = _call(driver.cuDeviceGetPCIBusId, 32, self._card).partition(b"\0")[0].decode()
+        self._nvml = Nvml(self.pci_bus_id)
         self.info = self._describe()
         self._can_overlap = int(self.info.target.arch.removeprefix("sm_")) >= 90
         self._modules: dict[bytes, Any] = {}

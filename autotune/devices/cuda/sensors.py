@@ -1,6 +1,9 @@
-"""Temperature and throttling through NVML, which is only ever read."""
+"""Temperature, throttling and other processes through NVML, which is only ever read."""
+
+from typing import Any
 
 from autotune.devices.protocol import Sensors
+from autotune.devices.usage import BUSY, Usage
 
 # Power cap, hardware slowdown, software and hardware thermal slowdown, power brake.
 _THROTTLING = 0x4 | 0x8 | 0x20 | 0x40 | 0x80
@@ -12,6 +15,7 @@ class Nvml:
     def __init__(self, pci_bus_id: str) -> None:
         self.driver_version = "unknown"
         self._card = None
+        self._seen_us: int | None = None
         try:
             import pynvml
         except ImportError:
@@ -34,3 +38,30 @@ class Nvml:
         except self._nvml.NVMLError:
             return Sensors()
         return Sensors(temperature_c, bool(reasons & _THROTTLING), clock_mhz)
+
+    def usage(self) -> Usage:
+        """Under MIG and WSL, NVML lacks some or all of it."""
+        if self._card is None:
+            raise RuntimeError("NVML does not serve the card")
+        lists = (self._ask(f"nvmlDeviceGet{kind}RunningProcesses") for kind in ("Compute", "Graphics"))
+        holders = frozenset(each.pid for processes in lists for each in processes or ())
+        rates = self._ask("nvmlDeviceGetUtilizationRates")
+        return Usage(holders, self._worked(), busy=None if rates is None else rates.gpu / 100)
+
+    def _worked(self) -> frozenset[int] | None:
+        try:
+            samples = self._nvml.nvmlDeviceGetProcessUtilization(self._card, self._seen_us or 0)
+        except self._nvml.NVMLError as error:
+            if error.value != self._nvml.NVML_ERROR_NOT_FOUND:
+                return None
+            samples = []
+        # The first answer is the driver's whole history.
+        new = () if self._seen_us is None else samples
+        self._seen_us = max([self._seen_us or 0, *(each.timeStamp for each in samples)])
+        return frozenset(each.pid for each in new if BUSY <= each.smUtil / 100 <= 1)
+
+    def _ask(self, function: str) -> Any:
+        try:
+            return getattr(self._nvml, function)(self._card)
+        except self._nvml.NVMLError:
+            return None

@@ -19,8 +19,8 @@ from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryErro
 class HipDevice:
     def __init__(self, index: int, stream: int | None) -> None:
         hip = self._hip = bindings.load("hip")
-        self._index = index
-        self._blas, self._smi = Hipblas(), AmdSmi(discovery.pci_bus_id(index))
+        self._index, self.pci_bus_id = index, discovery.pci_bus_id(index)
+        self._blas, self._smi = Hipblas(), AmdSmi(self.pci_bus_id)
         self.info = discovery.describe(index, driver=self._smi.driver_version, blas=self._blas.identity)
         # The keys also keep each image alive, since HIP may read it after hipModuleLoadData returns.
         self._modules: dict[bytes, Any] = {}

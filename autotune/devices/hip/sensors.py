@@ -1,4 +1,4 @@
-"""Temperature, clock and throttling through amdsmi, which is only ever read."""
+"""Temperature, clock, throttling and other processes through amdsmi, which is only ever read."""
 
 import io
 import math
@@ -8,6 +8,7 @@ from contextlib import redirect_stdout, suppress
 from typing import Any
 
 from autotune.devices.protocol import Sensors
+from autotune.devices.usage import Usage
 
 # From MI300 on there is no throttle status, only counters that run while a limit is holding the clock down.
 _LIMITS = ("prochot", "ppt", "socket_thm", "vr_thm", "hbm_thm")
@@ -16,6 +17,8 @@ _LIMITS = ("prochot", "ppt", "socket_thm", "vr_thm", "hbm_thm")
 _RDNA_HOT_C = 100
 # Counters that are older than this say nothing about the samples just taken.
 _COUNTERS_STALE_S = 2.0
+# They also claim to be fully busy while an idle process has queues open, and then their memory is still.
+_RDNA_LEAST_MEMORY_PERCENT = 3
 
 
 class AmdSmi:
@@ -44,6 +47,22 @@ class AmdSmi:
         believed = claimed and (not status_sticks or (hot_spot_c or 0) >= _RDNA_HOT_C)
         # MI300 has no edge sensor.
         return Sensors(edge_c or hot_spot_c, self._counters_ran(metrics) or believed, self._clock_mhz())
+
+    def usage(self, status_sticks: bool) -> Usage:
+        """The list has compute processes only, and no account of their work: `engine_usage` omits HIP's."""
+        if self._card is None:
+            raise RuntimeError("amdsmi does not serve the card")
+        # The first releases of ROCm 6 list bare handles.
+        processes = [
+            each for each in self._ask("amdsmi_get_gpu_process_list") or () if isinstance(each, Mapping)
+        ]
+        waves = {each["pid"]: _number(each.get("cu_occupancy")) for each in processes}
+        activity = self._ask("amdsmi_get_gpu_activity") or {}
+        percent, memory_percent = (_number(activity.get(f"{each}_activity")) for each in ("gfx", "umc"))
+        if percent and status_sticks and (memory_percent or 0) < _RDNA_LEAST_MEMORY_PERCENT:
+            percent = 0
+        busy = percent / 100 if percent is not None and percent <= 100 else None
+        return Usage(frozenset(waves), None, frozenset(pid for pid in waves if waves[pid]), busy)
 
     def _clock_mhz(self) -> float | None:
         clock = self._ask("amdsmi_get_clock_info", self._smi.AmdSmiClkType.GFX) or {}

@@ -13,6 +13,7 @@ from autotune.errors import AutotuneError
 from autotune.expr import evaluate, fold
 from autotune.results.model import Row, Status
 from autotune.runners.builds import TIE, Twins, build_of
+from autotune.runners.card import Card, address_of
 from autotune.runners.command.hardware import Hardware, listed, probed
 from autotune.runners.command.launcher import Finished, Launcher
 from autotune.runners.command.options import Recipe, options_of, recipe_of
@@ -29,7 +30,7 @@ class CommandRunner:
     def __init__(self, space: Space, device: str | None) -> None:
         self._space, self._options, self._folder = space, options_of(space), space.path.parent
         self._recipes: dict[str, Recipe] = {}
-        self._worker = Worker(Launcher)
+        self._worker, self._card = Worker(Launcher), Card("", "")
         # The folder counts too, since a program may load files that the hash does not cover.
         self._twins = Twins(
             lambda each: (
@@ -42,6 +43,9 @@ class CommandRunner:
             for variant in space.variants:
                 self._need_programs(variant)
             self._hardware = self._find_hardware(device)
+            address = address_of(self._hardware.device)
+            # Between two runs, no process of ours has the card open.
+            self._card = Card(address, self._hardware.arch)
         except BaseException:
             self.close()
             raise
@@ -52,7 +56,13 @@ class CommandRunner:
             fingerprint["models"] = ", ".join(f"{each.name} ({each.stat().st_size} bytes)" for each in files)
         notes = ("The times are of whole models, and `type` is the type of most of a model's weights.",)
         fingerprint |= steering_variables(os.environ) | TIE
-        self.setup = Setup(self._hardware.arch, fingerprint, notes=notes if files else ())
+        self.setup = Setup(
+            self._hardware.arch,
+            fingerprint,
+            notes=notes if files else (),
+            pci_bus_id=address,
+            neighbours=self._card.neighbours,
+        )
 
     def vet(self, problems: Sequence[Row]) -> None:
         models = self._options.models
@@ -96,6 +106,7 @@ class CommandRunner:
 
     def close(self) -> None:
         self._worker.stop()
+        self._card.release()
 
     def _time_us(self, variant: VariantSpec, deadline: float) -> float:
         recipe = self._recipe(variant)

@@ -6,15 +6,18 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from joblib import cpu_count
 
+from autotune.devices.locking import normal_address
 from autotune.devices.protocol import Sensors
 from autotune.errors import AutotuneError, suggest
 from autotune.results.model import Row, Status
 from autotune.runners.builds import TIE, Twins, build_of
+from autotune.runners.card import Card, address_of
 from autotune.runners.ggml.backend import Identity
 from autotune.runners.ggml.bench import Bench, Checked, Settings
 from autotune.runners.ggml.environment import steering_variables, worker_environment
@@ -55,11 +58,13 @@ class GgmlRunner:
         self._identities: dict[str, Identity] = {}
         self._twins = Twins(self._twin_key)
         self._pool = ThreadPoolExecutor()
+        self._cards: dict[str, Card] = {}
         try:
             for variant in space.variants:
                 self._variant(variant)
             list(self._pool.map(self._identity, space.variants))
             self._main = self._main_device()
+            self._address = self._hold_cards()
             self._read_sensors, driver = open_sensors(self._main)
             self.setup = self._describe(driver)
         except BaseException:
@@ -121,6 +126,8 @@ class GgmlRunner:
         for variant in self._variants.values():
             variant.worker.stop()
         self._pool.shutdown(wait=False, cancel_futures=True)
+        for card in self._cards.values():
+            card.release()
 
     def _check_and_arm(self, variants: Sequence[VariantSpec], deadline: float) -> dict[str, CellError]:
         failures: dict[str, CellError] = {}
@@ -208,6 +215,21 @@ class GgmlRunner:
             identities.values(), key=lambda each: (each.on_host, not each.arch.startswith(("sm_", "gfx")))
         )
 
+    def _hold_cards(self) -> str:
+        """Lock each card that a variant runs on, and give the address of the main one."""
+        gpus = {each.name: each for each in self._identities.values() if not each.on_host}
+        # Older builds do not give the address.
+        addresses = {name: normal_address(each.pci_bus_id or address_of(name)) for name, each in gpus.items()}
+
+        def users(address: str) -> list[Worker]:
+            on_it = (name for name, each in self._identities.items() if addresses.get(each.name) == address)
+            return [self._variants[name].worker for name in on_it]
+
+        for name in sorted(gpus, key=lambda each: each != self._main.name):
+            if (address := addresses[name]) not in self._cards:
+                self._cards[address] = Card(address, gpus[name].arch, partial(users, address))
+        return addresses.get(self._main.name, "")
+
     def _describe(self, driver: Mapping[str, str]) -> Setup:
         timing, builds = self._space.timing, dict[str, list[str]]()
         for spec in self._space.variants:
@@ -222,7 +244,10 @@ class GgmlRunner:
             **TIE,
         }
         notes = tuple(f"{', '.join(names)}: {build}." for build, names in builds.items())
-        return Setup(self._main.arch, fingerprint, notes=notes)
+        neighbours = self._cards[self._address].neighbours if self._address else None
+        return Setup(
+            self._main.arch, fingerprint, notes=notes, pci_bus_id=self._address, neighbours=neighbours
+        )
 
     def _seek(self, names: Collection[str]) -> None:
         if new := {name.lower() for name in names} - self._sought:

@@ -38,6 +38,9 @@ class Bench:
     def describe(self) -> tuple[DeviceInfo, str]:
         return self._device.info, self._binder.compiler.identity
 
+    def pci_bus_id(self) -> str:
+        return self._device.pci_bus_id
+
     def load(self, problem: Problem) -> None:
         """Put the problem's arrays on the device."""
         self._device.drop_graphs()

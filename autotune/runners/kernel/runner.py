@@ -12,6 +12,7 @@ from autotune.family import Kernel
 from autotune.family.loading import describe
 from autotune.family.sources import Sources
 from autotune.results.model import Row, Status
+from autotune.runners.card import Card
 from autotune.runners.kernel.bench import Bench
 from autotune.runners.kernel.compilation import CompilerPool
 from autotune.runners.kernel.options import family_of
@@ -29,6 +30,11 @@ class KernelRunner:
         self._worker = Worker(Bench, device or default_device(), self._family.path, space.timing)
         try:
             self._info, compiler = self._worker.call("describe", limit_s=_LOAD_LIMIT_S)
+            address = self._worker.call("pci_bus_id", limit_s=_LOAD_LIMIT_S)
+            self._card = Card(address, self._info.target.arch, lambda: [self._worker])
+        except AutotuneError:
+            self._worker.stop()
+            raise
         except DeviceError as error:
             raise AutotuneError(
                 f"The device cannot be opened ({error}). Is another program using it?"
@@ -43,7 +49,13 @@ class KernelRunner:
             "timing": f"{space.timing.weights} weights, {launch} launches",
             **self._info.fingerprint,
         }
-        self.setup = Setup(target.arch, fingerprint, self._info.versions)
+        self.setup = Setup(
+            target.arch,
+            fingerprint,
+            self._info.versions,
+            pci_bus_id=address,
+            neighbours=self._card.neighbours,
+        )
 
     def vet(self, problems: Sequence[Row]) -> None:
         for problem in map(self._space.problem, problems):
@@ -104,6 +116,7 @@ class KernelRunner:
     def close(self) -> None:
         self._worker.stop()
         self._compilers.close()
+        self._card.release()
 
     def _kernels(self, problem: Row, variant: VariantSpec) -> list[Kernel]:
         return self._family.plan(self._space.problem(problem), variant.params, self._target).kernels

@@ -48,6 +48,7 @@ class Installation:
         settings |= {"archs": archs, "hip_version": hip_version, "journal": str(journal)}
         ours = {
             "STAND_IN": json.dumps(settings),
+            "AUTOTUNE_LOCKS": str(self.folder / "locks"),
             "ROCM_PATH": str(self.folder),
             "LD_LIBRARY_PATH": os.pathsep.join(
                 [str(self.folder / "lib"), os.environ.get("LD_LIBRARY_PATH", "")]

@@ -1,0 +1,97 @@
+"""What new samples do to a problem's cells: times are from one card, and quiet ones oust disturbed ones."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from autotune.results.model import Cell, Row
+from autotune.runners.protocol import Sample
+from autotune.sweep.quiet import DISTURBED
+from autotune.sweep.station import News
+
+# The start of the key of a memo that names a problem's card. A sweep on one device names none.
+_CARD = "card "
+_MOST_RETAKES = 2
+
+
+def is_quiet(cell: Cell | None) -> bool:
+    return cell is not None and bool(cell.times) and DISTURBED not in cell.flags
+
+
+class Ledger:
+    """`cells` is the campaign's, and is only read. The methods give the cells that are to replace them."""
+
+    def __init__(self, cells: Mapping[Row, Mapping[str, Cell]], memos: Mapping[str, Any]) -> None:
+        self._cells = cells
+        self._cards = {key: card for key, card in memos.items() if key.startswith(_CARD)}
+        # For each visit of this sweep, the problem's quiet cells before it, and the variants that it timed.
+        self._history: dict[Row, list[tuple[dict[str, Cell], Sequence[str]]]] = defaultdict(list)
+        self._shared: dict[str, bool] = {}
+        self._due: dict[Row, None] = {}
+        self._retakes: Counter[Row] = Counter()
+
+    def card_of(self, problem: Row) -> str | None:
+        if any(cell.times for cell in self._cells.get(problem, {}).values()):
+            return self._cards.get(_key(problem), "")
+        return None
+
+    def add(self, problem: Row, card: str, samples: Mapping[str, Sequence[Sample]]) -> list[Cell]:
+        moved = self.card_of(problem) not in (None, card)
+        known = self._cells.get(problem, {})
+        disturbed = any(DISTURBED in each.flags for new in samples.values() for each in new)
+        quiet = {} if moved else {name: cell for name, cell in known.items() if is_quiet(cell)}
+        if disturbed and not (moved and samples.keys() - known.keys()):
+            samples = {name: new for name, new in samples.items() if name not in known}
+        self._history[problem].append((quiet, list(samples)))
+        cells = []
+        for name, new in samples.items():
+            earlier = quiet.get(name, Cell(problem, name))
+            flags = {*earlier.flags, *(flag for each in new for flag in each.flags)}
+            if name in known and DISTURBED in known[name].flags and not disturbed:
+                flags.add("retaken")
+            times = (*earlier.times, *(each.time for each in new))
+            cells.append(Cell(problem, name, times, flags=tuple(sorted(flags))))
+        return cells
+
+    def move(self, problem: Row, card: str) -> dict[str, str]:
+        """The memo to store, if any, now that the problem's times are from this card."""
+        if not (card or self._cards) or self._cards.get(key := _key(problem), "") == card:
+            return {}
+        self._cards[key] = card
+        return {key: card}
+
+    def hear(self, news: News) -> list[Cell]:
+        """A cell in doubt goes back to the quiet samples that it had before, or else is flagged."""
+        self._shared[news.card] = news.shared
+        cells: dict[tuple[Row, str], Cell] = {}
+        for problem in reversed(news.doubted):
+            if not self._history[problem] or self.card_of(problem) != news.card:
+                continue
+            quiet, names = self._history[problem].pop()
+            for cell in (self._cells[problem][name] for name in names):
+                if cell.times:
+                    flagged = replace(cell, flags=tuple(sorted({*cell.flags, DISTURBED})))
+                    cells[problem, cell.variant] = quiet.get(cell.variant, flagged)
+        return list(cells.values())
+
+    def note(self, cells: Iterable[Cell]) -> None:
+        for cell in cells:
+            if DISTURBED in cell.flags and self._retakes[cell.problem] < _MOST_RETAKES:
+                self._due[cell.problem] = None
+
+    def next_retake(self, under_way: Container[Row]) -> Row | None:
+        """A problem with disturbed cells, unless every card is shared."""
+        while self._due and not (self._shared and all(self._shared.values())):
+            if (problem := next((each for each in self._due if each not in under_way), None)) is None:
+                break
+            del self._due[problem]
+            if any(DISTURBED in cell.flags for cell in self._cells[problem].values()):
+                self._retakes[problem] += 1
+                return problem
+        return None
+
+
+def _key(problem: Row) -> str:
+    return _CARD + json.dumps(problem)
