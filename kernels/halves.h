@@ -12,6 +12,9 @@ DEVICE u32 pack_halves(float low, float high) {
     u32 pair;
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
+#elif defined(__AMDGCN__)
+    typedef _Float16 Pair __attribute__((ext_vector_type(2)));
+    return __builtin_bit_cast(u32, Pair{(_Float16)low, (_Float16)high});
 #else
     return float_to_half(low) | float_to_half(high) << 16;
 #endif

@@ -1,0 +1,52 @@
+// The method for decoding (see attend.cu), on any GPU. Keys and values go straight to registers, and the next
+// step's are asked for as soon as those are free.
+// CHUNKS lanes form a part, which takes one key at a time with a chunk in each lane, for all the tile's rows.
+constexpr int PARTS = THREADS / CHUNKS, LANE_ROWS = TILE_ROWS, LANE_COLUMNS = 8, LANE_KEYS = TILE_KEYS / PARTS;
+// Every lane of a part has all its scores.
+constexpr int ROW_LANES = 1, ROW_STRIDE = 1;
+
+typedef PlainSums<LANE_ROWS, LANE_COLUMNS> Sums;
+struct Tiles {};
+
+DEVICE u32 part_of() { return thread() / CHUNKS; }
+DEVICE u32 row_of(int r) { return r; }
+DEVICE u32 column_of(int c) { return thread() % CHUNKS * 8 + c; }
+DEVICE u32 key_of(int c) { return part_of() + c * PARTS; }
+
+// The last key stands for those past the end, which the mask hides.
+DEVICE void fetch(const Block &block, const Words4 *source, int step, u32 (&chunks)[LANE_KEYS][4]) {
+    UNROLL for (int c = 0; c < LANE_KEYS; c++) {
+        const u32 key = MIN(step * TILE_KEYS + key_of(c), block.keys - 1u);
+        load_aligned_words(chunks[c], (const u8 *)(source + (key * CHUNKS + thread() % CHUNKS)), 4);
+    }
+}
+
+DEVICE void accumulate(const Block &block, Tiles &, Sums &sums, Weight (&weights)[LANE_ROWS]) {
+    Words4 queries[LANE_ROWS];
+    UNROLL for (int r = 0; r < LANE_ROWS; r++) queries[r] = block.query(r)[thread() % CHUNKS];
+    u32 keys[LANE_KEYS][4], values[LANE_KEYS][4];
+    fetch(block, block.k, block.first_step, keys);
+    fetch(block, block.v, block.first_step, values);
+
+    for (int step = block.first_step; step < block.end_step; step++) {
+        float scores[LANE_ROWS][LANE_KEYS];
+        UNROLL for (int c = 0; c < LANE_KEYS; c++) {
+            UNROLL for (int r = 0; r < LANE_ROWS; r++) {
+                float score = 0;
+                UNROLL for (int w = 0; w < 4; w++) score = dot2(queries[r].word[w], keys[c][w], score);
+                UNROLL for (int lanes = 1; lanes < CHUNKS; lanes *= 2) score += wave_xor(score, lanes);
+                scores[r][c] = score;
+            }
+        }
+        if (step + 1 < block.end_step) fetch(block, block.k, step + 1, keys);
+        mask<row_of, key_of>(block, step, scores);
+        weigh<ROW_LANES, ROW_STRIDE>(scores, weights, sums);
+        UNROLL for (int c = 0; c < LANE_KEYS; c++) {
+            UNROLL for (int i = 0; i < 8; i++) {
+                const float value = half_to_float(values[c][i / 2] >> i % 2 * 16);
+                UNROLL for (int r = 0; r < LANE_ROWS; r++) sums.value[r][i] += scores[r][c] * value;
+            }
+        }
+        if (step + 1 < block.end_step) fetch(block, block.v, step + 1, values);
+    }
+}
