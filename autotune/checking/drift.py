@@ -8,6 +8,7 @@ from autotune.errors import AutotuneError
 from autotune.results.model import Row
 from autotune.runners.protocol import CellError, OutOfTimeError, Runner
 from autotune.space.model import VariantSpec
+from autotune.sweep.quiet import DISTURBED
 from autotune.sweep.rounds import Rounds
 from autotune.table import AxisValue, Lookup, Table
 from autotune.table.values import axis_value
@@ -43,6 +44,12 @@ class Retiming:
     drifts: tuple[Drift, ...]
     # Geometric mean of the choices' times now over their times then.
     time_ratio: float | None
+    # Problems that were timed while another process was using the card. They are not among `problems`.
+    disturbed: int = 0
+
+
+class _DisturbedError(Exception):
+    pass
 
 
 def sentinels_of(table: Table) -> list[Sentinel]:
@@ -73,6 +80,7 @@ def retime(
 ) -> Retiming:
     """Visit each sentinel with those of its variants that can still run there, until the deadline."""
     rounds, lookup, drifts, ratios, done = Rounds(runner), Lookup(table), [], [], 0
+    disturbed = 0
     for sentinel, variants in cells:
         chosen = lookup(*sentinel.problem)
         if chosen is None or chosen not in {each.name for each in variants}:
@@ -82,10 +90,13 @@ def retime(
             found, time = _examine(rounds, sentinel, problem, chosen, variants, tolerance, deadline)
         except OutOfTimeError:
             break
+        except _DisturbedError:
+            disturbed += 1
+            continue
         done += 1
         drifts += found
         ratios += [time / sentinel.times[chosen]] if time else []
-    return Retiming(done, tuple(drifts), statistics.geometric_mean(ratios) if ratios else None)
+    return Retiming(done, tuple(drifts), statistics.geometric_mean(ratios) if ratios else None, disturbed)
 
 
 def _examine(
@@ -109,6 +120,8 @@ def _examine(
                 Drift(problem, name, failure=f"{error.status.value}: {error.detail}")
                 for name, error in failures.items()
             ], None
+        if any(DISTURBED in each.flags for taken in samples.values() for each in taken):
+            raise _DisturbedError
         times = {name: statistics.median(each.time for each in taken) for name, taken in samples.items()}
         rival = min(times, key=times.__getitem__)
         if times[chosen] <= times[rival] * limit or times[rival] <= 0:

@@ -2,9 +2,10 @@
 
 import ast
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from autotune.expr import Expr
+from autotune.expr import Expr, parse
 from autotune.learn.choices import nameable
 from autotune.results.model import Row
 from autotune.runners.kernel.runner import KernelRunner
@@ -41,6 +42,14 @@ def current_variants(table: Table, space: Space) -> dict[str, VariantSpec]:
                     found[made.name] = made
     conditions = Conditions(space, arch_facts(table.arch), {})
     return {name: each for name, each in found.items() if conditions.suits_arch(each)}
+
+
+def without_builds(table: Table, space: Space) -> Space:
+    """The space with the variants that it would have, were the builds of the table named again."""
+    measured, declared = ({each.name for each in part.variants} for part in (table, space))
+    kept = [each for each in space.variants if each.name in measured or not each.params.get("optional")]
+    labels = sorted(measured - declared) if space.runner.get("any_builds") else []
+    return replace(space, variants=(*kept, *(VariantSpec(each, {}, parse("True")) for each in labels)))
 
 
 def changed_space(table: Table, space: Space, variants: Mapping[str, VariantSpec]) -> Iterator[str]:

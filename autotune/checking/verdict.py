@@ -11,6 +11,7 @@ from pathlib import Path
 from autotune.checking import staleness
 from autotune.checking.drift import Drift, Retiming, retime, sentinels_of
 from autotune.checking.unattached import UnattachedRunner, device_kind
+from autotune.devices.locking import DeviceBusyError
 from autotune.errors import AutotuneError
 from autotune.runners import open_runner, with_builds, with_model
 from autotune.runners.protocol import Runner
@@ -71,7 +72,7 @@ def check_table(
     deadline = time.monotonic() + seconds * (1 - _WINDING_UP)
     folders = [Path.cwd()]
     if not isinstance(table, Table):
-        folders += Path(table).resolve().parents[:_FOLDERS_ABOVE]
+        folders[:0] = Path(table).resolve().parents[:_FOLDERS_ABOVE]
         table = load_table(table)
     if not any(each.source_hash for each in table.variants):
         raise AutotuneError(
@@ -79,19 +80,30 @@ def check_table(
             "Import new timings, and score it on them with `autotune eval`."
         )
     loaded = load_space(space or _find_space(table.space, folders))
-    loaded = with_builds(loaded, {label: Path(each).expanduser() for label, each in (builds or {}).items()})
-    loaded, _ = with_model(loaded, None if model is None else Path(model))
     if causes := staleness.changed_axes(table, loaded):
         return Check(loaded.path, tuple(causes), unchecked=("anything else, since the axes differ",))
+    folders_by_label = {label: Path(each).expanduser() for label, each in (builds or {}).items()}
+    try:
+        loaded, _ = with_model(with_builds(loaded, folders_by_label), None if model is None else Path(model))
+    except AutotuneError as error:
+        # Whoever names a build, a model or a device wants it checked.
+        if builds or model or device not in (None, "none"):
+            raise
+        return _check_space(table, staleness.without_builds(table, loaded), str(error).rstrip("."))
 
     runner, absence = _open_device(table, loaded, device)
     if runner is None and loaded.runner["kind"] == "kernel":
         runner = UnattachedRunner(loaded, table)
     if runner is None:
-        causes = list(staleness.changed_space(table, loaded, staleness.current_variants(table, loaded)))
-        return Check(loaded.path, tuple(causes), unchecked=(f"the builds, toolchain and times: {absence}",))
+        return _check_space(table, loaded, absence)
     with closing(runner):
         return _check(table, loaded, runner, absence, tolerance, deadline)
+
+
+def _check_space(table: Table, space: Space, absence: str) -> Check:
+    """All that can be said of a table of another program without running that."""
+    causes = staleness.changed_space(table, space, staleness.current_variants(table, space))
+    return Check(space.path, tuple(causes), unchecked=(f"the builds, toolchain and times: {absence}",))
 
 
 def _find_space(name: str, folders: list[Path]) -> str | Path:
@@ -113,6 +125,8 @@ def _open_device(table: Table, space: Space, device: str | None) -> tuple[Runner
     if device is None and space.runner["kind"] == "kernel":
         try:
             runner = open_runner(space, device_kind(table.arch))
+        except DeviceBusyError:
+            raise
         except AutotuneError:
             return None, f"no {table.arch} device can be opened here (`autotune doctor` says why)"
     else:
@@ -158,7 +172,12 @@ def _check(
             for each in sentinels
         ]
         timing = retime(table, runner, cells, tolerance, deadline)
-        if left := len(sentinels) - timing.problems:
+        if timing.disturbed:
+            unchecked.append(
+                f"{timing.disturbed} of the {len(sentinels)} problems beside thresholds: another process was "
+                "using the card"
+            )
+        if left := len(sentinels) - timing.problems - timing.disturbed:
             why = "--budget ran out" if time.monotonic() >= deadline else "their choice can no longer run"
             unchecked.append(f"{left} of the {len(sentinels)} problems beside thresholds: {why}")
     return Check(space.path, stale, timing.drifts, timing.problems, timing.time_ratio, tuple(unchecked))

@@ -14,6 +14,7 @@ import typer
 from autotune.cli import commands
 from autotune.errors import AutotuneError
 from autotune.files import NO_ROOM, unwritable
+from autotune.table.display import visible
 from autotune.version import VERSION
 
 
@@ -22,7 +23,12 @@ class _StandardError(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr)
+        _say(prefix + record.getMessage())
+
+
+def _say(message: str) -> None:
+    """A message quotes users' files, whose control characters must not reach the terminal."""
+    print(*map(visible, message.expandtabs().split("\n")), sep="\n", file=sys.stderr)
 
 
 def _show_version(asked: bool) -> None:
@@ -71,14 +77,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app.command(module.name.rstrip("_"))(function)
 
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     log, handler = logging.getLogger("autotune"), _StandardError()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
         _run(app, arguments)
     except AutotuneError as error:
-        print(f"error: {error}", file=sys.stderr)
+        _say(f"error: {error}")
         sys.exit(2)
     finally:
         log.removeHandler(handler)

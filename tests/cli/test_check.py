@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -6,6 +7,10 @@ from pathlib import Path
 import pytest
 
 from autotune import FitOptions, SweepOptions, fit, load_results, load_table, save_table, sweep_space
+from autotune.expr import parse
+from autotune.runners.protocol import Sample
+from autotune.sweep.rounds import Rounds
+from autotune.table import Variant
 
 ROOT = Path(__file__).parents[2]
 # The command reports the time that a file gives it, so that nothing here depends on a clock.
@@ -108,6 +113,32 @@ def test_both_sides_of_a_threshold_are_timed_and_only_a_moved_crossover_regresse
     assert (
         "2 of the 2 problems beside thresholds: --budget ran out" in cli("check", table, "--budget", "0s").out
     )
+
+
+def test_without_its_builds_a_table_of_another_program_is_held_against_its_space(cli, tmp_path):
+    shipped = ROOT / "models" / "ggml-paths" / "sm_90.json"
+    done = cli("check", shipped)
+    assert done.status == 0
+    assert re.search("not checked: the builds.*--variant override=", done.out)
+    assert cli("check", shipped, "--device", "cuda:0").status == 2
+    space = Path(shutil.copy(ROOT / "search_spaces" / "ggml-paths.toml", tmp_path))
+    edit(space, "and n <= 8'", "and n <= 4'")
+    edit(space, 'kind = "ggml"', 'kind = "ggml"\nany_builds = true')
+    table = load_table(shipped)
+    labelled = Variant("my_branch", parse("True"), source_hash="0a")
+    save_table(replace(table, variants=(*table.variants, labelled)), tmp_path / "t.json")
+    [cause] = json.loads(cli("check", tmp_path / "t.json", "--json").out)["stale"]
+    assert cause.startswith("mmvq required")
+
+
+def test_times_taken_beside_another_process_are_not_held_against_the_table(cli, table, monkeypatch):
+    def visit(self, problem, variants, *_):
+        return {each.name: [Sample(1.0, ("disturbed",))] for each in variants}
+
+    monkeypatch.setattr(Rounds, "visit", visit)
+    found = json.loads(cli("check", table, "--json").out)
+    assert (found["passed"], found["retimed"]) == (True, 0)
+    assert found["unchecked"] == ["1 of the 1 problems beside thresholds: another process was using the card"]
 
 
 def test_what_cannot_be_checked_is_refused_with_the_way_out(cli, table, tmp_path):

@@ -20,7 +20,7 @@ def command(
     table: Annotated[Path, typer.Argument(metavar="T.json", help="The table to check.")],
     space: Annotated[
         str | None,
-        typer.Option(help="Its space. Default: NAME.toml here or above the table, or else the built-in one."),
+        typer.Option(help="Its space. Default: NAME.toml above the table or here, or else the built-in one."),
     ] = None,
     device: Annotated[
         str | None, typer.Option(help="cpu, cuda:N, hip:N or none. Default: the table's card, if it is here.")
