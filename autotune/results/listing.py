@@ -14,6 +14,7 @@ from autotune.results.model import Results, Status
 from autotune.results.reported import is_reported, narrowed
 from autotune.results.store import Store
 from autotune.results.tidy import to_csv
+from autotune.table.display import visible
 
 _MOST_CAUSES = 10
 
@@ -89,7 +90,7 @@ def _describe(results: Results, origin: str) -> str:
         lines.append(f"{len(rows)} {status} ({', '.join(rows['variant'].unique())}){detail and ': '}{detail}")
     if len(groups) > _MOST_CAUSES:
         lines.append(f"and {len(groups) - _MOST_CAUSES} more causes")
-    return "\n  ".join([f"{run.space} on {run.arch} ({origin})", *lines])
+    return "\n  ".join(map(visible, [f"{run.space} on {run.arch} ({origin})", *lines]))
 
 
 def _distinct(samples: pd.DataFrame, columns: Sequence[str]) -> int:

@@ -1,9 +1,11 @@
 """Tidy CSV: a row a measurement."""
 
+import csv
 import logging
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 import pandas as pd
 
@@ -26,7 +28,7 @@ _STATUSES = {each.value: each.value for each in Status} | dict.fromkeys(
     ("", "pass", "passed", "success"), Status.OK.value
 )
 # Text that a spreadsheet would run as a formula, with any apostrophes that already shield it.
-_FORMULA = re.compile(r"'*[=+\-@]")
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 
 def is_tidy(keys: Sequence[str]) -> bool:
@@ -128,7 +130,10 @@ def to_csv(results: Sequence[Results]) -> str:
     if all(MEASURE in each.run.fingerprint for each in results):
         # Fifteen digits give back the rate as it was written.
         measure, frame["time"] = "throughput", [float(f"{each:.15g}") for each in 1 / frame["time"]]
-    return frame.rename(columns={"time": measure}).to_csv(index=False, lineterminator="\n")
+    write = partial(frame.rename(columns={"time": measure}).to_csv, index=False, lineterminator="\n")
+    text: str = write()
+    # A carriage return in a name is not quoted unasked, and would start a row.
+    return write(quoting=csv.QUOTE_NONNUMERIC) if "\r" in text else text
 
 
 def _shield(text: str) -> str:

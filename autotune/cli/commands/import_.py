@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from autotune.errors import AutotuneError
+from autotune.table.display import visible
 
 
 def command(
@@ -37,10 +38,8 @@ def command(
         map(_labelled, files), out, arch=arch, ignore=ignored, variants=columns, measure=measure
     ):
         known = f", {each.samples - each.added} already there" if each.added < each.samples else ""
-        print(
-            f"{each.path}: {each.space} on {each.arch}: {', '.join(each.variants)}: {each.added} samples "
-            f"added{known}"
-        )
+        what = f"{each.path}: {each.space} on {each.arch}: {', '.join(each.variants)}"
+        print(f"{visible(what)}: {each.added} samples added{known}")
 
 
 def _labelled(argument: str) -> Path | tuple[str, Path]:
