@@ -10,7 +10,7 @@ from autotune.learn.measurements import Measurements
 
 @dataclass(frozen=True)
 class Efficiency:
-    """Bytes moved a second, as a share of what a copy moved on the same device. The mean follows the weights."""
+    """Bytes moved a second, as a share of what a copy moved on the device. The mean is weighted."""
 
     copy_bytes_per_s: float
     geomean: float

@@ -47,7 +47,7 @@ class Dispatcher:
         tables, self._space = find(table, space)
         if any(entry.operators for entry in self._space.workload):
             raise AutotuneError(
-                f"The kernels of {self._space.name} are each made for one matrix, which a call cannot change. "
+                f"The kernels of {self._space.name} are each made for one matrix, so a call cannot pass one. "
                 "Use `autotune export` to give the table to the program that generates them."
             )
         self._family = family_of(self._space)
