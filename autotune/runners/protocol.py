@@ -36,6 +36,8 @@ class Setup:
     versions: Mapping[str, str | None] = field(default_factory=dict)
     unit: Literal["us", "relative"] = "us"
     notes: tuple[str, ...] = ()
+    # Measured only for a space that declares its `traffic`.
+    copy_bytes_per_s: float | None = None
     # Of the GPU that the runner has locked, and the watch for other processes on it.
     pci_bus_id: str = ""
     neighbours: Neighbours | None = field(default=None, compare=False, repr=False)

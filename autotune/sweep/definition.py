@@ -86,6 +86,9 @@ class SpaceDefinition:
             toolchain={name: tool for name, tool in self.toolchain.items() if TOOLCHAIN + name in read},
             fingerprint={**declared, **setup.fingerprint},
             notes=setup.notes,
+            derived_features=space.derived_features,
+            traffic=space.traffic and fold(space.traffic, self.facts),
+            copy_bytes_per_s=setup.copy_bytes_per_s,
         )
 
     def _record(self, variant: VariantSpec) -> Variant:

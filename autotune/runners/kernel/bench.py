@@ -11,6 +11,7 @@ from autotune.family import Params, Plan, Problem
 from autotune.family.binding import Binder
 from autotune.family.loading import Family
 from autotune.results.model import Status
+from autotune.runners.kernel.bandwidth import copy_bytes_per_s
 from autotune.runners.kernel.harness import Harness
 from autotune.runners.kernel.memory import Memory
 from autotune.runners.kernel.operands import Operands
@@ -40,6 +41,9 @@ class Bench:
 
     def pci_bus_id(self) -> str:
         return self._device.pci_bus_id
+
+    def copy_bytes_per_s(self) -> float | None:
+        return copy_bytes_per_s(self._device)
 
     def load(self, problem: Problem) -> None:
         """Put the problem's arrays on the device."""

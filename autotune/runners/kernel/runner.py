@@ -32,6 +32,7 @@ class KernelRunner:
             self._info, compiler = self._worker.call("describe", limit_s=_LOAD_LIMIT_S)
             address = self._worker.call("pci_bus_id", limit_s=_LOAD_LIMIT_S)
             self._card = Card(address, self._info.target.arch, lambda: [self._worker])
+            copying = self._worker.call("copy_bytes_per_s", limit_s=_LOAD_LIMIT_S) if space.traffic else None
         except AutotuneError:
             self._worker.stop()
             raise
@@ -53,6 +54,7 @@ class KernelRunner:
             target.arch,
             fingerprint,
             self._info.versions,
+            copy_bytes_per_s=copying,
             pci_bus_id=address,
             neighbours=self._card.neighbours,
         )
