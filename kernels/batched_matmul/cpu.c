@@ -45,48 +45,41 @@ DEVICE void narrow_all(Result *restrict to, const Sum *restrict from) {
     for (int i = 0; i < M * N; i++) to[i] = narrow(from[i]);
 }
 
-// Sums of floats may not be reordered, so a row is summed in this many parts side by side.
-#define PARTS (INT8 ? 1 : K % 8 == 0 ? 8 : 4)
-
-DEVICE Sum dot(const Wide *x, const Wide *y) {
-    Sum parts[PARTS] = {0}, sum = 0;
-    for (int k = 0; k < K / PARTS; k++) {
-        for (int part = 0; part < PARTS; part++) parts[part] += x[k * PARTS + part] * y[k * PARTS + part];
-    }
-    for (int k = K / PARTS * PARTS; k < K; k++) sum += x[k] * y[k];
-    for (int part = 0; part < PARTS; part++) sum += parts[part];
-    return sum;
-}
+// Rows are padded with zeros to whole vectors.
+#define PADDED(count) (CEIL_DIV(count, 8) * 8)
 
 void inner(const Given *a, const Given *b, Result *c, int batch) {
+    Wide x[M][PADDED(K)] = {0}, y[N][PADDED(K)] = {0};
+    Sum sums[M * N];
     for (; batch--; a += M * K, b += N * K, c += M * N) {
-        Wide x[M * K], y[N * K];
-        Sum sums[M * N];
-        widen_all(x, a, M * K);
-        widen_all(y, b, N * K);
+        for (int i = 0; i < M; i++) widen_all(x[i], a + i * K, K);
+        for (int j = 0; j < N; j++) widen_all(y[j], b + j * K, K);
         for (int i = 0; i < M; i++) {
-            for (int j = 0; j < N; j++) sums[i * N + j] = dot(x + i * K, y + j * K);
+            for (int j = 0; j < N; j++) {
+                Sum sum = 0;
+                _Pragma("omp simd reduction(+ : sum)") for (int k = 0; k < PADDED(K); k++) sum += x[i][k] * y[j][k];
+                sums[i * N + j] = sum;
+            }
         }
         narrow_all(c, sums);
     }
 }
 
 void outer(const Given *a, const Given *b, Result *c, int batch) {
+    Wide x[M * K], y[N * K], columns[K][PADDED(N)] = {0};
+    Sum sums[M * N];
     for (; batch--; a += M * K, b += N * K, c += M * N) {
-        Wide x[M * K], y[N * K], columns[K][N];
-        Sum sums[M * N];
         widen_all(x, a, M * K);
         widen_all(y, b, N * K);
         for (int j = 0; j < N; j++) {
             for (int k = 0; k < K; k++) columns[k][j] = y[j * K + k];
         }
         for (int i = 0; i < M; i++) {
-            Sum row[N] = {0};
+            Sum row[PADDED(N)] = {0};
             for (int k = 0; k < K; k++) {
-                // Unrolled early, this loop would be left scalar.
-                _Pragma("GCC unroll 1") for (int j = 0; j < N; j++) row[j] += x[i * K + k] * columns[k][j];
+                _Pragma("omp simd") for (int j = 0; j < PADDED(N); j++) row[j] += x[i * K + k] * columns[k][j];
             }
-            __builtin_memcpy(sums + i * N, row, sizeof row);
+            __builtin_memcpy(sums + i * N, row, N * sizeof(Sum));
         }
         narrow_all(c, sums);
     }

@@ -1,0 +1,42 @@
+"""`batched_matmul` compiles without a GPU, to the instructions that its variants promise."""
+
+import json
+import os
+
+import pytest
+
+from autotune import AutotuneError, build
+from autotune.devices import open_compiler
+from autotune.devices.protocol import Target
+from tests.kernels.batched_matmul.cases import NAME, problem_of, variants_for
+from tests.kernels.batched_matmul.code_objects import check
+
+
+def built(arch, problem, out):
+    build(NAME, arch, out, values={axis: [value] for axis, value in problem.items()})
+    files = json.loads((out / "manifest.json").read_text())["files"]
+    names = {name for entry in files.values() for name in entry["variants"]}
+    assert names == variants_for(arch, problem).keys() - {"blas"}
+    return {entry["variants"][0]: (out / file).read_bytes() for file, entry in files.items()}
+
+
+@pytest.mark.parametrize(
+    ("arch", "type_name", "kernels"),
+    [("gfx908", "f16", 6), ("gfx950", "int8", 6), ("gfx1100", "int8", 4), ("gfx1201", "f16", 4)],
+)
+def test_amd_code_has_its_instruction_and_no_spills(clang, monkeypatch, tmp_path, arch, type_name, kernels):
+    monkeypatch.setenv("AUTOTUNE_CLANG", clang)
+    problem = problem_of(type_name, 7, 13, 37, 99)
+    binaries = built(arch, problem, tmp_path)
+    assert len(binaries) == kernels
+    for name, binary in binaries.items():
+        check(binary, arch, name, problem)
+
+
+@pytest.mark.parametrize(("arch", "type_name"), [("sm_75", "int8"), ("sm_90", "int8"), ("sm_90", "f16")])
+def test_nvidia_variants_share_three_binaries(tmp_path, arch, type_name):
+    try:
+        open_compiler(Target("cuda", arch))
+    except AutotuneError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+    assert len(built(arch, problem_of(type_name, 7, 13, 37, 99), tmp_path)) == 3
