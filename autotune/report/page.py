@@ -16,6 +16,7 @@ from autotune.files import write_atomically
 from autotune.learn import Fit, FitOptions, fit
 from autotune.learn.cards import disputes
 from autotune.learn.choices import NO_CHOICE, nameable
+from autotune.learn.columns import Array
 from autotune.learn.evaluation import at, score
 from autotune.learn.sentinels import descend
 from autotune.report import coverage
@@ -130,6 +131,7 @@ def _verdict(evidence: Evidence, table: Table) -> dict[str, Any]:
     for node, rows, _ in descend(table, measurements.problems):
         if isinstance(node, Leaf) and len(scored := log_regret[rows][~np.isnan(log_regret[rows])]):
             remarks[id(node)] = f"{len(scored):,} measured, worst regret {np.exp(scored.max()):.2f}"
+            remarks[id(node)] += _passed_over(node, evidence, rows)
     tree = tree_html(
         table,
         lambda name: str(_mark(evidence.looks, name)),
@@ -161,6 +163,15 @@ def _verdict(evidence: Evidence, table: Table) -> dict[str, Any]:
             ),
         ],
     }
+
+
+def _passed_over(leaf: Leaf, evidence: Evidence, rows: Array) -> str:
+    """A leaf's first variant may be one that cannot run on most of its problems."""
+    first, names = next(iter(leaf.ranking), None), evidence.measurements.variants
+    if first not in names:
+        return ""
+    count = int((evidence.picks.first[rows] == names.index(first)).sum())
+    return f"; the first choice applies to {count:,}" if count < len(evidence.picks.first[rows]) else ""
 
 
 def _mapping(value: Any) -> Mapping[str, Any]:

@@ -23,6 +23,8 @@ _BLANK = -1
 # How much of its colour a winner keeps when the runner-up is within noise.
 _PALE = 0.45
 _INK = "#111111"
+# A choice that loses this much gets the larger dot. Their widths are in points.
+_COSTLY, _SMALL_DOT, _LARGE_DOT = 0.1, 4.5, 8.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +71,10 @@ def draw_winners(ax: Axes, evidence: Evidence, grid: Grid) -> None:
 
     chosen = evidence.picks.timed[squares.ravel()]
     missed = timed & (at(beaten, chosen) == 1)
-    # A letter opens each stretch of one winner, in its first square that has no dot.
+    # A letter opens each stretch of one colour, in its first square that has no dot.
     lettered = None
     for place in np.flatnonzero(timed & ~missed):
-        if lettered != (lettered := (row[place], winner[place])):
+        if lettered != (lettered := (row[place], winner[place], tied[place])):
             look = looks[winner[place]]
             ink = _INK if tied[place] else look.ink
             text = ax.text(
@@ -87,14 +89,19 @@ def draw_winners(ax: Axes, evidence: Evidence, grid: Grid) -> None:
     ]
     if tied.any():
         keys.append((Patch(color="#E4E4E4"), "pale: a tie within noise"))
+    if not timed.all():
+        keys.append((Patch(facecolor="white", edgecolor="#BBBBBB"), "no time"))
     if lines := _boundaries(evidence, grid):
         ax.add_collection(LineCollection(lines, colors=_INK, linewidths=1.8, capstyle="projecting"))
         keys.append((Line2D([], [], color=_INK, linewidth=1.8), "the table's boundaries"))
     if missed.any():
         fills = [looks[slot].colour for slot in chosen[missed]]
-        ax.scatter(column[missed], row[missed], s=34, c=fills, edgecolors=_INK, linewidths=0.8, zorder=3)
-        dot = Line2D([], [], linestyle="", marker="o", color=_INK, markerfacecolor="white")
-        keys.append((dot, "the table's choice, if slower"))
+        costly = at(regret, chosen)[missed] >= np.log1p(_COSTLY)
+        areas = np.where(costly, _LARGE_DOT, _SMALL_DOT) ** 2
+        ax.scatter(column[missed], row[missed], s=areas, c=fills, edgecolors=_INK, linewidths=0.7, zorder=3)
+        for size, shown, words in ((_SMALL_DOT, ~costly, "under"), (_LARGE_DOT, costly, "over")):
+            dot = Line2D([], [], linestyle="", marker="o", color=_INK, markerfacecolor="white", ms=size)
+            keys += [(dot, f"its choice, {words} {_COSTLY:.0%} slower")] * bool(shown.any())
     if (failed := measured & here.failed.any(axis=1)).any():
         crosses = ax.scatter(
             column[failed] + 0.28, row[failed] - 0.22, s=12, c=_INK, marker="x", linewidths=0.8
@@ -135,7 +142,7 @@ def _label_axes(ax: Axes, evidence: Evidence, grid: Grid) -> None:
     columns = [label(value, 16) for value in problems[grid.x][grid.column_heads]]
     rows = [label(", ".join(str(problems[name][head]) for name in y), 60) for head in grid.row_heads]
     crowded = width * max(map(len, columns)) > 100
-    ax.set_xticks(np.arange(width) + 0.5, columns, size=8 if width < 20 else 7, rotation=90 * crowded)
+    ax.set_xticks(np.arange(width) + 0.5, columns, size=8 if width < 20 else 6.5, rotation=90 * crowded)
     ax.set_yticks(np.arange(height) + 0.5, rows, size=8)
     ax.set(xlim=(0, width), ylim=(height, 0), xlabel=label(grid.x))
     ax.set_ylabel(label(", ".join(y), 90), size=10 if len(y) < 5 else 7)

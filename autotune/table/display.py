@@ -39,10 +39,12 @@ def terms(table: Table) -> dict[str, str]:
         found["incumbent"] = "an earlier table"
     elif table.incumbent is not None:
         found["incumbent"] = table.incumbent.text
+    if table.incumbent is not None:
+        found["a ranking ends with"] = "the incumbent"
     fallback = ", else ".join(table.overall[:_SHOWN]) if table.incumbent is None else "the incumbent"
     if any(axis.values is not None for axis in table.axes):
-        found["an unmeasured category gets"] = fallback
-    found["a size beyond the measured gets"] = (
+        found["an unmeasured value gets"] = fallback
+    found["a size out of range gets"] = (
         fallback if table.outside == "incumbent" else "the nearest leaf"
     )
     return found
@@ -56,12 +58,12 @@ def tree_html(
     """Nested lists. `mark` gives the HTML before a variant's name, and `remark` that after a leaf."""
 
     def ranking(leaf: Leaf) -> str:
-        # What follows the incumbent is reached only where that cannot run.
+        # The incumbent ends every ranking: what follows it is reached only where it cannot run.
         ends = table.incumbent is not None and INCUMBENT in leaf.ranking
         names = [
-            "<i>incumbent</i>" if name is INCUMBENT else mark(name) + _text(name)
-            for name in leaf.ranking[: leaf.ranking.index(INCUMBENT) + 1 if ends else None]
-            if name is not INCUMBENT or table.incumbent is not None
+            mark(name) + _text(name)
+            for name in leaf.ranking[: leaf.ranking.index(INCUMBENT) if ends else None]
+            if name is not INCUMBENT
         ] or ["<i>none</i>" if table.incumbent is None else "<i>incumbent</i>"]
         rest = "".join(f", else {name}" for name in names[1:_SHOWN]) + ", &hellip;" * (len(names) > _SHOWN)
         return f"<b>{names[0]}</b><small>{rest}</small>{remark(leaf)}"
