@@ -28,8 +28,12 @@ def metadata(binary):
     return yaml.load(notes[notes.index("---") : notes.rindex("...")], yaml.CSafeLoader)
 
 
+def disassembly(binary):
+    return _output("llvm-objdump", "--disassemble", binary)
+
+
 def mnemonics(binary):
     """Without the suffixes that name an encoding."""
-    lines = _output("llvm-objdump", "--disassemble", binary).splitlines()
+    lines = disassembly(binary).splitlines()
     names = {line.split()[0] for line in lines if line.startswith("\t")}
     return {name.removesuffix("_e32").removesuffix("_e64") for name in names}
