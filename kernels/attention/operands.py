@@ -1,7 +1,7 @@
 """The arrays of `attention`, random contents for them, and the reference.
 
-Every row is drawn from a small pool, a key together with its value. A query's output then follows from how often
-it sees each of the pool's keys, so the float64 reference costs little more for a long sequence than for a short one.
+Every row is drawn from a small pool, a key together with its value. A query's output then follows from how
+often it sees each of the pool's keys, so the float64 reference never forms the matrix of scores.
 """
 
 from collections.abc import Mapping
@@ -52,8 +52,8 @@ def arrays(problem: Problem) -> dict[str, Array]:
 def problem_of(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
     if any(len(shapes[name]) != 3 or 0 in shapes[name] for name in "qkv"):
         raise AutotuneError(
-            "attention takes q as [heads, queries, head], and k and v as [kv_heads, keys, head], none of them "
-            "empty. Merge a batch into the heads."
+            "attention takes q as [heads, queries, head], and k and v as [kv_heads, keys, head], none of "
+            "them empty. Merge a batch into the heads."
         )
     (heads, queries, head), (kv_heads, keys, _) = shapes["q"], shapes["k"]
     if heads % kv_heads:

@@ -116,7 +116,7 @@ def _matrix_cores(head: int, params: Params, wave: int) -> dict[str, int]:
 
 
 def _merge_bytes(head: int, params: Params, parts: int) -> int:
-    """The sums of the `parts` groups of threads that share each row, which take the tiles' place at the end."""
+    """The sums of the `parts` groups of threads that share each row. They take the tiles' place."""
     row_bytes = head * params.get("sum_bits", 32) // 8 + (_WEIGHT_BYTES if parts > 1 else 0)
     return parts * params["tile_rows"] * row_bytes
 

@@ -81,9 +81,13 @@ struct Mean {
     template <class Stored> METHOD void add_all(const Weight *weights, int weight_stride, const Stored *means,
                                                 int stride, int count) {
         float reference = weight.reference;
-        _Pragma("unroll 8") for (int i = 0; i < count; i++) reference = larger(reference, weights[i * weight_stride].reference);
+        _Pragma("unroll 4") for (int i = 0; i < count; i++) {
+            reference = larger(reference, weights[i * weight_stride].reference);
+        }
         raise(reference);
-        _Pragma("unroll 4") for (int i = 0; i < count; i++) add(weights[i * weight_stride], widened(Stored(means[i * stride])));
+        _Pragma("unroll 4") for (int i = 0; i < count; i++) {
+            add(weights[i * weight_stride], widened(Stored(means[i * stride])));
+        }
     }
 
     METHOD Floats8 values() const {

@@ -3,6 +3,7 @@
 import itertools
 from functools import cache
 
+from autotune.family import Target
 from autotune.space.catalogue import arch_facts
 from autotune.space.conditions import Conditions
 from autotune.space.loading import load_space
@@ -14,6 +15,10 @@ HEADS = (64, 128, 256)
 
 def problem(head, queries, keys, group=1, kv_heads=1, causal=0):
     return dict(zip(SPACE.axis_names, (head, queries, keys, group, kv_heads, causal), strict=True))
+
+
+def target_of(arch):
+    return Target("cuda" if arch.startswith("sm_") else "hip", arch, 60)
 
 
 @cache
