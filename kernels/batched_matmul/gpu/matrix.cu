@@ -40,6 +40,14 @@ template <bool LAST> DEVICE void add_step(const Group &group, u32 product, u32 r
     }
 }
 
+// LLVM may move a WMMA into the branch that uses its sums, where only some lanes have computed their operands
+// (llvm-project pull request 178314). A use by the whole wave keeps it out.
+DEVICE void keep_whole(const Sums &sums) {
+#if defined(__GFX11__) || defined(__GFX12__)
+    asm volatile("" :: "v"(sums.value[0]));
+#endif
+}
+
 GROUP_KERNEL matrix(const u8 *a, const u8 *b, u8 *c, u32 batch, u32 size, u32 b_line, u32 c_line) {
     const Group group = group_of(batch, size, b_line, c_line);
     load_group(group, a, b);
@@ -53,6 +61,7 @@ GROUP_KERNEL matrix(const u8 *a, const u8 *b, u8 *c, u32 batch, u32 size, u32 b_
             add_step<false>(group, product, row, lane, step, sums);
         }
         if (K % MATRIX_K) add_step<true>(group, product, row, lane, STEPS - 1, sums);
+        UNROLL for (int tile = 0; tile < TILES; tile++) keep_whole(sums[tile]);
 
         UNROLL for (int tile = 0; tile < TILES; tile++) {
             UNROLL for (int i = 0; i < MATRIX_SUMS; i++) {

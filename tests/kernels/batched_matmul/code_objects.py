@@ -1,6 +1,8 @@
 """What an AMD code object of `batched_matmul` must hold."""
 
-from tests.amd.code_objects import metadata, mnemonics
+import re
+
+from tests.amd.code_objects import disassembly, metadata, mnemonics
 
 # From the ISA manuals, for int8 and for f16. CDNA3 put the number of blocks into the names.
 _MULTI_BLOCK = {
@@ -44,3 +46,7 @@ def check(binary, arch, name, problem):
         assert not matrix and any(dot in each for each in used) == (arch != "gfx900")
     else:
         assert matrix == {_matrix_instruction(arch, name, problem)}
+        # A matrix instruction reads every lane. The one mask that may precede it is that of the loop over
+        # strips, which takes whole waves.
+        arithmetic = re.search(r"s_barrier.*v_(mfma|wmma)", disassembly(binary), re.DOTALL)[0]
+        assert len(re.findall(r"v_cmpx|s_and_saveexec", arithmetic)) == 1

@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -14,6 +16,10 @@ from tests.kernels.batched_matmul.code_objects import check
 
 def built(arch, problem, out):
     build(NAME, arch, out, values={axis: [value] for axis, value in problem.items()})
+    return binaries_in(out, arch, problem)
+
+
+def binaries_in(out, arch, problem):
     files = json.loads((out / "manifest.json").read_text())["files"]
     names = {name for entry in files.values() for name in entry["variants"]}
     assert names == variants_for(arch, problem).keys() - {"blas"}
@@ -22,7 +28,7 @@ def built(arch, problem, out):
 
 @pytest.mark.parametrize(
     ("arch", "type_name", "kernels"),
-    [("gfx908", "f16", 6), ("gfx950", "int8", 6), ("gfx1100", "int8", 4), ("gfx1201", "f16", 4)],
+    [("gfx908", "f16", 6), ("gfx950", "int8", 6), ("gfx1201", "f16", 4)],
 )
 def test_amd_code_has_its_instruction_and_no_spills(clang, monkeypatch, tmp_path, arch, type_name, kernels):
     monkeypatch.setenv("AUTOTUNE_CLANG", clang)
@@ -31,6 +37,16 @@ def test_amd_code_has_its_instruction_and_no_spills(clang, monkeypatch, tmp_path
     assert len(binaries) == kernels
     for name, binary in binaries.items():
         check(binary, arch, name, problem)
+
+
+def test_hiprtc_keeps_wmma_out_of_the_branch_that_drops_rows(clang, rocm, tmp_path):
+    problem = problem_of("int8", 19, 22, 37, 99)
+    # A process of its own, since hip-python keeps the first ROCm that it loads.
+    command = [sys.executable, "-m", "autotune", "build", NAME, "--arch", "gfx1100", "--out", tmp_path]
+    command += [f"--set={axis}={value}" for axis, value in problem.items()]
+    subprocess.run(command, env=os.environ | {"ROCM_PATH": str(rocm), "AUTOTUNE_CLANG": ""}, check=True)
+    for name, binary in binaries_in(tmp_path, "gfx1100", problem).items():
+        check(binary, "gfx1100", name, problem)
 
 
 @pytest.mark.parametrize(("arch", "type_name"), [("sm_75", "int8"), ("sm_90", "int8"), ("sm_90", "f16")])
