@@ -10,6 +10,7 @@ from autotune.learn.draft import Draft
 from autotune.learn.grid import Test
 from autotune.learn.rankings import Ranking
 from autotune.learn.rounding import roundest
+from autotune.learn.runners_up import with_runners_up
 from autotune.learn.tree import Branch, Editor
 from autotune.table import INCUMBENT, Leaf, Node, Split, SubsetSplit, Table
 
@@ -90,4 +91,7 @@ class _Assembler:
             order = [each for each in order if each in chosen]
             order += [len(names) - 1, *sorted(rest, key=mean.__getitem__)]
         kept = {*self.overall, *([] if table.incumbent is None else [INCUMBENT])}
-        return Leaf(tuple(names[each] for each in dict.fromkeys(order) if names[each] in kept))
+        order = [each for each in dict.fromkeys(order) if names[each] in kept]
+        if self.draft.top_two:
+            order = with_runners_up(losses, rows, order)
+        return Leaf(tuple(names[each] for each in order))

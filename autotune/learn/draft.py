@@ -30,6 +30,7 @@ class Draft:
     regions: Mapping[str, Expr]
     clear_of_failures: Mapping[str, Expr]
     left_out: tuple[str, ...] = ()
+    top_two: bool = False
 
 
 def draft(run: Run, measurements: Measurements, options: FitOptions) -> Draft:
@@ -78,7 +79,7 @@ def draft(run: Run, measurements: Measurements, options: FitOptions) -> Draft:
         )
     table = replace(table, variants=tuple(variants))
     _warn_of_gaps_in_incumbent(table, measurements)
-    return Draft(table, coverage.patchy, coverage.regions, cleared)
+    return Draft(table, coverage.patchy, coverage.regions, cleared, top_two=run.top_two)
 
 
 def _check_names(flag: str, what: str, given: Iterable[str], known: Collection[str]) -> None:

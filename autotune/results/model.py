@@ -67,6 +67,8 @@ class Run:
     notes: tuple[str, ...] = ()
     # Whether a fit may add features of its own.
     derived_features: bool = True
+    # Whether second places are chosen for a caller that times the top two.
+    top_two: bool = False
     # The bytes that a problem must move, and what a copy moved on the device when it was last swept.
     traffic: Expr | None = None
     copy_bytes_per_s: float | None = None

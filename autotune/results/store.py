@@ -265,6 +265,7 @@ def _encode_definition(run: Run, now: str) -> str:
             },
             "notes": run.notes,
             "derived_features": run.derived_features,
+            "top_two": run.top_two,
             "traffic": run.traffic and run.traffic.text,
             "copy_bytes_per_s": run.copy_bytes_per_s,
             "resumed": now,
@@ -289,6 +290,7 @@ def _decode_definition(run: Run, definition: str, fingerprint: str) -> Run:
         fingerprint=json.loads(fingerprint),
         notes=tuple(data["notes"]),
         derived_features=bool(data.get("derived_features", True)),
+        top_two=bool(data.get("top_two")),
         traffic=data.get("traffic") and parse(data["traffic"]),
         copy_bytes_per_s=data.get("copy_bytes_per_s") and float(data["copy_bytes_per_s"]),
     )

@@ -104,6 +104,7 @@ def _space(data: Mapping[str, Any], path: Path) -> Space:
         incumbent=incumbent,
         group_by=tuple(file.group_by),
         derived_features=file.derived_features,
+        top_two=file.top_two,
         traffic=traffic and fold(traffic, features),
         timing=Timing(**file.timing.model_dump()),
         toolchain=toolchain,

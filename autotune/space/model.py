@@ -92,6 +92,7 @@ class Space:
     incumbent: Expr | None = None
     group_by: tuple[str, ...] = ()
     derived_features: bool = True
+    top_two: bool = False
     # The bytes that a problem must move, with the features written out.
     traffic: Expr | None = None
     timing: Timing = Timing()

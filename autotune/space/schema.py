@@ -60,6 +60,7 @@ class SpaceFile(Section):
     incumbent: str | None = None
     group_by: list[str] = []
     derived_features: bool = True
+    top_two: bool = False
     traffic: str | None = None
     runner: dict[str, Any]
     timing: TimingSection = TimingSection()

@@ -87,6 +87,7 @@ class SpaceDefinition:
             fingerprint={**declared, **setup.fingerprint},
             notes=setup.notes,
             derived_features=space.derived_features,
+            top_two=space.top_two,
             traffic=space.traffic and fold(space.traffic, self.facts),
             copy_bytes_per_s=setup.copy_bytes_per_s,
         )
