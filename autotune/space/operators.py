@@ -72,7 +72,9 @@ def _matrices(file: Path, pattern: str) -> Iterator[tuple[str, Any]]:
                 yield from ((name, archive[name]) for name in archive.files if fnmatchcase(name, pattern))
     else:
         with (gzip.open if magic.startswith(b"\x1f\x8b") else open)(file, "rb") as packed:
-            yield file.name, _matrix_market(packed.read().decode("utf-8-sig", errors="replace"))
+            data = packed.read()
+        encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+        yield file.name, _matrix_market(data.decode(encoding, errors="replace"))
 
 
 def _matrix_market(text: str) -> Any:
@@ -81,7 +83,7 @@ def _matrix_market(text: str) -> Any:
     banner, *lines = text.strip().lower().splitlines() or [""]
     if not banner.startswith("%%matrixmarket"):
         raise AutotuneError(
-            "it is neither from numpy.save nor Matrix Market text in UTF-8, which opens with %%MatrixMarket."
+            "it is neither from numpy.save nor Matrix Market text, which opens with %%MatrixMarket."
         )
     if "complex" in banner:
         raise AutotuneError("its values are complex, and an operator's must be real.")
