@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from autotune.results.model import Results
     from autotune.runners.kernel.building import build
     from autotune.sweep.replaying import replay
-    from autotune.sweep.sweeping import SweepOptions
+    from autotune.sweep.sweeping import SweepOptions, sweep_fleet
     from autotune.sweep.sweeping import sweep as sweep_space
     from autotune.table import Choice, Lookup, Table, load_table, save_table
-    from autotune.tuning import Tuning, tune
+    from autotune.tuning import Tuning, tune, tune_fleet
 
 __version__ = VERSION
 __all__ = [
@@ -48,8 +48,10 @@ __all__ = [
     "load_table",
     "replay",
     "save_table",
+    "sweep_fleet",
     "sweep_space",
     "tune",
+    "tune_fleet",
     "write_report",
 ]
 
@@ -64,9 +66,9 @@ _MODULES = {
     "results.model": ["Results"],
     "runners.kernel.building": ["build"],
     "sweep.replaying": ["replay"],
-    "sweep.sweeping": ["SweepOptions", "sweep_space"],
+    "sweep.sweeping": ["SweepOptions", "sweep_fleet", "sweep_space"],
     "table": ["Choice", "Lookup", "Table", "load_table", "save_table"],
-    "tuning": ["Tuning", "tune"],
+    "tuning": ["Tuning", "tune", "tune_fleet"],
 }
 # At this level, `sweep` and `export` are the subpackages.
 _INNER_NAMES = {"sweep_space": "sweep", "export_tables": "export"}

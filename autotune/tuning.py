@@ -1,5 +1,7 @@
 """The whole job: sweep, fit, export, report."""
 
+import logging
+import shlex
 import time
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -7,18 +9,21 @@ from pathlib import Path
 
 from autotune.errors import AutotuneError, suggest
 from autotune.export import export
+from autotune.files import check_folder, check_writable
 from autotune.learn import Fit, FitOptions, fit
-from autotune.learn.cards import warn_of_disagreeing_cards
+from autotune.learn.cards import card_of, warn_of_disagreeing_cards
 from autotune.learn.placement import table_path
 from autotune.report import write_report
 from autotune.results.loading import other_cards
 from autotune.results.model import Results
 from autotune.space.loading import load_space
+from autotune.space.model import Space
 from autotune.sweep.budget import Budget
-from autotune.sweep.sweeping import SweepOptions, run_sweep
+from autotune.sweep.sweeping import SweepOptions, on_every_gpu, run_sweep
 from autotune.table import save_table
 from autotune.table.folders import tables_beside
 
+_log = logging.getLogger(__name__)
 _DEFAULT_GUARD = 0.05
 _SUFFIXES = {"c": ".h", "ggml": ".cuh", "python": ".py", "markdown": ".md"}
 _SUFFIXES |= {"gimmik": ".json", "gimmik-python": "_order.py"}
@@ -52,11 +57,26 @@ def tune(
     format: str = "c",
     guarded: bool = True,
 ) -> Tuning:
-    """Measure a space on one device, fit its table, and export it with the folder's tables of other archs.
+    """Measure a space on one kind of card, fit its table, and export it with the folder's other tables.
 
     If there is an incumbent and `fit_options` has no guard, `guarded` sets one of 5%.
     """
-    return run_tuning(space, Path(out), sweep_options, fit_options, format, guarded, time.monotonic())
+    started, one_kind = time.monotonic(), "Call tune_fleet, which gives a table for each."
+    return run_tuning(space, Path(out), sweep_options, fit_options, format, guarded, started, one_kind)[0]
+
+
+def tune_fleet(
+    space: str | PathLike[str],
+    out: str | PathLike[str] = "autotune-out",
+    sweep_options: SweepOptions | None = None,
+    fit_options: FitOptions | None = None,
+    *,
+    format: str = "c",
+    guarded: bool = True,
+) -> list[Tuning]:
+    """The same for cards of any kinds, with a table for each kind. By default it uses every GPU."""
+    options = on_every_gpu(sweep_options)
+    return run_tuning(space, Path(out), options, fit_options, format, guarded, time.monotonic())
 
 
 def run_tuning(
@@ -67,8 +87,9 @@ def run_tuning(
     format: str,
     guarded: bool,
     started: float,
-) -> Tuning:
-    """`started` is when the budget's clock began."""
+    one_kind: str | None = None,
+) -> list[Tuning]:
+    """`started` and `one_kind` are as for `run_sweep`."""
     if format not in _SUFFIXES:
         raise AutotuneError(f"--format: tune has no format {format!r}. {suggest(format, _SUFFIXES)}")
     space, sweeping, fitting = (
@@ -80,29 +101,53 @@ def run_tuning(
         for name in sorted(set(names) - set(space.axis_names)):
             raise AutotuneError(f"{flag}: there is no axis {name!r}. {suggest(name, space.axis_names)}")
 
-    store = out / "results" / f"{space.name}.sqlite"
+    store, folder = out / "results" / f"{space.name}.sqlite", out / "models" / space.name
+    export_file, report_file = out / f"{space.name}{_SUFFIXES[format]}", out / f"{space.name}.html"
+    check_folder(folder)
+    check_writable(export_file)
+    check_writable(report_file)
     budget_s = Budget.parse(sweeping.budget).seconds
-    results = run_sweep(
-        space, store, sweeping, started - _WRITING_S - min(_FIT_SHARE * budget_s, _FIT_LIMIT_S)
-    )
-    warn_of_disagreeing_cards([results, *other_cards(store, results.run)])
-    if fitting.effort == 1:
-        fitting = replace(
-            fitting, effort=_effort_within(started + budget_s - _WRITING_S - time.monotonic(), results)
-        )
-    if guarded and fitting.guard is None and (fitting.incumbent or results.run.incumbent):
-        fitting = replace(fitting, guard=_DEFAULT_GUARD)
-    try:
-        fitted = fit(results, fitting)
-    except AutotuneError as error:
-        raise AutotuneError(f"{error} The measurements are kept in {store}.") from error
+    kept_s = _WRITING_S + min(_FIT_SHARE * budget_s, _FIT_LIMIT_S)
+    found = run_sweep(space, store, sweeping, started - kept_s, one_kind=one_kind, extra_kind_s=_WRITING_S)
+    for results in {each.run.arch: each for each in found}.values():
+        warn_of_disagreeing_cards([results, *other_cards(store, results.run)])
 
-    folder = out / "models" / space.name
-    table_file, export_file = table_path(folder, fitted.table), out / f"{space.name}{_SUFFIXES[format]}"
-    save_table(fitted.table, table_file)
-    export(tables_beside(folder, fitted.table), format, out=export_file)
-    write_report(results, report_file := out / f"{space.name}.html", fitted)
-    return Tuning(results, fitted, store, table_file, export_file, report_file)
+    done, faults = [], []
+    for at, results in enumerate(found):
+        left_s = (started + budget_s - time.monotonic()) / (len(found) - at) - _WRITING_S
+        try:
+            fitted = fit(results, _settled(fitting, results, guarded, left_s))
+        except AutotuneError as error:
+            faults.append(f"{card_of(results)}: {error}" if len(found) > 1 else str(error))
+            continue
+        save_table(fitted.table, table_file := table_path(folder, fitted.table))
+        report = report_file if len(found) == 1 else out / f"{space.name}.{table_file.stem}.html"
+        done.append(Tuning(results, fitted, store, table_file, export_file, report))
+    if done:
+        export(tables_beside(folder, done[-1].fit.table), format, out=export_file)
+    for each in done:
+        write_report(each.results, each.report_path, each.fit)
+    if faults:
+        others = f" The other cards' tables are in {folder}." if done else ""
+        raise AutotuneError(f"{faults[0]} The measurements are kept in {store}.{others}")
+    if format == "c" and _is_of_ggml(space):
+        tables = shlex.join(str(each.table_path) for each in done)
+        _log.info(
+            "For a function to paste into ggml, run: autotune export %s --format ggml --out FILE", tables
+        )
+    return done
+
+
+def _is_of_ggml(space: Space) -> bool:
+    return space.runner["kind"] == "ggml" or "list_devices" in space.runner
+
+
+def _settled(options: FitOptions, results: Results, guarded: bool, left_s: float) -> FitOptions:
+    if options.effort == 1:
+        options = replace(options, effort=_effort_within(left_s, results))
+    if guarded and options.guard is None and (options.incumbent or results.run.incumbent):
+        options = replace(options, guard=_DEFAULT_GUARD)
+    return options
 
 
 def _effort_within(left_s: float, results: Results) -> float:

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -76,17 +76,17 @@ Effort = Annotated[
 
 def fit_options(
     *,
-    max_leaves: int | None = None,
-    max_variants: int | None = None,
-    incumbent: str | None = None,
-    min_gain: str | None = None,
-    guard: str | None = None,
-    split_on: list[str] | None = None,
-    no_derived: bool = False,
-    group_by: list[str] | None = None,
-    requires: list[str] | None = None,
-    outside: Any = None,
-    effort: float = 1.0,
+    max_leaves: MaxLeaves = None,
+    max_variants: MaxVariants = None,
+    incumbent: Incumbent = None,
+    min_gain: MinGain = None,
+    guard: Guard = None,
+    split_on: SplitOn = None,
+    no_derived: NoDerived = False,
+    group_by: GroupBy = None,
+    requires: Requires = None,
+    outside: Outside = None,
+    effort: Effort = 1.0,
 ) -> "FitOptions":
     """The flags as they were typed, read and checked."""
     from autotune.learn import FitOptions
@@ -101,7 +101,7 @@ def fit_options(
         derived_features=not no_derived,
         group_by=names("--group-by", group_by),
         requires=_requires(requires or []),
-        outside=outside,
+        outside=cast(Any, outside),
         effort=effort,
     )
 

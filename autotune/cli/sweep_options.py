@@ -1,17 +1,28 @@
 """The options that `sweep` and `tune` share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from autotune.errors import AutotuneError
 
+if TYPE_CHECKING:
+    from autotune.sweep.sweeping import SweepOptions
+
 SpaceArgument = Annotated[
     str, typer.Argument(metavar="SPACE", help="A built-in space's name, or a TOML file.")
 ]
 Device = Annotated[
-    str | None, typer.Option(help="cpu, cuda:N or hip:N. By default the first GPU, or else the CPU.")
+    str | None,
+    typer.Option(
+        help="cpu, cuda:N, hip:N, several with commas, or all for every GPU. By default the first GPU, or "
+        "else the CPU."
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Measure on this Dask cluster, with a worker for each GPU."),
 ]
 Budget = Annotated[
     str | None,
@@ -52,6 +63,36 @@ Trials = Annotated[
         help="Try N configurations of each variant that has `search`, and add the winners. Default: none.",
     ),
 ]
+
+
+def sweep_options(
+    device: Device = None,
+    scheduler: Scheduler = None,
+    budget: Budget = None,
+    trials: Trials = 0,
+    model: Model = None,
+    operators: Operators = None,
+    set_: Set = None,
+    variant: Variant = None,
+    max_temp: MaxTemp = None,
+    retry_failed: RetryFailed = False,
+) -> "SweepOptions":
+    """The flags as they were typed, read and checked."""
+    from autotune.sweep.sweeping import SweepOptions
+
+    return SweepOptions(
+        device=device,
+        scheduler=scheduler,
+        budget=budget,
+        trials=trials,
+        model=model,
+        operators=operators or (),
+        values=axis_values(set_),
+        builds=builds(variant),
+        max_temp_c=max_temp,
+        retry_failed=retry_failed,
+        progress=True,
+    )
 
 
 def axis_values(assignments: list[str] | None) -> dict[str, list[str]]:

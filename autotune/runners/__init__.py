@@ -34,6 +34,12 @@ def with_model(space: Space, model: Path | None) -> tuple[Space, Path | None]:
     return kind.with_model(space, model) if hasattr(kind := _kind(space), "with_model") else (space, model)
 
 
+def refuse_unsteered(space: Space, device: str | None) -> None:
+    """Raise if the space would run on a machine's first GPU although `device` is another."""
+    if hasattr(kind := _kind(space), "refuse_unsteered"):
+        kind.refuse_unsteered(space, device)
+
+
 def _kind(space: Space) -> ModuleType:
     kind = str(space.runner["kind"])
     kinds = {module.name for module in pkgutil.iter_modules(__path__) if module.ispkg}

@@ -57,7 +57,7 @@ class Card:
 
 def visible_gpus(kinds: Iterable[str] | None = None) -> dict[str, str]:
     """Each GPU's PCI address by its name, such as `cuda:0`. The drivers are loaded only in a worker."""
-    found, worker = {}, Worker(Drivers)
+    found, worker = dict[str, str](), Worker(Drivers)
     try:
         for kind in kinds or gpu_kinds():
             with suppress(CellError):

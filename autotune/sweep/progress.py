@@ -1,5 +1,6 @@
 """A progress bar with the time left, on standard error."""
 
+import copy
 import math
 import time
 from datetime import timedelta
@@ -14,7 +15,7 @@ class ProgressBar:
 
     def __init__(self, *, shown: bool, deadline: float = math.inf) -> None:
         columns = (
-            TextColumn("{task.description}"),
+            TextColumn("{task.description}", markup=False),
             BarColumn(),
             MofNCompleteColumn(),
             TextColumn("{task.fields[left]}"),
@@ -23,7 +24,7 @@ class ProgressBar:
         self._bar = Progress(*columns, console=Console(stderr=True), disable=not shown, auto_refresh=False)
         self._deadline = deadline
         self._stages: dict[str, tuple[TaskID, float, int]] = {}
-        self._drawn = 0.0
+        self._drawn, self.label = 0.0, ""
 
     def __enter__(self) -> Self:
         return self
@@ -32,8 +33,14 @@ class ProgressBar:
         if self._stages and not self._bar.disable:
             self._bar.stop()
 
+    def labelled(self, label: str) -> Self:
+        """The same display, for a sweep whose lines begin with `label`."""
+        part = copy.copy(self)
+        part.label = label
+        return part
+
     def show(self, stage: str, done: int, total: int) -> None:
-        now = time.monotonic()
+        now, stage = time.monotonic(), self.label + stage
         if stage not in self._stages:
             self._bar.start()
             self._stages[stage] = self._bar.add_task(stage, left=""), now, done

@@ -4,26 +4,29 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from autotune.errors import AutotuneError
+from autotune.files import check_folder
 from autotune.results.model import Cell, Results, Run, Status
 from autotune.results.store import Store
 from autotune.runners import open_runner, with_builds, with_model
 from autotune.space.catalogue import arch_facts
 from autotune.space.loading import load_space
 from autotune.space.model import Space
-from autotune.space.workload import chosen_workload, with_operators
+from autotune.space.workload import Workload, chosen_workload, with_operators
 from autotune.sweep.budget import Budget
 from autotune.sweep.campaign import Campaign, Limits
+from autotune.sweep.definition import SpaceDefinition
 from autotune.sweep.progress import ProgressBar
 from autotune.sweep.quiet import DISTURBED, PATIENCE_S, WAITING_SHARE
-from autotune.sweep.station import Station
+from autotune.sweep.station import Crew, Station
 from autotune.sweep.strategies import measure_all, measure_within_budget
 
 _log = logging.getLogger(__name__)
@@ -41,8 +44,10 @@ _FLAG_WARNINGS = {
 class SweepOptions:
     """The options of `autotune sweep`."""
 
-    # "cpu", "cuda:N" or "hip:N". By default the first GPU, or else the CPU.
+    # "cpu", "cuda:N", "hip:N", several with commas, or "all". By default the first GPU, or else the CPU.
     device: str | None = None
+    # The address of a Dask scheduler, each of whose workers then drives one device.
+    scheduler: str | None = None
     # "60s", "5m" or "10%".
     budget: str | None = None
     # A GGUF file, whose layers replace the space's types and shapes.
@@ -60,6 +65,8 @@ class SweepOptions:
     progress: bool = False
 
     def __post_init__(self) -> None:
+        if self.scheduler is not None and not self.scheduler.strip():
+            raise AutotuneError("--scheduler is empty. Give an address such as tcp://HOST:8786.")
         if self.trials < 0:
             raise AutotuneError(f"--trials must be 0 or more, not {self.trials}.")
 
@@ -67,34 +74,104 @@ class SweepOptions:
 def sweep(
     space: str | PathLike[str], out: str | PathLike[str], options: SweepOptions | None = None
 ) -> Results:
-    """Measure a space into the store `out`, resuming if it exists, and give all of this device's results."""
+    """Measure a space into the store `out`, resuming if it exists, and give all of this device's results.
+
+    Several cards must be of one kind.
+    """
+    started, one_kind = time.monotonic(), "Call sweep_fleet, which gives results for each."
+    return run_sweep(load_space(space), Path(out), options or SweepOptions(), started, one_kind=one_kind)[0]
+
+
+def sweep_fleet(
+    space: str | PathLike[str], out: str | PathLike[str], options: SweepOptions | None = None
+) -> list[Results]:
+    """The same for cards of any kinds, with results for each kind. By default it uses every GPU."""
     started = time.monotonic()
-    return run_sweep(load_space(space), Path(out), options or SweepOptions(), started)
+    return run_sweep(load_space(space), Path(out), on_every_gpu(options), started)
 
 
-def run_sweep(space: Space, out: Path, options: SweepOptions, started: float) -> Results:
-    """`started` is when the budget's clock began."""
+def on_every_gpu(options: SweepOptions | None) -> SweepOptions:
+    options = options or SweepOptions()
+    return options if options.device or options.scheduler else replace(options, device="all")
+
+
+def run_sweep(
+    space: Space,
+    out: Path,
+    options: SweepOptions,
+    started: float,
+    *,
+    one_kind: str | None = None,
+    extra_kind_s: float = 0,
+) -> list[Results]:
+    """`started` is when the budget's clock began, and `extra_kind_s` what each further kind of card costs it.
+
+    With `one_kind`, several kinds are refused in those words.
+    """
     budget = Budget.parse(options.budget)
-    deadline = started + budget.seconds * (1 - _WINDING_UP)
-    limits = Limits(deadline, budget.fraction, options.retry_failed)
+    limits = Limits(started + budget.seconds * (1 - _WINDING_UP), budget.fraction, options.retry_failed)
     space = with_builds(space, {label: Path(each).expanduser() for label, each in options.builds.items()})
     space = with_operators(space, options.operators)
     space, model = with_model(space, None if options.model is None else Path(options.model))
-    with closing(open_runner(space, options.device)) as runner:
-        # Imported before measuring, so that the time it takes is inside the budget.
-        from autotune.results.frames import to_results
+    workload_on = cache(lambda arch: chosen_workload(space, arch_facts(arch), model, options.values))
+    plan = _Plan(space, out, options, limits, workload_on, min(PATIENCE_S, WAITING_SHARE * budget.seconds))
+    device = (options.device or "").strip().lower()
+    with ProgressBar(shown=options.progress, deadline=limits.deadline) as bar:
+        if options.scheduler is None and device != "all" and "," not in device:
+            return [plan.on_one_device(bar)]
+        return plan.on_a_fleet(bar, one_kind, extra_kind_s)
 
-        workload = chosen_workload(space, arch_facts(runner.setup.arch), model, options.values)
-        runner.vet(list(workload))
-        station = Station(runner, options.max_temp_c, min(PATIENCE_S, WAITING_SHARE * budget.seconds))
-        with (
-            Store(out, create=True) as store,
-            ProgressBar(shown=options.progress, deadline=limits.deadline) as bar,
-        ):
-            earlier = store.runs()
-            campaign = Campaign(space, station, store, workload, limits, bar)
-            cells = run_campaign(campaign, earlier, options.trials)
-    return to_results(campaign.run, cells)
+
+@dataclass(frozen=True)
+class _Plan:
+    space: Space
+    out: Path
+    options: SweepOptions
+    limits: Limits
+    workload_on: Callable[[str], Workload]
+    patience_s: float
+
+    def on_one_device(self, bar: ProgressBar) -> Results:
+        with closing(open_runner(self.space, self.options.device)) as runner:
+            # Imported before measuring, so that the time it takes is inside the budget.
+            from autotune.results.frames import to_results
+
+            workload = self.workload_on(runner.setup.arch)
+            runner.vet(list(workload))
+            station = Station(runner, self.options.max_temp_c, self.patience_s)
+            with Store(self.out, create=True) as store:
+                earlier = store.runs()
+                campaign = Campaign(self.space, station, store, workload, self.limits, bar)
+                cells = run_campaign(campaign, earlier, self.options.trials)
+        return to_results(campaign.run, cells)
+
+    def on_a_fleet(self, bar: ProgressBar, one_kind: str | None, extra_kind_s: float) -> list[Results]:
+        from autotune.sweep.fleet.choosing import open_seats
+        from autotune.sweep.fleet.muster import Mission, Muster, Opened
+        from autotune.sweep.fleet.service import Order
+
+        def lead(team: Crew, opened: Opened, kinds: int) -> Results:
+            from autotune.results.frames import to_results
+
+            space, workload, card = self.space, opened.workload, opened.run.fingerprint.get("device")
+            limits = replace(self.limits, deadline=self.limits.deadline - extra_kind_s * (kinds - 1))
+            definition = SpaceDefinition(space, team, list(workload), opened.toolchain, opened.run.variants)
+            part = bar.labelled(f"{opened.kind}: " if kinds > 1 else "")
+            with Store(self.out, create=True) as store:
+                earlier = {
+                    at: run for at, run in store.runs().items() if run.fingerprint.get("device") == card
+                }
+                campaign = Campaign(space, team, store, workload, limits, part, definition)
+                cells = run_campaign(campaign, earlier, self.options.trials)
+            return to_results(campaign.run, cells)
+
+        # Before any wait for workers.
+        check_folder(self.out.parent)
+        order = Order.of(self.space, self.options.max_temp_c, self.patience_s)
+        with closing(open_seats(self.options.device, self.options.scheduler)) as seats:
+            return Muster(
+                seats, Mission(order, self.workload_on, lead, self.limits.deadline, one_kind)
+            ).sweep()
 
 
 def run_campaign(campaign: Campaign, earlier: Mapping[int, Run], trials: int = 0) -> list[Cell]:
@@ -108,7 +185,7 @@ def run_campaign(campaign: Campaign, earlier: Mapping[int, Run], trials: int = 0
     (measure_within_budget if limits.deadline < math.inf or limits.fraction < 1 else measure_all)(campaign)
     campaign.settle()
     cells = campaign.store.cells(campaign.run_id)
-    _warn_of_trouble(campaign.space, cells)
+    _warn_of_trouble(campaign.space, cells, campaign.bar.label)
     return cells
 
 
@@ -136,7 +213,7 @@ def _announce(campaign: Campaign, earlier: Mapping[int, Run]) -> None:
     )
 
 
-def _warn_of_trouble(space: Space, cells: Sequence[Cell]) -> None:
+def _warn_of_trouble(space: Space, cells: Sequence[Cell], label: str) -> None:
     failed: dict[tuple[str, Status], list[Cell]] = defaultdict(list)
     for cell in cells:
         if cell.status != Status.OK:
@@ -146,9 +223,11 @@ def _warn_of_trouble(space: Space, cells: Sequence[Cell]) -> None:
         lines = first.detail.splitlines() or [""]
         cause = next((line for line in lines if "error" in line.lower()), lines[0])
         more = f" and {len(others)} more" if others else ""
-        _log.warning("%s: %s at %s%s: %s", variant, status.value, problem, more, cause)
+        _log.warning("%s%s: %s at %s%s: %s", label, variant, status.value, problem, more, cause)
     for flag, meaning in _FLAG_WARNINGS.items():
         if count := sum(flag in cell.flags for cell in cells):
-            _log.warning("%d cells %s (flag %s).", count, meaning, flag)
+            _log.warning("%s%d cells %s (flag %s).", label, count, meaning, flag)
     if count := sum("retaken" in cell.flags for cell in cells):
-        _log.info("%d cells were taken again, as the card was throttled or in use (flag retaken).", count)
+        _log.info(
+            "%s%d cells were taken again, as the card was throttled or in use (flag retaken).", label, count
+        )

@@ -1,34 +1,30 @@
 import json
 import logging
 import os
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from autotune.cli import fit_options as shared
+from autotune.cli.flag_groups import with_flags
 from autotune.errors import AutotuneError
 from autotune.files import check_folder
+
+if TYPE_CHECKING:
+    from autotune.learn import FitOptions
 
 log = logging.getLogger(__name__)
 
 
+@with_flags(flags=shared.fit_options)
 def command(
     results: shared.ResultsArgument,
     out: Annotated[
         str, typer.Option(metavar="T.json", help="The table's file, or a folder for one ARCH.json an arch.")
     ],
-    max_leaves: shared.MaxLeaves = None,
-    max_variants: shared.MaxVariants = None,
-    incumbent: shared.Incumbent = None,
-    min_gain: shared.MinGain = None,
-    guard: shared.Guard = None,
-    split_on: shared.SplitOn = None,
-    no_derived: shared.NoDerived = False,
-    group_by: shared.GroupBy = None,
-    requires: shared.Requires = None,
-    outside: shared.Outside = None,
-    effort: shared.Effort = 1.0,
+    flags: "partial[FitOptions]",
     ignore: shared.Ignore = None,
     arch: shared.Arch = None,
     space: shared.Space = None,
@@ -43,19 +39,7 @@ def command(
     from autotune.table import save_table
     from autotune.table.storage import check_replaceable
 
-    options = shared.fit_options(
-        max_leaves=max_leaves,
-        max_variants=max_variants,
-        incumbent=incumbent,
-        min_gain=min_gain,
-        guard=guard,
-        split_on=split_on,
-        no_derived=no_derived,
-        group_by=group_by,
-        requires=requires,
-        outside=outside,
-        effort=effort,
-    )
+    options = flags()
     target = Path(out)
     if target.resolve() in (each.resolve() for each in results):
         raise AutotuneError(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from autotune.errors import AutotuneError
 from autotune.runners.protocol import Runner
 from autotune.space.model import Space
 
@@ -21,6 +22,18 @@ def with_builds(space: Space, builds: Mapping[str, Path]) -> Space:
 
     without = [each.name for each in space.variants if "build" not in recipe_of(space, each).names]
     return assign_builds(space, options_of(space), builds, without)
+
+
+def refuse_unsteered(space: Space, device: str | None) -> None:
+    from autotune.runners.command.hardware import Hardware
+    from autotune.runners.command.options import recipe_of
+
+    for each in space.variants if int(Hardware("", "", device or "").index) else ():
+        if not {"device", "device_index"} & recipe_of(space, each).names:
+            raise AutotuneError(
+                f"the command of {each.name} has neither {{device}} nor {{device_index}}, so it would not "
+                f"run on {device}."
+            )
 
 
 def with_model(space: Space, model: Path | None) -> tuple[Space, Path | None]:
