@@ -73,7 +73,12 @@ def summarise(results: Results) -> Measurements:
 
     time = frame["time"].to_numpy(dtype=np.float64)
     ok = (frame["status"] == Status.OK.value).to_numpy(dtype=bool)
-    valid = ok & np.isfinite(time) & (time > 0)
+    valid = usable = ok & np.isfinite(time) & (time > 0)
+    # Samples taken beside another process count only in a cell that has no others.
+    marks = [each for each in frame["flags"].unique() if "disturbed" in each.split()]
+    if marks:
+        disturbed = frame["flags"].isin(marks).to_numpy(dtype=bool)
+        valid = usable & ~(disturbed & np.isin(cell, cell[usable & ~disturbed]))
     failed = np.zeros(shape, dtype=bool)
     failed.flat[cell[~ok]] = True
 
@@ -99,7 +104,7 @@ def summarise(results: Results) -> Measurements:
         noise=cell_noise,
         failed=failed,
         samples=int(valid.sum()),
-        dropped=int((ok & ~valid).sum()),
+        dropped=int((ok & ~usable).sum()),
         traffic_bytes=None if traffic is None else evaluate_columns(traffic, problems),
         copy_bytes_per_s=run.copy_bytes_per_s or None,
     )
