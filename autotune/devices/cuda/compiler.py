@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from cuda.bindings import nvrtc
 
+from autotune.devices.cuda import ptx
 from autotune.devices.protocol import CompileError, Source, Target
 from autotune.errors import AutotuneError
 
@@ -24,14 +25,14 @@ class Nvrtc:
         self._arch = target.arch
         self._options = [f"--gpu-architecture={target.arch}".encode(), b"--std=c++17"]
         self.identity = f"NVRTC {version} --std=c++17"
+        if (assembler := ptx.version()) not in (None, version):
+            self.identity += f", nvJitLink {assembler}"
 
     def compile(self, source: Source) -> bytes:
         if source.wave_size not in (None, 32):
             raise CompileError(f"NVIDIA GPUs have no wave size {source.wave_size}")
         if source.name.endswith(".ptx"):
-            from autotune.devices.cuda.ptx import assemble
-
-            return assemble(source, self._arch)
+            return ptx.assemble(source, self._arch)
         _, program = nvrtc.nvrtcCreateProgram(source.text.encode(), source.name.encode(), 0, [], [])
         try:
             (status,) = nvrtc.nvrtcCompileProgram(program, len(self._options), self._options)

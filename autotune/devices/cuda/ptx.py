@@ -8,6 +8,13 @@ from autotune.devices.protocol import CompileError, Source
 from autotune.errors import AutotuneError
 
 
+def version() -> str | None:
+    try:
+        return "{}.{}".format(*nvjitlink.version())
+    except RuntimeError:
+        return None
+
+
 def assemble(source: Source, arch: str) -> bytes:
     # Code for an arch's own features, as in `.target sm_90a`, must be assembled under that name.
     specific = re.search(rf"^\s*\.target\s+({arch}[af])\b", source.text, re.MULTILINE)
