@@ -19,6 +19,8 @@ from autotune.table import AxisValue
 from autotune.table.values import axis_value
 
 MAX_PROBLEMS = 1_000_000
+# Problems times variants. A sweep tests each for its `requires` before it times anything.
+MAX_CELLS = 20_000_000
 Workload: TypeAlias = dict[tuple[AxisValue, ...], float]
 
 _log = logging.getLogger(__name__)
@@ -84,7 +86,7 @@ def with_operators(space: Space, paths: Sequence[str | PathLike[str]]) -> Space:
             f"--operators needs a space whose workload has operators, and {space.name} has none."
         )
     distinct: dict[tuple[Any, ...], Operator] = {}
-    for path in [paths] if isinstance(paths, str) else paths:
+    for path in [paths] if isinstance(paths, str | PathLike) else paths:
         for operator in read_operators(Path(path).expanduser()):
             if (first := distinct.setdefault(space.describing(operator.axes), operator)) is not operator:
                 _log.warning("%s has the sizes and counts of %s, which is timed for both.", operator, first)
@@ -158,4 +160,9 @@ def _limit(space: Space, count: int) -> None:
     if count > MAX_PROBLEMS:
         raise AutotuneError(
             f"{space.path}: {count:,} problems is over the limit of {MAX_PROBLEMS:,}. List fewer values."
+        )
+    if count * len(space.variants) > MAX_CELLS:
+        raise AutotuneError(
+            f"{space.path}: {count:,} problems times {len(space.variants):,} variants is over the limit of "
+            f"{MAX_CELLS:,} cells. List fewer values, or move some from `grid` to `search`."
         )

@@ -25,4 +25,5 @@ def copy_bytes_per_s(device: Device) -> float | None:
     finally:
         device.synchronize()
         device.free(source)
-    return 2e6 * size_bytes / statistics.median(times_us[1:])
+    time_us = statistics.median(times_us[1:])
+    return 2e6 * size_bytes / time_us if time_us > 0 else None

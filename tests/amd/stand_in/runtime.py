@@ -131,7 +131,7 @@ def hipModuleLoadData(m: Machine, out: c_void_p, address: c_void_p):
     image = ctypes.string_at(address, offset + size * sections)
     notes = code_objects.metadata(image)
     need(notes["amdhsa.target"] == f"amdgcn-amd-amdhsa--{m.archs[m.device]}", "built for another target")
-    _give(out, c_void_p, m.create("module", (notes, SOURCES[image])))
+    _give(out, c_void_p, m.create("module", (notes, SOURCES[image].written())))
 
 
 def hipModuleGetFunction(m: Machine, out: c_void_p, module: c_void_p, name: c_void_p):
