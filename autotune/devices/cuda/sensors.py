@@ -63,5 +63,6 @@ class Nvml:
     def _ask(self, function: str) -> Any:
         try:
             return getattr(self._nvml, function)(self._card)
-        except self._nvml.NVMLError:
+        # With a driver that lacks the function's newest version, pynvml raises no NVMLError.
+        except Exception:
             return None
