@@ -83,4 +83,6 @@ def test_cold_nodes_each_read_their_own_weights_and_warm_ones_share(
         (tmp_path / "calls").unlink()
         runner.sample(space.variants[0], math.inf)
     addresses = (tmp_path / "calls").read_text().split()
-    assert (len(addresses), len(set(addresses))) == ((64, 64) if weights == "cold" else (128, 1))
+    # A take during which the thread was preempted is repeated.
+    calls_a_take, copies = (64, 64) if weights == "cold" else (128, 1)
+    assert len(addresses) % calls_a_take == 0 and len(set(addresses)) == copies
