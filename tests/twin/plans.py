@@ -41,14 +41,14 @@ def run(name, problem, params, arch, compute_units=5, edit=("", ""), inputs=None
     memory = {key: fenced(size, 16) for key, size in sizes.items()}
     for key, block in memory.items():
         block[:] = np.ascontiguousarray(inputs[key]).view(np.uint8).ravel() if key in inputs else 0xFF
-    assert not edit[0] or any(edit[0] in _SOURCES(each).text for each in plan.kernels), (
+    assert not edit[0] or any(edit[0] in _SOURCES(each).written().text for each in plan.kernels), (
         "the edit changes nothing"
     )
     for step in plan.steps:
         if isinstance(step, Gemm):
             _multiply(step, memory)
             continue
-        text = _SOURCES(step.kernel).text.replace(*edit)
+        text = _SOURCES(step.kernel).written().text.replace(*edit)
         twin = _twin(text, step.kernel.entry, arch, step.kernel.wave_size or target.wave_size)
         twin.run(
             [_bytes_of(each, memory) for each in step.arguments], step.grid, step.block, step.shared_bytes
