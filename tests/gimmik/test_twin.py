@@ -29,7 +29,7 @@ def expected(problem):
     [
         ("gfx90a", "bstream-msplit-preload-c/w2-m4-b8-x64", problem_of("tri-p2-M3", "hip", beta=1, n=262)),
         ("gfx1100", "cstream-ksplit/k2-c24-x64", problem_of("tri-p2-M0", "hip", aligned=0, n=131)),
-        ("sm_90", "bstream-msplit/w2", problem_of("tri-p2-M0", "cuda", "float32", n=262)),
+        ("sm_90", "cstream/w2", problem_of("tri-p2-M0", "cuda", "float32", n=262)),
     ],
 )
 def test_a_ragged_product_is_right(twin, arch, kernel, problem):
