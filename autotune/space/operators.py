@@ -81,6 +81,7 @@ def _matrix_market(text: str) -> Any:
     from scipy.io import mminfo, mmread
 
     banner, *lines = text.strip().lower().splitlines() or [""]
+    banner = " ".join(banner.split())
     if not banner.startswith("%%matrixmarket"):
         raise AutotuneError(
             "it is neither from numpy.save nor Matrix Market text, which opens with %%MatrixMarket."
