@@ -209,6 +209,24 @@ def test_a_problem_that_kills_two_workers_is_recorded_and_can_be_retried(cards, 
     assert fleet[0].problems | fleet[1].problems == {25}
 
 
+def test_a_worker_that_was_dead_already_does_not_count_against_a_problem(cards, space, sweep, monkeypatch):
+    attach(cards, Card(dies_at=[1]), Card())
+    lines, serve = [], InProcess.__call__
+
+    def call(line, request, first):
+        if first:
+            lines.append(line)
+        if cards["cuda:0"].visits:
+            cards["cuda:0"].dies_at = ()
+            if line in lines[:2]:
+                return "its job was cancelled"
+        return serve(line, request, first)
+
+    monkeypatch.setattr(InProcess, "__call__", call)
+    assert list(sweep(space([1]))[0].samples.status.unique()) == ["ok"]
+    assert len(lines) > 2
+
+
 def test_losing_every_worker_ends_with_a_message_and_keeps_what_was_finished(
     cards, space, sweep, monkeypatch, tmp_path
 ):
@@ -296,10 +314,12 @@ def test_every_built_in_space_can_be_sent_to_a_worker():
         (["--device", "cuda:0,CUDA:0"], "each device once"),
         (["--device", "all,cpu"], "write all, or each device once"),
         (["--device", "cuda:0,cuda:1", "--scheduler", "unused"], "drives one device"),
+        (["--device", "cuda:0,cuda:1", "--set", "q=1"], "error: --set: there is no axis 'q'"),
         (["--scheduler", " "], "--scheduler is empty"),
     ],
 )
 def test_a_mistake_gets_one_message(cli, cards, space, tmp_path, arguments, words):
+    attach(cards, *[Card(), Card()] * ("all" not in arguments))
     done = cli("sweep", space(), "--out", tmp_path / "r.sqlite", *arguments)
     assert (done.status, done.err.count("\n")) == (2, 1) and words in done.err
     assert not (tmp_path / "r.sqlite").exists()

@@ -4,6 +4,7 @@ Tasks are pinned to their worker, and the fleet itself redoes a lost one, so tha
 They name only the standard library and carry bytes, so the scheduler needs no copy of this package.
 """
 
+import logging
 import operator
 import pkgutil
 import secrets
@@ -70,8 +71,12 @@ class ClusterSeats:
         return _WorkerLine(self._client, seat)
 
     def close(self) -> None:
+        # A client that has lost its scheduler logs tracebacks as it gives up reconnecting.
+        log = logging.getLogger("distributed.client")
+        was_disabled, log.disabled = log.disabled, True
         with suppress(OSError):
             self._client.close(timeout=_CONNECT_S)
+        log.disabled = was_disabled
 
 
 class _WorkerLine:

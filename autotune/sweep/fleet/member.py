@@ -27,6 +27,7 @@ class Member:
         self._line, self._said, self._thread = line, said, ThreadPoolExecutor(1)
 
     def start(self, method: str, *arguments: Any) -> "Future[Any]":
+        """Calls run in the order in which they were started."""
         return self._thread.submit(self.call, method, *arguments)
 
     def call(self, method: str, *arguments: Any) -> Any:

@@ -68,6 +68,8 @@ class Muster:
         self._opening: dict[Future[Opened], Member] = {}
         self._refused: dict[str, str] = {}
         self._teams: dict[str, tuple[Team, Opened, Future[Results]]] = {}
+        # Why the workload could not be made, which is no worker's fault.
+        self._mistake: AutotuneError | None = None
         self._said: set[str] = set()
         self._one_at_a_time = threading.Lock()
 
@@ -101,7 +103,7 @@ class Muster:
             elif not self._opening and self._refused:
                 seat, cause = min(self._refused.items())
                 others = f" (and {len(self._refused) - 1} more)" * (len(self._refused) > 1)
-                raise AutotuneError(f"{seat}{others}: {cause}")
+                raise self._mistake or AutotuneError(f"{seat}{others}: {cause}")
             elif not self._opening and now >= give_up:
                 raise AutotuneError(f"No worker has joined the scheduler in {now - start:.0f} s. Start some.")
             elif not self._opening and turn == 0:
@@ -145,7 +147,11 @@ class Muster:
         where: tuple[Any, ...] = (self._seats.device(member.seat), member.slot, member.seat, member.host)
         setup, member.card = member.call("open", self._mission.order, *where)
         with self._one_at_a_time:
-            workload = self._mission.workload_on(setup.arch)
+            try:
+                workload = self._mission.workload_on(setup.arch)
+            except AutotuneError as error:
+                self._mistake = error
+                raise
         return Opened(setup, workload, *member.call("describe", list(workload)))
 
     def _enlist(self, found: Mapping[Member, Opened]) -> None:

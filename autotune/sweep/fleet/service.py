@@ -82,6 +82,9 @@ class Service:
             raise AutotuneError(f"no variant's `requires` holds on {self._station.setup.arch}.")
         return definition.run(variants), definition.toolchain
 
+    def ping(self) -> None:
+        pass
+
     def vet(self, problems: Sequence[Row]) -> str | None:
         """Gives the objection, since an error would say that this worker is unfit."""
         try:

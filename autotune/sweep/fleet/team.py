@@ -5,10 +5,10 @@ import math
 import threading
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from autotune.errors import AutotuneError
 from autotune.results.model import Row, Status
@@ -20,7 +20,7 @@ from autotune.sweep.station import Job, News, Outcome
 _log = logging.getLogger(__name__)
 # A card is dealt about this much work at once, so that the round trip costs little.
 _HAND_S, _LARGEST_HAND = 0.4, 64
-_POLL_S = 0.1
+_POLL_S, _SHOWN_AFTER_S = 0.1, 2.0
 # How long a team with no card left waits for one, and how long past a deadline it waits for an answer.
 _REPLACEMENT_S, _GRACE_S = 60.0, 1.0
 _MOST_LOSSES = 2
@@ -28,6 +28,12 @@ _MOST_LOSSES = 2
 
 class StoppedError(Exception):
     """The sweep is being given up, so the loss of a worker says nothing about its problem."""
+
+
+class _Hand(NamedTuple):
+    member: Member
+    jobs: list[Job]
+    ping: "Future[Any] | None"
 
 
 class Team:
@@ -60,43 +66,50 @@ class Team:
         self, cells: Sequence[tuple[Row, VariantSpec]], deadline: float, on_progress: OnProgress
     ) -> None:
         """Once on each machine, whose cards share its cache. A card compiles what it then lacks."""
-        if cells:
-            self._ask_each({each.host: each for each in self._live()}.values(), "build", cells, deadline)
+        builders = {each.host: each for each in self._live() if cells}.values()
+        asked = {member.start("build", cells, deadline): member for member in builders}
+        if slow := wait(asked, min(_SHOWN_AFTER_S, max(deadline - time.monotonic(), 0))).not_done:
+            on_progress(0, len(asked))
+        self._answers(asked, deadline)
+        if slow:
+            on_progress(len(asked), len(asked))
 
     def settle(self, deadline: float) -> Sequence[News]:
         with suppress(OutOfTimeError):
-            return [news for each in self._ask_each(self._live(), "settle", deadline) for news in each]
+            asked = {member.start("settle", deadline): member for member in self._live()}
+            return [news for each in self._answers(asked, deadline) for news in each]
         return []
 
     def visit(self, jobs: Iterable[Job]) -> Iterator[Sequence[Outcome]]:
         queue = _Queue(iter(jobs))
-        running: dict[Future[Any], tuple[Member, list[Job]]] = {}
+        running: dict[Future[Any], _Hand] = {}
         ready: list[Outcome] = []
         while True:
-            live, busy = self._live(), [member for member, _ in running.values()]
+            live, busy = self._live(), [each.member for each in running.values()]
             size = max(1, min(int(_HAND_S / self._job_s), _LARGEST_HAND))
             for member in live:
                 if member not in busy and (hand := queue.deal(member, live, size)):
-                    running[member.start("do", hand)] = member, hand
+                    # Workers often go together, and one that is gone already is not the problem's second.
+                    ping = member.start("ping") if queue.losses[hand[0].problem] else None
+                    running[member.start("do", hand)] = _Hand(member, hand, ping)
             # After dealing, so that no card waits for the store.
             if ready:
                 yield ready
                 ready = []
             if running:
                 for future in wait(running, _POLL_S, FIRST_COMPLETED).done:
-                    ready += self._collect(future, *running.pop(future), queue)
-                for future, (_, hand) in list(running.items()):
-                    if time.monotonic() > max(job.deadline for job in hand) + _GRACE_S:
-                        ready += map(_too_late, running.pop(future)[1])
+                    ready += self._collect(future, running.pop(future), queue)
+                for future, dealt in list(running.items()):
+                    if time.monotonic() > max(job.deadline for job in dealt.jobs) + _GRACE_S:
+                        ready += map(_too_late, running.pop(future).jobs)
             elif queue.is_empty():
                 return
             else:
                 self._await_members()
             ready += map(_too_late, queue.expired())
 
-    def _collect(
-        self, future: "Future[Any]", member: Member, hand: list[Job], queue: "_Queue"
-    ) -> list[Outcome]:
+    def _collect(self, future: "Future[Any]", dealt: _Hand, queue: "_Queue") -> list[Outcome]:
+        member, hand, ping = dealt
         try:
             outcomes, job_s = future.result()
         except AutotuneError as error:
@@ -105,7 +118,8 @@ class Team:
             return []
         except LostError as error:
             self._dismiss(member, error)
-            queue.losses.update(job.problem for job in hand)
+            if not (ping and ping.exception()):
+                queue.losses.update(job.problem for job in hand)
             queue.give_back([job for job in hand if queue.losses[job.problem] < _MOST_LOSSES])
             cause = CellError(Status.CRASHED, f"two workers were lost on this problem; the second: {error}")
             return [
@@ -127,11 +141,11 @@ class Team:
                 self._dismiss(live[0], cause := error)
         raise AutotuneError(f"Two workers were lost in a row: {cause}. The same command resumes.")
 
-    def _ask_each(self, members: Iterable[Member], method: str, *arguments: Any) -> list[Any]:
-        """The answers of those that give one. The last argument is the deadline."""
-        asked, answers = {member.start(method, *arguments): member for member in members}, []
+    def _answers(self, asked: Mapping["Future[Any]", Member], deadline: float) -> list[Any]:
+        """Of those that give one."""
+        answers = []
         for future, member in asked.items():
-            left_s = arguments[-1] + _GRACE_S - time.monotonic()
+            left_s = deadline + _GRACE_S - time.monotonic()
             try:
                 answers.append(future.result(left_s if left_s < math.inf else None))
             except TimeoutError as error:
