@@ -122,12 +122,8 @@ def _merge_bytes(head: int, params: Params, parts: int) -> int:
 
 
 def _on_cpu(problem: Problem, params: Params) -> Plan:
-    head, rows, keys, panels = (
-        problem["head"],
-        params["tile_rows"],
-        params["tile_keys"],
-        params["kernel"] == "tile",
-    )
+    head, rows, keys = problem["head"], params["tile_rows"], params["tile_keys"]
+    panels = params["kernel"] == "tile"
     row_bytes = 4 * (2 * head + keys) + 24
     defines = {"HEAD": head, "TILE_ROWS": rows, "TILE_KEYS": keys, "PANELS": panels, "ROW_BYTES": row_bytes}
     attend = Launch(

@@ -14,7 +14,9 @@
 #include <immintrin.h>
 
 DEVICE void widen(float *to, const u16 *from) {
-    for (int i = 0; i < HEAD; i += 8) _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(from + i))));
+    for (int i = 0; i < HEAD; i += 8) {
+        _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(from + i))));
+    }
 }
 #else
 DEVICE void widen(float *to, const u16 *from) {

@@ -92,8 +92,8 @@ KERNEL(BOUNDS) attend(const Words4 *__restrict__ q, const Words4 *__restrict__ k
     SHARED Shared shared;
 #endif
     let_next_start();
-    const Sizes sizes = {kv_heads, group, queries, keys, causal, splits, split_steps, together, group_inverse, group_shift};
-    const Block block(sizes, q, k, v);
+    const Block block(
+        {kv_heads, group, queries, keys, causal, splits, split_steps, together, group_inverse, group_shift}, q, k, v);
     Sums sums = {};
     Weight lane_weights[LANE_ROWS];
     UNROLL for (int r = 0; r < LANE_ROWS; r++) lane_weights[r] = {NO_SCORE, 0};

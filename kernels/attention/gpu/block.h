@@ -17,7 +17,7 @@ struct Sizes {
     // The blocks along x pass through this many KV heads side by side, from their last tiles to their first. Under
     // a mask the longest blocks then start first, and the keys that running blocks share still fit in the cache.
     u32 together;
-    // A row times the one, shifted by the other, is the row over `group`.
+    // row * group_inverse >> group_shift is row / group.
     u32 group_inverse, group_shift;
 };
 
@@ -51,7 +51,10 @@ struct Block : Sizes {
     // The mask lines the last query up with the last key.
     METHOD int keys_seen(u32 row) const { return MAX(keys - causal * (int)(queries - 1 - query_of(row)), 0); }
 
-    METHOD i64 line(u32 row) const { return ((kv_head - query_of(row)) * group + clamped(row)) * queries + query_of(row); }
+    METHOD i64 line(u32 row) const {
+        const u32 member = clamped(row) - query_of(row) * group;
+        return (kv_head * group + member) * queries + query_of(row);
+    }
     METHOD i64 split_line(u32 row) const { return (i64)block_y() * (kv_heads * group * queries) + line(row); }
     METHOD const Words4 *query(u32 row) const { return q + line(row) * CHUNKS; }
 };

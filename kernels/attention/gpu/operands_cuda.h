@@ -2,6 +2,11 @@
 // ldmatrix, which takes the address of a chunk from each lane, eight lanes for each register.
 constexpr int DEPTHS = 1, VALUE_TILES = 2, ROW_STRIDE = 1;
 
+// On Blackwell, ptxas would otherwise spill a little to fit one more block on a compute unit.
+#if __CUDA_ARCH__ >= 1000
+#define BOUNDS THREADS, 1
+#endif
+
 struct QueryOperands { MatrixA depth[DEPTHS]; };
 
 DEVICE u32 value_column(int tile, u32 column) { return tile * MATRIX_N + column; }

@@ -35,7 +35,8 @@ DEVICE QueryOperands load_queries(const Words4 *rows, int load) {
     constexpr int PERIOD = 8 / LOAD_CHUNKS;
     LaneChunks own;
     UNROLL for (int i = 0; i < LANE_CHUNKS; i++) {
-        own.chunk[i] = at_lane_offset<Words4>(rows + load / PERIOD * 8, 16 * swizzled(thread() % 16, chunk_of(load % PERIOD, i)));
+        const u32 bytes = 16 * swizzled(thread() % 16, chunk_of(load % PERIOD, i));
+        own.chunk[i] = at_lane_offset<Words4>(rows + load / PERIOD * 8, bytes);
     }
     return __builtin_bit_cast(QueryOperands, own);
 }

@@ -66,7 +66,9 @@ struct Ring {
         if (step < block.end_step) {
             if ((step + 1) * TILE_KEYS <= block.keys) {
                 const Words4 *first = source + (step * TILE_CHUNKS + thread());
-                UNROLL for (int i = 0; i < PIECES; i++) start_copy(tile + piece_place(i), (const u8 *)(first + i * THREADS), 16);
+                UNROLL for (int i = 0; i < PIECES; i++) {
+                    start_copy(tile + piece_place(i), (const u8 *)(first + i * THREADS), 16);
+                }
             } else {
                 _Pragma("unroll 1") for (int i = 0; i < PIECES; i++) {
                     start_copy(tile + piece_place(i), (const u8 *)(source + piece_source(block, step, i)), 16);

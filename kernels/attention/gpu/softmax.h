@@ -45,7 +45,9 @@ DEVICE void weigh(float (&scores)[ROWS][KEYS], Weight (&weights)[ROWS], Sums &su
         peaks[r] = scores[r][0];
         UNROLL for (int c = 1; c < KEYS; c++) peaks[r] = larger(peaks[r], scores[r][c]);
         peaks[r] *= SCORE_SCALE;
-        if (SUM_BITS == 16 && weights[r].total > MOST_TOTAL) peaks[r] = larger(peaks[r], weights[r].reference + 2 * SLACK);
+        if (SUM_BITS == 16 && weights[r].total > MOST_TOTAL) {
+            peaks[r] = larger(peaks[r], weights[r].reference + 2 * SLACK);
+        }
         outgrown |= peaks[r] > weights[r].reference + SLACK;
     }
     if (any_lane(outgrown)) {

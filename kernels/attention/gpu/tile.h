@@ -30,7 +30,9 @@ DEVICE void score(const Words4 *queries, const Words4 *keys, float (&scores)[LAN
         UNROLL for (int r = 0; r < LANE_ROWS; r++) {
             const Words4 query = queries[swizzled(row_of(0), chunk) + r * TEAMS * CHUNKS];
             UNROLL for (int w = 0; w < 4; w++) {
-                UNROLL for (int c = 0; c < LANE_KEYS; c++) scores[r][c] = dot2(query.word[w], own[c].word[w], scores[r][c]);
+                UNROLL for (int c = 0; c < LANE_KEYS; c++) {
+                    scores[r][c] = dot2(query.word[w], own[c].word[w], scores[r][c]);
+                }
             }
         }
     }
@@ -62,7 +64,8 @@ DEVICE void accumulate(const Block &block, Tiles &tiles, Sums &sums, Weight (&we
         mask<row_of, key_of>(block, step, scores);
         weigh<ROW_LANES, ROW_STRIDE>(scores, weights, sums);
         UNROLL for (int r = 0; r < LANE_ROWS; r++) {
-            UNROLL for (int c = 0; c < LANE_KEYS; c++) ((u16 *)tiles.weights[row_of(r)])[key_of(c)] = float_to_half(scores[r][c]);
+            u16 *row = (u16 *)tiles.weights[row_of(r)];
+            UNROLL for (int c = 0; c < LANE_KEYS; c++) row[key_of(c)] = float_to_half(scores[r][c]);
         }
         add_values(tiles, ring.values(step), sums);
     }
