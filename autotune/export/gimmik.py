@@ -8,7 +8,7 @@ import ast
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from importlib import resources
+from importlib import import_module, resources
 from typing import Any, TypeAlias
 
 from autotune.errors import AutotuneError
@@ -81,10 +81,9 @@ def _only_table(tables: Sequence[Table]) -> Table:
 
 def _generator() -> Any:
     try:
-        from gimmik import PTXMatMul
-    except ImportError as error:
+        return import_module("gimmik").PTXMatMul
+    except (ImportError, AttributeError) as error:
         raise AutotuneError("GiMMiK 4 is missing. Run: pip install 'dispatch-autotune[gimmik]'") from error
-    return PTXMatMul
 
 
 def _stock(arch: str, dtype: str) -> dict[str, Any]:

@@ -48,7 +48,10 @@ def generated(problem: Problem, name: str, target: Target) -> tuple[Kernel, list
     request = _Request(
         generator,
         name,
-        *(problem[each] for each in ("operator", "dtype", "beta", "aligned")),
+        operator=problem["operator"],
+        dtype=problem["dtype"],
+        beta=problem["beta"],
+        aligned=problem["aligned"],
         n=n if kind == "cuda" else None,
         arch=target.arch,
         wave_size=target.wave_size,

@@ -26,7 +26,7 @@ from autotune.space.catalogue import vendor_of
 from autotune.space.conditions import Conditions
 from autotune.space.loading import load_space
 from autotune.space.toolchain import probe
-from autotune.space.workload import chosen_workload
+from autotune.space.workload import chosen_workload, with_operators
 
 _KINDS: dict[str, DeviceKind] = {"cpu": "cpu", "nvidia": "cuda", "amd": "hip"}
 _ARCH = r"x86-64(-v[234])?|aarch64|sm_[0-9]+[a-z]?|gfx[0-9][0-9a-f]{2,3}(:sramecc[+-])?(:xnack[+-])?"
@@ -40,13 +40,14 @@ def build(
     out: str | PathLike[str],
     *,
     values: Mapping[str, Sequence[Any]] | None = None,
+    operators: Sequence[str | PathLike[str]] = (),
     on_progress: OnProgress | None = None,
 ) -> list[Path]:
     """Write every binary that the space's workload needs on `arch`, and `manifest.json`. Needs no GPU.
 
-    `values` replace the workload's own, by axis.
+    `values` replace the workload's own, by axis, and the matrices in `operators` replace its operators.
     """
-    loaded, target = load_space(space), _target(arch)
+    loaded, target = with_operators(load_space(space), operators), _target(arch)
     name = target.arch
     family, compiler, sources = family_of(loaded), open_compiler(target), Sources()
     conditions = Conditions(loaded, target.facts, probe(loaded, compiler.versions, target.facts))
