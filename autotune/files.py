@@ -110,6 +110,6 @@ def refuse_full_disk(failure: str) -> None:
         cause = cause or error.strerror
     if cause:
         raise AutotuneError(
-            f"Temporary files cannot be written: {cause}. Free some space in {tempfile.tempdir or '/tmp'}, "
-            "or name another folder in TMPDIR, and run this again."
+            f"Temporary files cannot be written: {cause}. Free some space in "
+            f"{os.environ.get('TMPDIR') or '/tmp'}, or name another folder in TMPDIR, and run this again."
         )

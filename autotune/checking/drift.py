@@ -66,7 +66,7 @@ def sentinels_of(table: Table) -> list[Sentinel]:
         ]
         if not all(time > 0 for each in found for time in each.times.values()):
             raise ValueError("a time is not positive")
-    except (AttributeError, AutotuneError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, AutotuneError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise AutotuneError("the table's `sentinels` are damaged. Fit it again.") from error
     return found
 

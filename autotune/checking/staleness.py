@@ -15,6 +15,7 @@ from autotune.space.conditions import Conditions
 from autotune.space.model import Space, VariantSpec, scalars
 from autotune.space.toolchain import probe
 from autotune.sweep.definition import SpaceDefinition
+from autotune.sweep.station import Station
 from autotune.sweep.winners import choices, variant_of
 from autotune.table import Table, Variant
 
@@ -80,7 +81,7 @@ def changed_sources(
 ) -> Iterator[str]:
     """`measured` are some of the problems that the table was fitted on."""
     # A sweep hashes the code that its own problems reach only if the space declares none for the variant.
-    definitions = [SpaceDefinition(space, runner, workload) for workload in ([], measured)]
+    definitions = [SpaceDefinition(space, Station(runner), workload) for workload in ([], measured)]
     for each in definitions:
         # Which code a variant reaches is settled by the versions of then, and not by this machine's.
         each.conditions = Conditions(space, each.facts, {**each.toolchain, **table.toolchain})

@@ -105,6 +105,6 @@ def _dispute(one: Results, other: Results, ours: Measurements, theirs: Measureme
 
 def _cells(measurements: Measurements, rows: Array, names: list[str]) -> Array:
     """The logarithm of each cell's time, which is infinite if it failed, and then its noise."""
-    cells = np.ix_(rows, [measurements.variants.index(name) for name in names])
+    cells = np.ix_(rows, np.array([measurements.variants.index(name) for name in names]))
     log_time = np.where(measurements.failed[cells], np.inf, measurements.log_time[cells])
     return np.stack([log_time, measurements.noise[cells]])

@@ -52,6 +52,6 @@ def recorded(table: Table | Fit) -> tuple[dict[int, float], bool]:
     regret: Any = table.provenance.get("regret")
     try:
         return {int(leaves): float(each) for leaves, each in curve}, bool(regret["held_out"])
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, OverflowError, TypeError, ValueError):
         # Provenance is free-form, and a table written by hand has none.
         return {}, False

@@ -143,13 +143,13 @@ def _verdict(evidence: Evidence, table: Table) -> dict[str, Any]:
     )
     regret = _mapping(table.provenance.get("regret"))
     has_held_out = regret.get("held_out") and all(
-        isinstance(regret.get(key), int | float) for key in ("geomean", "p99", "worst")
+        _is_ratio(regret.get(key)) for key in ("geomean", "p99", "worst")
     )
     gain = table.provenance.get("gain_over_incumbent")
     return {
         "score": score(run.arch, measurements, evidence.picks),
         "held_out": regret if has_held_out else None,
-        "held_out_gain": gain if has_held_out and isinstance(gain, int | float) else None,
+        "held_out_gain": gain if has_held_out and _is_ratio(gain) else None,
         "tree": Markup(tree),
         "terms": terms(table),
         "options": _mapping(table.provenance.get("options")),
@@ -172,6 +172,10 @@ def _passed_over(leaf: Leaf, evidence: Evidence, rows: Array) -> str:
         return ""
     count = int((evidence.picks.first[rows] == names.index(first)).sum())
     return f"; the first choice applies to {count:,}" if count < len(evidence.picks.first[rows]) else ""
+
+
+def _is_ratio(value: Any) -> bool:
+    return isinstance(value, int | float) and 0 < value < 1e300
 
 
 def _mapping(value: Any) -> Mapping[str, Any]:

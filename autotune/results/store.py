@@ -138,12 +138,15 @@ class Store:
             ).fetchall()
             if not all(isinstance(text, str) for row in rows for text in row[1:]):
                 raise TypeError("a run is not described in text")
-            return {
+            runs = {
                 run_id: _decode_definition(
                     Run(space, arch, json.loads(axes), self._variants(run_id), unit), definition, fingerprint
                 )
                 for run_id, space, arch, axes, unit, fingerprint, definition in rows
             }
+            for run in runs.values():
+                _check_names(run)
+            return runs
 
     def started(self, run_id: int) -> str:
         """When the run was first opened, in ISO form and UTC."""
@@ -250,6 +253,14 @@ def _uncollected() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def _check_names(run: Run) -> None:
+    exprs = (run.incumbent, run.traffic, *run.features.values(), *(each.requires for each in run.variants))
+    # A name with a dot is a fact or a version, and these may be unknown.
+    read = {name for each in exprs if each for name in each.names if "." not in name}
+    if unknown := (read - run.features.keys() | set(run.group_by)) - run.axes.keys():
+        raise ValueError(f"{min(unknown)!r} is not an axis")
 
 
 def _encode_definition(run: Run, now: str) -> str:

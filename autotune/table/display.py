@@ -44,9 +44,7 @@ def terms(table: Table) -> dict[str, str]:
     fallback = ", else ".join(table.overall[:_SHOWN]) if table.incumbent is None else "the incumbent"
     if any(axis.values is not None for axis in table.axes):
         found["an unmeasured value gets"] = fallback
-    found["a size out of range gets"] = (
-        fallback if table.outside == "incumbent" else "the nearest leaf"
-    )
+    found["a size out of range gets"] = fallback if table.outside == "incumbent" else "the nearest leaf"
     return found
 
 

@@ -43,6 +43,11 @@ def validate(table: Table) -> None:
         for condition in filter(None, (variant.requires, variant.measured)):
             check(condition, kinds, "bool", where=f"variant {variant.name}")
             _extent(condition.tree, extents)
+        _need(
+            isinstance(variant.params, Mapping)
+            and all(isinstance(each, int | float | str) for each in variant.params.values()),
+            f"the parameters of variant {variant.name} must be numbers, booleans or strings, by name",
+        )
         _need(isinstance(variant.returns, str), f"`returns` of variant {variant.name} is not a string")
     if isinstance(table.incumbent, Expr):
         check(table.incumbent, kinds, "str", where="incumbent")
