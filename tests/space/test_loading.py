@@ -130,6 +130,9 @@ def test_a_space_that_is_too_large_is_refused_before_it_is_built(tmp_path):
         load(tmp_path, TEXT.replace("tile = [16, 64], unroll = [1]", f"tile = {many}, unroll = {many}"))
     with pytest.raises(AutotuneError, match="over the limit"):
         chosen_workload(load_space(FIXTURE), CPU, None, {"n": many, "density": many})
+    wide = load(tmp_path, TEXT.replace("tile = [16, 64]", f"tile = {many[:500]}"))
+    with pytest.raises(AutotuneError, match="20,000,000 cells"):
+        chosen_workload(wide, CPU, None, {"n": many, "density": many[:25]})
 
 
 @pytest.mark.parametrize("name", built_in_spaces())
