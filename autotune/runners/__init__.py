@@ -4,15 +4,21 @@ Each kind is a package with `open_runner(space, device)`. One whose variants are
 program also has `with_builds(space, builds)`.
 """
 
+from __future__ import annotations
+
 import importlib
 import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from autotune.errors import AutotuneError, suggest
-from autotune.runners.protocol import Runner
-from autotune.space.model import Space
+
+# Every worker process imports this package, and some need nothing else.
+if TYPE_CHECKING:
+    from autotune.runners.protocol import Runner
+    from autotune.space.model import Space
 
 
 def open_runner(space: Space, device: str | None) -> Runner:

@@ -1,11 +1,16 @@
 """The runner for any benchmark command that reports a time."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from autotune.errors import AutotuneError
-from autotune.runners.protocol import Runner
-from autotune.space.model import Space
+
+if TYPE_CHECKING:
+    from autotune.runners.protocol import Runner
+    from autotune.space.model import Space
 
 # The imports are inside the functions so that worker processes, which import this package, start quickly.
 

@@ -10,7 +10,6 @@ from typing import Any
 
 from autotune.errors import AutotuneError
 from autotune.files import read_text
-from autotune.results.importers import backend_ops, llama_bench, rocprof
 from autotune.runners.command.options import TimeSource
 
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
@@ -50,12 +49,8 @@ def time_us(source: TimeSource, out: str, err: str, scratch: Path) -> float:
 
 
 def _times_us(source: TimeSource, text: str, name: str) -> list[float]:
-    if source.format == "rocprofv3":
-        return [each.time_us for each in rocprof.parse(text, name, kernel=source.kernel)]
-    if source.format == "llama-bench":
-        return [statistics.median(each.times_us or (0,)) for each in llama_bench.parse(text, name)]
-    if source.format == "test-backend-ops":
-        return [each.time_us for each in backend_ops.parse(text, name) if each.time_us is not None]
+    if source.format:
+        return _in_format(source, text, name)
     if source.pattern is not None:
         found = re.findall(source.pattern, _COLOURS.sub("", text), re.MULTILINE)
     else:
@@ -67,6 +62,17 @@ def _times_us(source: TimeSource, text: str, name: str) -> list[float]:
     if source.unit == "per_s":
         return [1e6 / each if each else math.inf for each in numbers]
     return [each * _MICROSECONDS[str(source.unit)] for each in numbers]
+
+
+def _in_format(source: TimeSource, text: str, name: str) -> list[float]:
+    # They import pandas, which would double the time that a fleet's worker takes to start.
+    from autotune.results.importers import backend_ops, llama_bench, rocprof
+
+    if source.format == "rocprofv3":
+        return [each.time_us for each in rocprof.parse(text, name, kernel=source.kernel)]
+    if source.format == "llama-bench":
+        return [statistics.median(each.times_us or (0,)) for each in llama_bench.parse(text, name)]
+    return [each.time_us for each in backend_ops.parse(text, name) if each.time_us is not None]
 
 
 def _number(value: Any) -> float:

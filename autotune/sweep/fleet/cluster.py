@@ -11,6 +11,7 @@ import secrets
 import threading
 import weakref
 from collections.abc import Mapping
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any
 
@@ -123,11 +124,20 @@ class _WorkerLine:
         return self._client.submit(function, *arguments, workers=[self._address], pure=False)
 
     def _result(self, future: Any) -> Any:
-        # A task whose worker is gone waits for it for ever.
-        while not self._closed:
-            with suppress(TimeoutError):
-                return future.result(timeout=_POLL_S)
-        raise ConnectionError("it left the cluster")
+        """A task whose worker is gone waits for ever, and a timeout in Dask can spoil an answer."""
+        answer: Future[Any] = Future()
+
+        def fetch() -> None:
+            try:
+                answer.set_result(future.result())
+            except BaseException as error:
+                answer.set_exception(error if isinstance(error, Exception) else ConnectionError("cancelled"))
+
+        threading.Thread(target=fetch, daemon=True).start()
+        while not wait([answer], _POLL_S).done:
+            if self._closed:
+                raise ConnectionError("it left the cluster")
+        return answer.result()
 
 
 def _first_line(error: Exception) -> str:

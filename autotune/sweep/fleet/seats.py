@@ -12,7 +12,6 @@ from typing import Protocol
 from autotune.errors import AutotuneError
 from autotune.runners.protocol import CellError
 from autotune.runners.worker import Worker
-from autotune.sweep.fleet.service import Service
 
 # The runners limit every kernel and compiler themselves.
 _CALL_LIMIT_S = 7 * 86400
@@ -39,11 +38,18 @@ class Seats(Protocol):
     def close(self) -> None: ...
 
 
+def _service() -> object:
+    # Imported only in the process that hosts it.
+    from autotune.sweep.fleet.service import Service
+
+    return Service()
+
+
 class Process:
     """A `Service` on this machine. It ends, and frees its card, when nothing refers to this any more."""
 
     def __init__(self) -> None:
-        self._worker, self._calling, self._closed = Worker(Service), threading.Lock(), False
+        self._worker, self._calling, self._closed = Worker(_service), threading.Lock(), False
         weakref.finalize(self, self._worker.stop)
 
     def __call__(self, request: bytes, first: bool) -> bytes | str:
