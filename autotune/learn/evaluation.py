@@ -112,6 +112,8 @@ def evaluate(table: Table, results: Results) -> Evaluation:
 def report_dropped(measurements: Measurements) -> None:
     if count := measurements.dropped:
         log.warning("dropped %d sample%s with a zero, negative or non-finite time", count, "s" * (count > 1))
+    if count := measurements.disturbed:
+        log.warning("using %d samples flagged `disturbed`, as their cells have no quiet ones", count)
 
 
 def pick(table: Table, measurements: Measurements) -> Picks:

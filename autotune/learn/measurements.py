@@ -32,6 +32,8 @@ class Measurements:
     samples: int
     # Samples whose time was zero, negative or not finite.
     dropped: int
+    # Samples that count although another process was using the card.
+    disturbed: int = 0
     # The bytes that each problem must move, and the speed of a copy, where both are known.
     traffic_bytes: Array | None = None
     copy_bytes_per_s: float | None = None
@@ -76,8 +78,8 @@ def summarise(results: Results) -> Measurements:
     valid = usable = ok & np.isfinite(time) & (time > 0)
     # Samples taken beside another process count only in a cell that has no others.
     marks = [each for each in frame["flags"].unique() if "disturbed" in each.split()]
+    disturbed = frame["flags"].isin(marks).to_numpy(dtype=bool) if marks else np.False_
     if marks:
-        disturbed = frame["flags"].isin(marks).to_numpy(dtype=bool)
         valid = usable & ~(disturbed & np.isin(cell, cell[usable & ~disturbed]))
     failed = np.zeros(shape, dtype=bool)
     failed.flat[cell[~ok]] = True
@@ -105,6 +107,7 @@ def summarise(results: Results) -> Measurements:
         failed=failed,
         samples=int(valid.sum()),
         dropped=int((ok & ~usable).sum()),
+        disturbed=int((valid & disturbed).sum()),
         traffic_bytes=None if traffic is None else evaluate_columns(traffic, problems),
         copy_bytes_per_s=run.copy_bytes_per_s or None,
     )

@@ -134,7 +134,10 @@ def slownesses(results):
     return found
 
 
-def test_each_kind_of_card_gets_a_table_and_cards_that_disagree_are_reported(cli, cards, space, tmp_path):
+def test_each_kind_of_card_gets_a_table_and_cards_that_disagree_are_reported(
+    cli, cards, space, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("autotune.tuning.write_report", lambda results, path, fit: path.touch())
     fleet = attach(cards, Card(), Card(), Card("MI", "gfx942", crossover=8), Card("H-slow", crossover=32))
     done = cli("tune", space(), "--device", "all", "--out", tmp_path / "out", "--effort", "0.1", "--json")
 

@@ -10,6 +10,7 @@ import pytest
 
 from autotune.devices.cuda.sensors import Nvml
 from autotune.devices.hip.sensors import AmdSmi
+from autotune.learn.evaluation import report_dropped
 from autotune.learn.measurements import summarise
 from autotune.results.model import Results
 from autotune.runners import neighbours
@@ -118,10 +119,10 @@ def test_a_process_that_stays_delays_the_sweep_within_bounds_and_resuming_mends_
     assert len(again[again["flags"] == "retaken"].groupby(["n", "variant"])) == count
 
 
-def test_a_process_that_keeps_coming_back_cannot_hold_the_sweep_for_ever(beside, runner):
-    samples = beside("nvidia", [(start, start + 1.5) for start in range(5, 3000, 4)], lingers=True)
+def test_a_process_that_keeps_coming_back_cannot_hold_the_sweep_for_ever(beside, runner, clock):
+    samples = beside("nvidia", [(start, start + 1.5) for start in range(5, 400, 4)], lingers=True)
     assert len(samples.groupby(["n", "variant"])) == 2 * PROBLEMS
-    assert len(runner.visits) <= 3 * PROBLEMS
+    assert len(runner.visits) <= 3 * PROBLEMS and clock.now < 400
 
 
 def test_waiting_leaves_most_of_a_budget_for_measuring(beside, clock):
@@ -173,11 +174,13 @@ def test_slow_sensors_are_read_less_often(beside, clock):
     assert clock.now < 1.02 * ALONE_S
 
 
-def test_merged_results_are_fitted_to_their_quiet_samples_where_there_are_any(run):
+def test_merged_results_are_fitted_to_their_quiet_samples_where_there_are_any(run, caplog):
     results = run(SPACE, lambda **_: 10)
     noisy = results.samples.assign(time=30.0, flags="disturbed retaken")
     merged = Results(
         results.run, pd.concat([results.samples.query("n > 1"), noisy, noisy], ignore_index=True)
     )
-    times = math.e ** summarise(merged).log_time
+    report_dropped(measurements := summarise(merged))
+    assert "using 12 samples flagged" in caplog.text
+    times = math.e**measurements.log_time
     assert times[0] == pytest.approx(30) and times[1:] == pytest.approx(10)
