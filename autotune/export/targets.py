@@ -13,6 +13,7 @@ from autotune.export.request import Request, arrange
 from autotune.files import write_atomically
 from autotune.results.model import Results
 from autotune.table import Table, load_table
+from autotune.table.folders import table_files
 from autotune.table.validation import validate
 
 # The module of each format. All but the override have `render(request)`.
@@ -39,7 +40,7 @@ def export(
     build_flags: Collection[str] = (),
     results: Iterable[Results] = (),
 ) -> str:
-    """The tables of one space, or their files, in one of `FORMATS`. The text is also written to `out`.
+    """The tables of one space, or their files or folder, in one of `FORMATS`. It is also written to `out`.
 
     `name` opens the identifiers of C code, and defaults to the space's name. `also` lends tables: {"gfx90a":
     "gfx908"}. For "ggml", `returns` gives a C expression for each variant and `build_flags` names variants
@@ -47,6 +48,8 @@ def export(
     "override" takes no table.
     """
     given = [tables] if isinstance(tables, Table | str | PathLike) else list(tables)
+    if len(given) == 1 and not isinstance(given[0], Table):
+        given = [*table_files(Path(given[0]))] or given
     results = tuple(results)
     if format not in FORMATS:
         raise AutotuneError(f"There is no format {format!r}. {suggest(format, FORMATS)}")

@@ -83,6 +83,7 @@ def test_cards_that_disagree_are_reported_and_get_a_table_each_in_one_export(cli
         for n in (4, 16)
     )
     header = cli("export", *files).out
+    assert header == cli("export", tmp_path / "models").out
     assert run_program(f"{header}#include <stdio.h>\nint main(void) {{ {calls} }}", "c") == expected
     module = {}
     exec(export(files, "python"), module)
