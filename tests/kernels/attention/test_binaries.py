@@ -12,7 +12,7 @@ from autotune.devices import open_compiler
 from autotune.family.sources import Sources
 from autotune.runners.kernel.options import family_of
 from autotune.runners.worker import Worker
-from tests.amd.code_objects import metadata, mnemonics
+from tests.amd.code_objects import disassembly, metadata, mnemonics
 from tests.kernels.attention.cases import SPACE, VARIANTS, admits, offered, target_of
 
 FAMILY = family_of(SPACE)
@@ -58,6 +58,9 @@ def test_a_code_object_has_its_instruction_and_wave_size_and_the_lds_that_is_req
     products = {each for each in mnemonics(binary) if each.startswith(("v_dot", "v_mfma", "v_wmma"))}
     # The scores are always summed in f32.
     assert products == {instruction, instruction.replace("wmma_f16", "wmma_f32")}
+    # These read every lane, and hipRTC 6.3 will move one under a branch that is its only user.
+    if whole := re.search(r"s_barrier.*v_(mfma|wmma|permlane)", disassembly(binary), re.DOTALL):
+        assert not re.search(r"v_cmpx|saveexec", whole[0])
 
 
 @pytest.mark.parametrize(
