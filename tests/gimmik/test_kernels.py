@@ -54,11 +54,15 @@ def test_bad_ptx_gives_the_assemblers_message(nvidia):
 
 
 @pytest.mark.parametrize(
-    ("arch", "wave_size", "dtype", "beta"),
-    [("gfx90a", 64, "float64", 1), ("gfx942", 64, "float64", 0), ("gfx1100", 32, "float32", 0)],
+    ("arch", "wave_size", "operator", "dtype", "beta"),
+    [
+        ("gfx90a", 64, "tri-p2-M0", "float64", 1),
+        ("gfx942", 64, "quad-p3-M132", "float64", 0),
+        ("gfx1100", 32, "tet-p2-M460", "float32", 0),
+    ],
 )
-def test_every_hip_kernel_compiles_with_the_archs_wave_size(clang, arch, wave_size, dtype, beta):
-    compiler, problem = open_compiler(target_of(arch)), problem_of("tri-p2-M0", "hip", dtype, beta)
+def test_every_hip_kernel_compiles_with_the_archs_wave_size(clang, arch, wave_size, operator, dtype, beta):
+    compiler, problem = open_compiler(target_of(arch)), problem_of(operator, "hip", dtype, beta)
     kernels = [each for source in sources(problem, arch) for each in kernels_in(compiler.compile(source))]
     assert len(kernels) == 10 + 4 * beta
     assert {(each.symbol, each.wave_size, each.argument_bytes) for each in kernels} == {
