@@ -29,11 +29,11 @@ from autotune.space.catalogue import arch_facts
 from autotune.space.loading import load_space
 from autotune.space.workload import declared_workload
 from autotune.sweep.campaign import Campaign, Limits
-from autotune.sweep.station import Station
 from autotune.sweep.configurations import Configurations
 from autotune.sweep.definition import SpaceDefinition
 from autotune.sweep.parameter_search import search_parameters
 from autotune.sweep.progress import ProgressBar
+from autotune.sweep.station import Station
 from autotune.sweep.strategies import measure_all
 from autotune.sweep.winners import WINNER, digest, template_key
 

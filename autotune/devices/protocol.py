@@ -1,16 +1,20 @@
 """What the rest of the package may ask of a device and of its compiler."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Protocol, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from autotune.expr import Value
 from autotune.space.catalogue import arch_facts
+
+# A fleet starts a process for each card, and one that runs commands needs no NumPy.
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 DeviceKind: TypeAlias = Literal["cpu", "cuda", "hip"]
 # Enqueues work on the device's stream. Everything that can be prepared beforehand has been.
@@ -85,7 +89,7 @@ class Source:
     recipe: str = ""
     generate: Callable[[], str] | None = field(default=None, compare=False, repr=False)
 
-    def written(self) -> "Source":
+    def written(self) -> Source:
         return Source(self.name, self.text + self.generate(), self.wave_size) if self.generate else self
 
 

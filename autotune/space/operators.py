@@ -11,12 +11,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any
 
 from autotune.errors import AutotuneError
+
+# Every space imports this module, and few have operators.
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 # The axes that an operator sets, as far as the space has them.
 OPERATOR_AXES = ("m", "k", "nnz", "unique_abs", "k_used")
@@ -31,7 +33,7 @@ class Operator:
 
     name: str
     digest: str
-    matrix: NDArray[np.float64] = field(repr=False, compare=False)
+    matrix: "NDArray[np.float64]" = field(repr=False, compare=False)
     axes: Mapping[str, int] = field(repr=False, compare=False)
 
     def __str__(self) -> str:
@@ -58,6 +60,8 @@ def read_operators(path: Path) -> list[Operator]:
 
 
 def _matrices(file: Path, pattern: str) -> Iterator[tuple[str, Any]]:
+    import numpy as np
+
     with file.open("rb") as stream:
         magic = stream.read(6)
     if magic == b"\x93NUMPY":
@@ -72,9 +76,8 @@ def _matrices(file: Path, pattern: str) -> Iterator[tuple[str, Any]]:
                 yield from ((name, archive[name]) for name in archive.files if fnmatchcase(name, pattern))
     else:
         with (gzip.open if magic.startswith(b"\x1f\x8b") else open)(file, "rb") as packed:
-            data = packed.read()
-        encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-        yield file.name, _matrix_market(data.decode(encoding, errors="replace"))
+            text = packed.read().decode("utf-8-sig", errors="replace")
+        yield file.name, _matrix_market(text)
 
 
 def _matrix_market(text: str) -> Any:
@@ -84,7 +87,7 @@ def _matrix_market(text: str) -> Any:
     banner = " ".join(banner.split())
     if not banner.startswith("%%matrixmarket"):
         raise AutotuneError(
-            "it is neither from numpy.save nor Matrix Market text, which opens with %%MatrixMarket."
+            "it is neither from numpy.save nor Matrix Market text in UTF-8, which opens with %%MatrixMarket."
         )
     if "complex" in banner:
         raise AutotuneError("its values are complex, and an operator's must be real.")
@@ -118,6 +121,8 @@ def _check_shape(name: str, shape: tuple[int, ...]) -> None:
 
 
 def _operator(name: str, values: Any) -> Operator:
+    import numpy as np
+
     _check_shape(name, np.shape(values))
     if values.dtype.kind not in "biuf":
         raise AutotuneError(f"{name} holds {values.dtype}, and an operator's values must be real numbers.")

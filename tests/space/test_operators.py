@@ -32,7 +32,7 @@ workload = [{ operators = ["own.npz/a*"], formulas.n = ["10 * m", "nnz"] }]
         ("a.mtx", lambda path: io.mmwrite(path, sparse.coo_array(MATRIX))),
         ("a.mtx.gz", lambda path: path.write_bytes(gzip.compress(TEXT.encode()))),
         ("a.mtx", lambda path: path.write_text(TEXT.replace("e-", "D-"), "utf-8-sig", newline="\r\n")),
-        ("a.mtx", lambda path: path.write_text(TEXT.replace(" 1.5", "\t+1.5 ") + "\n", "utf-16")),
+        ("a.mtx", lambda path: path.write_text(TEXT.replace(" 1.5", "\t+1.5 ") + "\n")),
     ],
 )
 def test_a_matrix_is_read_with_its_counts(tmp_path, name, save):
@@ -57,6 +57,7 @@ def test_a_symmetric_matrix_gets_its_other_half(tmp_path):
         (TEXT.replace("2 3 3", "900000 900000 3"), "at most 16,777,216 entries"),
         (TEXT.replace("real", "complex"), "must be real"),
         ("1,2\n3,4\n", "opens with %%MatrixMarket"),
+        (TEXT.encode("utf-16"), "in UTF-8"),
         (np.zeros((2, 2)), "all zeros"),
         (np.array([[np.nan, 1]]), "not finite"),
         (np.ones(3), "two dimensions"),
@@ -69,6 +70,8 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, content, message):
     path = tmp_path / "a.npy"
     if isinstance(content, str):
         path.write_text(content)
+    elif isinstance(content, bytes):
+        path.write_bytes(content)
     elif content is not None:
         np.save(path, content)
     with pytest.raises(AutotuneError, match=f"a.npy: .*{message}"):

@@ -181,8 +181,13 @@ def test_negative_trials_are_refused(run):
         run(SPACE, script, trials=-1)
 
 
-def test_a_plain_sweep_imports_neither_optuna_nor_scikit_learn():
-    code = (
-        "import sys, autotune.sweep.sweeping; print([m for m in ('optuna', 'sklearn') if m in sys.modules])"
-    )
+@pytest.mark.parametrize(
+    ("modules", "unneeded"),
+    [
+        ("autotune.sweep.sweeping", ("optuna", "sklearn")),
+        ("autotune.sweep.fleet.service, autotune.runners.command.runner", ("numpy",)),
+    ],
+)
+def test_a_plain_sweep_does_not_import_what_it_does_not_need(modules, unneeded):
+    code = f"import sys, {modules}; print([m for m in {unneeded} if m in sys.modules])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 
 from autotune.devices import default_device, open_device
-from autotune.devices.cpu.host import host_info
 from autotune.devices.protocol import DeviceError, DeviceInfo
 from autotune.errors import AutotuneError
 from autotune.runners.ggml.naming import device_named, gpu_arch
@@ -48,6 +47,8 @@ def listed(output: str, device: str | None) -> Hardware:
     cards = dict(_LISTED.findall(output))
     name = device_named(device or next(iter(cards), "cpu"), [*cards, "CPU"])
     if name == "CPU":
+        from autotune.devices.cpu.host import host_info
+
         host = host_info()
         return Hardware(host.target.arch, host.name, "none")
     return Hardware(gpu_arch(name, cards[name], output), cards[name], name)
