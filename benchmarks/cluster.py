@@ -4,7 +4,7 @@ The runner is a command that sleeps, so that the figure shows the cost of sharin
 machine's cores. A time is that of the whole call: connecting, starting each worker's runner, measuring,
 storing and reading the results back. The cluster is up before it begins.
 
-    python benchmarks/cluster.py
+    PYTHONPATH=. python benchmarks/cluster.py
 """
 
 import argparse
