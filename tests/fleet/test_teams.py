@@ -261,11 +261,18 @@ def test_a_worker_that_comes_late_joins_in(cards, space, sweep, monkeypatch):
 
 def test_a_time_budget_ends_the_sweep_although_a_card_never_answers(cards, space, sweep, monkeypatch):
     _, stuck = attach(cards, Card(), Card())
-    closed, waits = threading.Event(), []
-    stuck.sample = lambda *_: waits.append(closed.wait(60)) or Sample(1)
+    closed, waits, skipped_s, monotonic = threading.Event(), [], [], time.monotonic
+
+    def hang(*_):
+        # The budget runs out here, and not when a slow machine happens to get this far.
+        skipped_s.append(7200)
+        waits.append(closed.wait(60))
+        return Sample(1)
+
+    stuck.sample = hang
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + sum(skipped_s))
     monkeypatch.setattr(InProcess, "close", lambda self: closed.set())
-    monkeypatch.setattr(team, "_GRACE_S", 0.1)
-    [results] = sweep(space(), budget="1s")
+    [results] = sweep(space(), budget="1h")
     assert waits and all(waits)
     assert 0 < len(slownesses(results)) < 40
 
