@@ -1,9 +1,12 @@
 """The whole job: sweep, fit, export, report."""
 
 import logging
+import math
 import shlex
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -19,7 +22,8 @@ from autotune.results.model import Results
 from autotune.space.loading import load_space
 from autotune.space.model import Space
 from autotune.sweep.budget import Budget
-from autotune.sweep.sweeping import SweepOptions, on_every_gpu, run_sweep
+from autotune.sweep.confirming import fit_and_confirm
+from autotune.sweep.sweeping import SweepOptions, on_every_gpu, open_sweep
 from autotune.table import save_table
 from autotune.table.folders import tables_beside
 
@@ -34,6 +38,8 @@ _FIT_S_PER_ROOT_CELL = 0.23
 _LEAST_EFFORT = 0.02
 # And this for the export and the report.
 _WRITING_S = 2.5
+# And this share for timing both sides of the table's thresholds.
+_CONFIRMING_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -89,7 +95,7 @@ def run_tuning(
     started: float,
     one_kind: str | None = None,
 ) -> list[Tuning]:
-    """`started` and `one_kind` are as for `run_sweep`."""
+    """`started` and `one_kind` are as for `open_sweep`."""
     if format not in _SUFFIXES:
         raise AutotuneError(f"--format: tune has no format {format!r}. {suggest(format, _SUFFIXES)}")
     space, sweeping, fitting = (
@@ -106,20 +112,35 @@ def run_tuning(
     check_folder(folder)
     check_writable(export_file)
     check_writable(report_file)
-    budget_s = Budget.parse(sweeping.budget).seconds
-    kept_s = _WRITING_S + min(_FIT_SHARE * budget_s, _FIT_LIMIT_S)
-    found = run_sweep(space, store, sweeping, started - kept_s, one_kind=one_kind, extra_kind_s=_WRITING_S)
-    for results in {each.run.arch: each for each in found}.values():
-        warn_of_disagreeing_cards([results, *other_cards(store, results.run)])
+    budget = Budget.parse(sweeping.budget)
+    fit_s = min(_FIT_SHARE * budget.seconds, _FIT_LIMIT_S)
+    confirming_s = _CONFIRMING_SHARE * budget.seconds if budget.seconds < math.inf else 0
+    fits, faults = [], []
+    with ExitStack() as cards:
+        found = open_sweep(
+            *(cards, space, store, sweeping, started - _WRITING_S - fit_s - confirming_s),
+            one_kind=one_kind,
+            extra_kind_s=_WRITING_S,
+            grace_s=confirming_s / 2,
+        )
+        if sweeping.budget is None:
+            cards.close()
+        for results in {each.results.run.arch: each.results for each in found}.values():
+            warn_of_disagreeing_cards([results, *other_cards(store, results.run)])
+        for at, swept in enumerate(found):
+            now = time.monotonic()
+            deadline = now + (started + budget.seconds - _WRITING_S * len(found) - now) / (len(found) - at)
+            settle = partial(_settled, deadline - confirming_s / len(found), fitting, guarded)
+            try:
+                if sweeping.budget is None:
+                    fits.append((swept.results, fit(swept.results, settle(swept.results))))
+                else:
+                    fits.append(fit_and_confirm(swept, settle, deadline))
+            except AutotuneError as error:
+                faults.append(f"{card_of(swept.results)}: {error}" if len(found) > 1 else str(error))
 
-    done, faults = [], []
-    for at, results in enumerate(found):
-        left_s = (started + budget_s - time.monotonic()) / (len(found) - at) - _WRITING_S
-        try:
-            fitted = fit(results, _settled(fitting, results, guarded, left_s))
-        except AutotuneError as error:
-            faults.append(f"{card_of(results)}: {error}" if len(found) > 1 else str(error))
-            continue
+    done = []
+    for results, fitted in fits:
         save_table(fitted.table, table_file := table_path(folder, fitted.table))
         report = report_file if len(found) == 1 else out / f"{space.name}.{table_file.stem}.html"
         done.append(Tuning(results, fitted, store, table_file, export_file, report))
@@ -142,9 +163,9 @@ def _is_of_ggml(space: Space) -> bool:
     return space.runner["kind"] == "ggml" or "list_devices" in space.runner
 
 
-def _settled(options: FitOptions, results: Results, guarded: bool, left_s: float) -> FitOptions:
+def _settled(deadline: float, options: FitOptions, guarded: bool, results: Results) -> FitOptions:
     if options.effort == 1:
-        options = replace(options, effort=_effort_within(left_s, results))
+        options = replace(options, effort=_effort_within(deadline - time.monotonic(), results))
     if guarded and options.guard is None and (options.incumbent or results.run.incumbent):
         options = replace(options, guard=_DEFAULT_GUARD)
     return options

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from autotune.learn import Fit
 
 _LONGEST_CONDITION = 160
+_MOST_SIDES = 5
 
 
 def print_fit(fit: "Fit") -> None:
@@ -46,6 +47,10 @@ def print_fit(fit: "Fit") -> None:
                 ]
             )
         )
+    if fit.confirmation:
+        print(f"\n{fit.confirmation}")
+        for side in fit.confirmation.contradicted[:_MOST_SIDES]:
+            print(f"  {one_line(str(side))}")
     if notes := _notes(fit):
         print("", *map(one_line, notes), sep="\n")
 
@@ -73,6 +78,11 @@ def fit_json(fit: "Fit") -> dict[str, Any]:
         "left_out": fit.left_out,
         "regions": {name: str(region) for name, region in fit.regions.items()},
         "clear_of_failures": {name: str(clear) for name, clear in fit.clear_of_failures.items()},
+        "confirmation": fit.confirmation
+        and {
+            "thresholds": fit.confirmation.thresholds,
+            "sides": [asdict(side) | {"holds": side.holds} for side in fit.confirmation.sides],
+        },
     }
 
 

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from autotune.errors import AutotuneError
 from autotune.expr import Expr
 from autotune.learn.choices import nameable
+from autotune.learn.confirmation import Confirmation
 from autotune.learn.display import evaluation_html
 from autotune.learn.draft import draft
 from autotune.learn.evaluation import Evaluation, Picks, at, pick, regret_of, report_dropped, score
@@ -69,6 +70,8 @@ class Fit:
     clear_of_failures: Mapping[str, Expr]
     # Most cells were missing, and were taken for variants that do not apply there.
     patchy: bool
+    # Only from a `tune` with a budget.
+    confirmation: Confirmation | None = None
 
     def _repr_html_(self) -> str:
         basis = "Held out" if self.held_out else "In-sample"

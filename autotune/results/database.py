@@ -58,7 +58,8 @@ def connect(path: Path, *, create: bool) -> sqlite3.Connection:
         if create:
             path.parent.mkdir(parents=True, exist_ok=True)
         # Not read-only even for reading: after a kill, SQLite must be able to roll its journal back.
-        db = sqlite3.connect(path, timeout=30)
+        # A fleet's thread hands its store on when it ends.
+        db = sqlite3.connect(path, timeout=30, check_same_thread=False)
         try:
             _check(db, path, create)
         except BaseException:

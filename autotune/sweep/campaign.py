@@ -8,10 +8,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from autotune.errors import AutotuneError
-from autotune.results.model import Cell, Row, Status
+from autotune.results.model import Cell, Results, Row, Status
 from autotune.results.store import Store
 from autotune.runners.protocol import CellError, OutOfTimeError
 from autotune.space.model import Space, VariantSpec
@@ -38,6 +38,13 @@ class Limits:
     # Of the workload's cells.
     fraction: float = math.inf
     retry_failed: bool = False
+    # How long past the deadline a visit that has begun may go on. Cutting it short costs its worker process.
+    grace_s: float = 0.0
+
+
+class Swept(NamedTuple):
+    campaign: "Campaign"
+    results: Results
 
 
 class Campaign:
@@ -118,6 +125,10 @@ class Campaign:
         done = self.cells.get(problem, {})
         return [e for e in self.admissible(problem) if e.name not in done and e.name not in self._set_aside]
 
+    def with_times(self, problem: Row) -> list[VariantSpec]:
+        known = self.cells.get(problem, {})
+        return [each for each in self.admissible(problem) if each.name in known and known[each.name].times]
+
     def all_cells(self) -> list[Cell]:
         return [cell for cells in self.cells.values() for cell in cells.values()]
 
@@ -162,6 +173,11 @@ class Campaign:
                 self._record(self._ledger.hear(news))
             self.measure_each(())
 
+    def extend(self, deadline: float) -> None:
+        """Allow more work after the sweep, whose progress bar has ended."""
+        self.limits, self._out_of_time = replace(self.limits, deadline=deadline, grace_s=0), False
+        self.bar = ProgressBar(shown=False).labelled(self.bar.label)
+
     def try_out(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> Outcome:
         """Time variants that get no cell. Trials are compared across visits, so they keep to one card."""
         [[outcome]] = self.crew.visit([Job(problem, variants, deadline, card=self._trial_card)])
@@ -188,18 +204,15 @@ class Campaign:
             if (problem := self._ledger.next_retake(self._under_way)) is None:
                 return
             self._under_way[problem] = 0
-            yield replace(self._job(problem, self._with_times(problem), False), card=None, retake=True)
+            yield replace(self._job(problem, self.with_times(problem), False), card=None, retake=True)
 
     def _job(self, problem: Row, variants: Sequence[VariantSpec], afresh: bool) -> Job:
         self._show_progress()
         known, names = self.cells.get(problem, {}), {each.name for each in variants}
         stored = {name: cell.times for name, cell in known.items() if is_quiet(cell) and not afresh}
-        others = [each for each in self._with_times(problem) if each.name not in names]
-        return Job(problem, variants, self._deadline(), stored, self._ledger.card_of(problem), others)
-
-    def _with_times(self, problem: Row) -> list[VariantSpec]:
-        known = self.cells.get(problem, {})
-        return [each for each in self.admissible(problem) if each.name in known and known[each.name].times]
+        others = [each for each in self.with_times(problem) if each.name not in names]
+        deadline = self._deadline() + self.limits.grace_s
+        return Job(problem, variants, deadline, stored, self._ledger.card_of(problem), others)
 
     def _take_in(self, outcome: Outcome) -> None:
         problem, news = outcome.problem, outcome.news
@@ -210,7 +223,7 @@ class Campaign:
         for name, error in outcome.failures.items():
             # The loss of a worker says nothing against times that are there already.
             if news or name not in self.cells.get(problem, ()):
-                self._fail(problem, name, error)
+                self.fail(problem, name, error)
         if news and not outcome.out_of_time:
             if cells := self._ledger.add(problem, news.card, outcome.samples):
                 for key, card in self._ledger.move(problem, news.card).items():
@@ -218,7 +231,7 @@ class Campaign:
             self._record(cells)
             self._ledger.note(self.cells[problem].values())
 
-    def _fail(self, problem: Row, name: str, error: CellError) -> None:
+    def fail(self, problem: Row, name: str, error: CellError) -> None:
         self._hangs[name] += error.status == Status.TIMEOUT
         self._record([Cell(problem, name, status=error.status, detail=error.detail)])
         if self._hangs[name] >= _MAX_HANGS and name not in self._timed | self._set_aside:

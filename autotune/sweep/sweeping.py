@@ -5,7 +5,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import cache
 from os import PathLike
@@ -22,7 +22,7 @@ from autotune.space.loading import load_space
 from autotune.space.model import Space
 from autotune.space.workload import Workload, chosen_workload, with_operators
 from autotune.sweep.budget import Budget
-from autotune.sweep.campaign import Campaign, Limits
+from autotune.sweep.campaign import Campaign, Limits, Swept
 from autotune.sweep.definition import SpaceDefinition
 from autotune.sweep.progress import ProgressBar
 from autotune.sweep.quiet import DISTURBED, PATIENCE_S, WAITING_SHARE
@@ -96,6 +96,14 @@ def on_every_gpu(options: SweepOptions | None) -> SweepOptions:
 
 
 def run_sweep(
+    space: Space, out: Path, options: SweepOptions, started: float, *, one_kind: str | None = None
+) -> list[Results]:
+    with ExitStack() as cards:
+        return [each.results for each in open_sweep(cards, space, out, options, started, one_kind=one_kind)]
+
+
+def open_sweep(
+    cards: ExitStack,
     space: Space,
     out: Path,
     options: SweepOptions,
@@ -103,18 +111,22 @@ def run_sweep(
     *,
     one_kind: str | None = None,
     extra_kind_s: float = 0,
-) -> list[Results]:
-    """`started` is when the budget's clock began, and `extra_kind_s` what each further kind of card costs it.
+    grace_s: float = 0,
+) -> list[Swept]:
+    """Sweep, and leave the cards and the store open until `cards` closes.
 
+    `started` is when the budget's clock began, and `extra_kind_s` what each further kind of card costs it.
     With `one_kind`, several kinds are refused in those words.
     """
     budget = Budget.parse(options.budget)
-    limits = Limits(started + budget.seconds * (1 - _WINDING_UP), budget.fraction, options.retry_failed)
+    deadline = started + budget.seconds * (1 - _WINDING_UP)
+    limits = Limits(deadline, budget.fraction, options.retry_failed, grace_s)
     space = with_builds(space, {label: Path(each).expanduser() for label, each in options.builds.items()})
     space = with_operators(space, options.operators)
     space, model = with_model(space, None if options.model is None else Path(options.model))
     workload_on = cache(lambda arch: chosen_workload(space, arch_facts(arch), model, options.values))
-    plan = _Plan(space, out, options, limits, workload_on, min(PATIENCE_S, WAITING_SHARE * budget.seconds))
+    patience_s = min(PATIENCE_S, WAITING_SHARE * budget.seconds)
+    plan = _Plan(space, out, options, limits, workload_on, patience_s, cards)
     device = (options.device or "").strip().lower()
     with ProgressBar(shown=options.progress, deadline=limits.deadline) as bar:
         if options.scheduler is None and device != "all" and "," not in device:
@@ -130,48 +142,48 @@ class _Plan:
     limits: Limits
     workload_on: Callable[[str], Workload]
     patience_s: float
+    cards: ExitStack
 
-    def on_one_device(self, bar: ProgressBar) -> Results:
-        with closing(open_runner(self.space, self.options.device)) as runner:
-            # Imported before measuring, so that the time it takes is inside the budget.
-            from autotune.results.frames import to_results
+    def on_one_device(self, bar: ProgressBar) -> Swept:
+        runner = self.cards.enter_context(closing(open_runner(self.space, self.options.device)))
+        # Imported before measuring, so that the time it takes is inside the budget.
+        from autotune.results.frames import to_results
 
-            workload = self.workload_on(runner.setup.arch)
-            runner.vet(list(workload))
-            station = Station(runner, self.options.max_temp_c, self.patience_s)
-            with Store(self.out, create=True) as store:
-                earlier = store.runs()
-                campaign = Campaign(self.space, station, store, workload, self.limits, bar)
-                cells = run_campaign(campaign, earlier, self.options.trials)
-        return to_results(campaign.run, cells)
+        workload = self.workload_on(runner.setup.arch)
+        runner.vet(list(workload))
+        station = Station(runner, self.options.max_temp_c, self.patience_s)
+        store = self.cards.enter_context(Store(self.out, create=True))
+        earlier = store.runs()
+        campaign = Campaign(self.space, station, store, workload, self.limits, bar)
+        cells = run_campaign(campaign, earlier, self.options.trials)
+        return Swept(campaign, to_results(campaign.run, cells))
 
-    def on_a_fleet(self, bar: ProgressBar, one_kind: str | None, extra_kind_s: float) -> list[Results]:
+    def on_a_fleet(self, bar: ProgressBar, one_kind: str | None, extra_kind_s: float) -> list[Swept]:
         from autotune.sweep.fleet.choosing import open_seats
         from autotune.sweep.fleet.muster import Mission, Muster, Opened
         from autotune.sweep.fleet.service import Order
 
-        def lead(team: Crew, opened: Opened, kinds: int) -> Results:
+        def lead(team: Crew, opened: Opened, kinds: int) -> Swept:
             from autotune.results.frames import to_results
 
             space, workload, card = self.space, opened.workload, opened.run.fingerprint.get("device")
             limits = replace(self.limits, deadline=self.limits.deadline - extra_kind_s * (kinds - 1))
             definition = SpaceDefinition(space, team, list(workload), opened.toolchain, opened.run.variants)
             part = bar.labelled(f"{opened.kind}: " if kinds > 1 else "")
-            with Store(self.out, create=True) as store:
-                earlier = {
-                    at: run for at, run in store.runs().items() if run.fingerprint.get("device") == card
-                }
-                campaign = Campaign(space, team, store, workload, limits, part, definition)
-                cells = run_campaign(campaign, earlier, self.options.trials)
-            return to_results(campaign.run, cells)
+            store = stores.enter_context(Store(self.out, create=True))
+            earlier = {at: run for at, run in store.runs().items() if run.fingerprint.get("device") == card}
+            campaign = Campaign(space, team, store, workload, limits, part, definition)
+            cells = run_campaign(campaign, earlier, self.options.trials)
+            return Swept(campaign, to_results(campaign.run, cells))
 
         # Before any wait for workers.
         check_folder(self.out.parent)
         order = Order.of(self.space, self.options.max_temp_c, self.patience_s)
-        with closing(open_seats(self.options.device, self.options.scheduler)) as seats:
-            return Muster(
-                seats, Mission(order, self.workload_on, lead, self.limits.deadline, one_kind)
-            ).sweep()
+        # Closed last, when the threads that write to them have ended.
+        stores = self.cards.enter_context(ExitStack())
+        seats = self.cards.enter_context(closing(open_seats(self.options.device, self.options.scheduler)))
+        mission = Mission(order, self.workload_on, lead, self.limits.deadline, one_kind)
+        return self.cards.enter_context(Muster(seats, mission).sweep())
 
 
 def run_campaign(campaign: Campaign, earlier: Mapping[int, Run], trials: int = 0) -> list[Cell]:

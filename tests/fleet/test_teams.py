@@ -277,6 +277,17 @@ def test_a_time_budget_ends_the_sweep_although_a_card_never_answers(cards, space
     assert 0 < len(slownesses(results)) < 40
 
 
+def test_a_budgeted_tune_confirms_each_kind_s_threshold_on_its_own_cards(cards, space, tmp_path, monkeypatch):
+    monkeypatch.setattr("autotune.tuning.write_report", lambda results, path, fit: None)
+    attach(cards, Card("MI", "gfx942", crossover=8), Card(crossover=16), Card(crossover=16, slowness=3))
+    done = autotune.tune_fleet(space(), tmp_path / "out", SweepOptions(budget="1h"))
+    sides = {each.fit.table.arch: each.fit.confirmation.sides for each in done}
+    assert {arch: [(e.problem["n"], e.fastest, e.holds) for e in found] for arch, found in sides.items()} == {
+        "gfx942": [(8, "small", True), (9, "large", True)],
+        "sm_90": [(16, "small", True), (17, "large", True)],
+    }
+
+
 def test_trials_keep_to_one_card_and_their_winner_is_swept_on_all(cards, space, sweep):
     fleet = attach(cards, Card(), Card(slowness=5))
     path = space(more='{ name = "t{tile}", params = { tile = 16 }, search = { tile = [1, 4, 16] } }')

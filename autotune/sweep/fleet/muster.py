@@ -5,15 +5,17 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from autotune.errors import AutotuneError
-from autotune.results.model import Results, Run
+from autotune.results.model import Run
 from autotune.runners.protocol import Setup
 from autotune.space.workload import Workload
+from autotune.sweep.campaign import Swept
 from autotune.sweep.fleet.member import LostError, Member
 from autotune.sweep.fleet.seats import Seats
 from autotune.sweep.fleet.service import Order
@@ -54,7 +56,7 @@ class Mission:
     order: Order
     workload_on: Callable[[str], Workload]
     # Sweeps with a team, in a thread of its own. It is told how many kinds of card there are so far.
-    lead: Callable[[Team, Opened, int], Results]
+    lead: Callable[[Team, Opened, int], Swept]
     deadline: float
     # What to say if there are several kinds of card, where that is a mistake.
     one_kind: str | None
@@ -67,14 +69,15 @@ class Muster:
         self._members: dict[str, Member] = {}
         self._opening: dict[Future[Opened], Member] = {}
         self._refused: dict[str, str] = {}
-        self._teams: dict[str, tuple[Team, Opened, Future[Results]]] = {}
+        self._teams: dict[str, tuple[Team, Opened, Future[Swept]]] = {}
         # Why the workload could not be made, which is no worker's fault.
         self._mistake: AutotuneError | None = None
         self._said: set[str] = set()
         self._one_at_a_time = threading.Lock()
 
-    def sweep(self) -> list[Results]:
-        """A team that fails lets the others finish, and then its error is raised."""
+    @contextmanager
+    def sweep(self) -> Iterator[list[Swept]]:
+        """Keeps the cards open. A team that fails lets the others finish, and then its error is raised."""
         try:
             self._enlist(self._first_cards())
             while leads := [lead for _, _, lead in self._teams.values() if not lead.done()]:
@@ -82,7 +85,7 @@ class Muster:
                 wait(pending, _POLL_S, FIRST_COMPLETED)
                 if not all(lead.done() for lead in leads):
                     self._enlist(self._roll_call())
-            return [self._teams[kind][2].result() for kind in sorted(self._teams)]
+            yield [self._teams[kind][2].result() for kind in sorted(self._teams)]
         finally:
             self._stopping.set()
             with ThreadPoolExecutor(_MOST_THREADS) as closers:

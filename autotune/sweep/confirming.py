@@ -1,0 +1,177 @@
+"""Timing both sides of a fitted table's thresholds, on the cards that it was measured on."""
+
+import logging
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+
+from autotune.errors import AutotuneError
+from autotune.learn import Fit, FitOptions, fit
+from autotune.learn.confirmation import Confirmation, Side
+from autotune.results.frames import to_results
+from autotune.results.model import Results, Row
+from autotune.runners.protocol import OutOfTimeError
+from autotune.space.model import VariantSpec
+from autotune.sweep.campaign import Campaign, Swept
+from autotune.sweep.quiet import DISTURBED
+from autotune.sweep.station import Job, News
+from autotune.sweep.thresholds import Straddle, straddles
+from autotune.table import AxisValue, Lookup, Split, Table
+
+_log = logging.getLogger(__name__)
+_MOST_FITS = 3
+# Another turn is begun only with this many times the duration of the last one left.
+_SLACK = 1.2
+
+
+def fit_and_confirm(
+    swept: Swept, options_now: Callable[[Results], FitOptions], deadline: float
+) -> tuple[Results, Fit]:
+    """While there is time, the sides that contradict a table join the results, which are fitted again.
+
+    `options_now` gives the options of a fit that ends in time.
+    """
+    campaign, results = swept
+    campaign.extend(deadline)
+    turn, options = 0, options_now(results)
+    while True:
+        start, turn = time.monotonic(), turn + 1
+        fitted = fit(results, options)
+        confirmer = _Confirmer(campaign, fitted.table)
+        confirmation = confirmer.confirm()
+        now = time.monotonic()
+        again = turn < _MOST_FITS and now + _SLACK * (now - start) < deadline
+        changed = again and confirmer.measure_contradicted()
+        if not (changed or confirmer.failed):
+            return results, replace(fitted, confirmation=confirmation)
+        _log.info(
+            "%sThe times beside its thresholds contradict the table. Fitting again.", campaign.bar.label
+        )
+        results = to_results(campaign.run, campaign.store.cells(campaign.run_id))
+        options = options if again else options_now(results)
+        if turn >= _MOST_FITS:
+            campaign.extend(-math.inf)
+
+
+class _Confirmer:
+    """Its samples stay out of the store, so that the table remains the fit of the store and keeps its guard.
+
+    Failures do go in, and then `failed` says that the table must be fitted again.
+    """
+
+    def __init__(self, campaign: Campaign, table: Table) -> None:
+        self._campaign, self._table, self._lookup = campaign, table, Lookup(table)
+        self._rivals: dict[Row, list[VariantSpec]] = {}
+        self._times: dict[Row, Mapping[str, float]] = {}
+        self.failed = False
+
+    def confirm(self) -> Confirmation:
+        campaign = self._campaign
+        sides = []
+        try:
+            sides = [] if campaign.late else self._sides()
+            cells = [(problem, each) for problem, rivals in self._rivals.items() for each in rivals]
+            campaign.crew.build(cells, campaign.limits.deadline, lambda *_: None)
+            self._visit(list(self._rivals))
+            # One disturbed moment contradicts nothing.
+            self._visit(self._contradicted())
+        except OutOfTimeError:
+            pass
+        except AutotuneError as error:
+            _log.warning("%sThe thresholds could not be confirmed: %s", campaign.bar.label, error)
+            campaign.extend(-math.inf)
+        found = tuple(self._side(test, problem) for test, problem in sides if problem in self._times)
+        return Confirmation(sum(isinstance(node, Split) for node in self._table.nodes()), found)
+
+    def measure_contradicted(self) -> bool:
+        """Give those problems cells, as far as the budget goes. Returns whether the store has changed."""
+        campaign, visits = self._campaign, [(each, self._rivals[each]) for each in self._contradicted()]
+        return bool(campaign.measure_each(visits, afresh=True))
+
+    def _sides(self) -> list[tuple[str, Row]]:
+        campaign, sides = self._campaign, []
+        weights = {each: campaign.weights[each] for each in (*campaign.workload, *campaign.log_times)}
+        for straddle in straddles(self._table, campaign.space.axes, weights, self._can_run):
+            split, names = straddle.split, self._names(straddle)
+            for sign, problem in zip(("<=", ">"), straddle.pair, strict=True):
+                wanted = {*names, *(each.name for each in self._rivals.get(problem, ()))}
+                rivals = [each for each in self._usable(problem) if each.name in wanted]
+                if self._lookup(*problem) in {each.name for each in rivals}:
+                    self._rivals[problem] = rivals
+                    # As for a problem that a crossover adds.
+                    campaign.weights.setdefault(problem, min(map(weights.__getitem__, straddle.around)) / 4)
+                    sides.append((f"{split.feature} {sign} {split.threshold}", problem))
+        return sides
+
+    def _names(self, straddle: Straddle) -> set[str | None]:
+        """The table's and the incumbent's choices on both sides, and the nearest measured winners."""
+        campaign = self._campaign
+        measured = [times for each in straddle.around if (times := campaign.log_times.get(each))]
+        return {
+            *(self._lookup(*each) for each in straddle.pair),
+            *map(campaign.definition.incumbent, straddle.pair),
+            *(min(times, key=times.__getitem__) for times in measured),
+        }
+
+    def _usable(self, problem: Row) -> list[VariantSpec]:
+        campaign = self._campaign
+        return [*campaign.with_times(problem), *campaign.missing(problem)]
+
+    def _can_run(self, problem: Row) -> bool:
+        try:
+            self._campaign.crew.vet([problem])
+        except AutotuneError:
+            return False
+        return True
+
+    def _visit(self, problems: Iterable[Row]) -> None:
+        campaign, found, news = self._campaign, {}, list[News]()
+        deadline = campaign.limits.deadline
+        jobs = (Job(each, self._rivals[each], deadline) for each in problems if not campaign.late)
+        for outcome in (each for outcomes in campaign.crew.visit(jobs) for each in outcomes):
+            if outcome.news is None:
+                continue
+            news.append(outcome.news)
+            for name, error in outcome.failures.items():
+                where = " ".join(f"{axis}={value}" for axis, value in self._named(outcome.problem).items())
+                _log.warning("%s%s: %s at %s.", campaign.bar.label, name, error.status.value, where)
+                campaign.fail(outcome.problem, name, error)
+                self._rivals[outcome.problem] = [e for e in self._rivals[outcome.problem] if e.name != name]
+                self.failed = True
+            if not any(DISTURBED in each.flags for taken in outcome.samples.values() for each in taken):
+                found[outcome.problem] = {
+                    name: statistics.median(valid)
+                    for name, taken in outcome.samples.items()
+                    if (valid := [each.time for each in taken if 0 < each.time < math.inf])
+                }
+        if found and not campaign.late:
+            news += campaign.crew.settle(deadline)
+        doubted = {problem for each in news for problem in each.doubted}
+        for problem, times in found.items():
+            if problem not in doubted and self._lookup(*problem) in times:
+                visits = (times, self._times.get(problem, times))
+                self._times[problem] = min(visits, key=partial(self._regret, problem))
+
+    def _named(self, problem: Row) -> dict[str, AxisValue]:
+        return dict(zip(self._campaign.space.axis_names, problem, strict=True))
+
+    def _regret(self, problem: Row, times: Mapping[str, float]) -> float:
+        return times[str(self._lookup(*problem))] / min(times.values())
+
+    def _contradicted(self) -> list[Row]:
+        return [each for each in self._times if not self._side("", each).holds]
+
+    def _side(self, test: str, problem: Row) -> Side:
+        campaign, times, choice = self._campaign, self._times[problem], str(self._lookup(*problem))
+        fitted = campaign.log_times.get(problem, {})
+        return Side(
+            test,
+            self._named(problem),
+            choice,
+            min(times, key=times.__getitem__),
+            self._regret(problem, times),
+            math.exp(fitted[choice] - min(fitted.values())) if choice in fitted else None,
+        )
