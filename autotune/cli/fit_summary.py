@@ -81,6 +81,7 @@ def fit_json(fit: "Fit") -> dict[str, Any]:
         "confirmation": fit.confirmation
         and {
             "thresholds": fit.confirmation.thresholds,
+            "uncrossed": fit.confirmation.uncrossed,
             "sides": [asdict(side) | {"holds": side.holds} for side in fit.confirmation.sides],
         },
     }

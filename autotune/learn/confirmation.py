@@ -38,7 +38,9 @@ class Side:
 @dataclass(frozen=True)
 class Confirmation:
     thresholds: int
-    # Two for each threshold, less those that there was no time or no quiet card for.
+    # Those of them with no problem of the workload on one side. They rest on the model of time alone.
+    uncrossed: int
+    # Two for each of the others, less those that there was no time or no quiet card for.
     sides: tuple[Side, ...]
 
     @property
@@ -49,6 +51,11 @@ class Confirmation:
         if not self.thresholds:
             return "The table has no threshold to confirm."
         total, timed, wrong = 2 * self.thresholds, len(self.sides), len(self.contradicted)
-        counts = {"confirmed": timed - wrong, "contradicted": wrong, "not timed": total - timed}
+        counts = {
+            "confirmed": timed - wrong,
+            "contradicted": wrong,
+            "not timed": total - timed - 2 * self.uncrossed,
+            "at thresholds that the workload does not cross": 2 * self.uncrossed,
+        }
         found = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
         return f"Of the {total} sides of the table's thresholds, after the fit: {found}."

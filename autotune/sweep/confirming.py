@@ -70,9 +70,13 @@ class _Confirmer:
 
     def confirm(self) -> Confirmation:
         campaign = self._campaign
-        sides = []
+        thresholds = sum(isinstance(node, Split) for node in self._table.nodes())
+        sides, uncrossed = [], 0
         try:
-            sides = [] if campaign.late else self._sides()
+            if not campaign.late:
+                weights = {each: campaign.weights[each] for each in (*campaign.workload, *campaign.log_times)}
+                crossed = list(straddles(self._table, campaign.space.axes, weights, self._can_run))
+                sides, uncrossed = self._sides(crossed), thresholds - len(crossed)
             cells = [(problem, each) for problem, rivals in self._rivals.items() for each in rivals]
             campaign.crew.build(cells, campaign.limits.deadline, lambda *_: None)
             self._visit(list(self._rivals))
@@ -84,17 +88,16 @@ class _Confirmer:
             _log.warning("%sThe thresholds could not be confirmed: %s", campaign.bar.label, error)
             campaign.extend(-math.inf)
         found = tuple(self._side(test, problem) for test, problem in sides if problem in self._times)
-        return Confirmation(sum(isinstance(node, Split) for node in self._table.nodes()), found)
+        return Confirmation(thresholds, uncrossed, found)
 
     def measure_contradicted(self) -> bool:
         """Give those problems cells, as far as the budget goes. Returns whether the store has changed."""
         campaign, visits = self._campaign, [(each, self._rivals[each]) for each in self._contradicted()]
         return bool(campaign.measure_each(visits, afresh=True))
 
-    def _sides(self) -> list[tuple[str, Row]]:
-        campaign, sides = self._campaign, []
-        weights = {each: campaign.weights[each] for each in (*campaign.workload, *campaign.log_times)}
-        for straddle in straddles(self._table, campaign.space.axes, weights, self._can_run):
+    def _sides(self, crossed: Iterable[Straddle]) -> list[tuple[str, Row]]:
+        campaign, weights, sides = self._campaign, self._campaign.weights, []
+        for straddle in crossed:
             split, names = straddle.split, self._names(straddle)
             for sign, problem in zip(("<=", ">"), straddle.pair, strict=True):
                 wanted = {*names, *(each.name for each in self._rivals.get(problem, ()))}
@@ -102,7 +105,7 @@ class _Confirmer:
                 if self._lookup(*problem) in {each.name for each in rivals}:
                     self._rivals[problem] = rivals
                     # As for a problem that a crossover adds.
-                    campaign.weights.setdefault(problem, min(map(weights.__getitem__, straddle.around)) / 4)
+                    weights.setdefault(problem, min(map(weights.__getitem__, straddle.around)) / 4)
                     sides.append((f"{split.feature} {sign} {split.threshold}", problem))
         return sides
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -126,6 +127,21 @@ def test_sides_that_the_budget_has_no_time_for_are_counted(tune, runner):
     runner.fit_s = 100
     assert str(tune(stepping(37), budget="60s").fit.confirmation).endswith("fit: 2 not timed.")
     assert not runner.visits
+
+
+def test_a_threshold_that_no_problem_crosses_is_counted_apart(tune, monkeypatch):
+    def fit(results, options):
+        fitted = autotune.fit(results, options)
+        root = fitted.table.root
+        return replace(
+            fitted, table=replace(fitted.table, root=replace(root, yes=Split("n", 0, root.no, root.yes)))
+        )
+
+    monkeypatch.setattr(confirming, "fit", fit)
+    assert str(tune(stepping(37)).fit.confirmation).endswith(
+        "4 sides of the table's thresholds, after the fit: 2 confirmed, "
+        "2 at thresholds that the workload does not cross."
+    )
 
 
 def test_a_share_of_the_cells_is_kept(tune, runner):
