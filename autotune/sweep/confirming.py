@@ -96,7 +96,7 @@ class _Confirmer:
         return bool(campaign.measure_each(visits, afresh=True))
 
     def _sides(self, crossed: Iterable[Straddle]) -> list[tuple[str, Row]]:
-        campaign, weights, sides = self._campaign, self._campaign.weights, []
+        weights, sides = self._campaign.weights, []
         for straddle in crossed:
             split, names = straddle.split, self._names(straddle)
             for sign, problem in zip(("<=", ">"), straddle.pair, strict=True):
