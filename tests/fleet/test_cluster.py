@@ -1,6 +1,7 @@
 """Sweeps on a real Dask cluster."""
 
 import importlib
+import json
 import re
 import shlex
 import socket
@@ -55,6 +56,18 @@ def test_a_worker_killed_in_mid_sweep_leaves_every_cell_exactly_once(cli, cluste
     assert all(len(set(each[-4:])) == 1 and len(each) <= 8 for each in runs.values())
     assert len({who for each in runs.values() for who in each}) == 3
     assert "was lost" in done.err and "80 cells" in done.out
+    until(lambda: not children(cluster))
+
+
+def test_a_budgeted_tune_keeps_its_workers_until_the_threshold_is_confirmed(cli, cluster, bench):
+    cluster.grow_to(2)
+    bench.write(12, "if [ $1 -gt 8 -a $2 = 10 ]; then set -- $1 40 $3; fi")
+    where = ["--scheduler", cluster.address, "--device", "cpu", "--out", bench.folder / "out"]
+    done = cli("tune", bench.space, *where, "--budget", "1h", "--json")
+
+    assert done.status == 0, done.err
+    sides = json.loads(done.out)["confirmation"]["sides"]
+    assert [(e["problem"]["n"], e["fastest"], e["holds"]) for e in sides] == [(8, "a", True), (9, "b", True)]
     until(lambda: not children(cluster))
 
 
