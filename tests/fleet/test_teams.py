@@ -6,6 +6,7 @@ import pickle
 import threading
 import time
 from collections import defaultdict
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 import pytest
@@ -261,19 +262,20 @@ def test_a_worker_that_comes_late_joins_in(cards, space, sweep, monkeypatch):
 
 def test_a_time_budget_ends_the_sweep_although_a_card_never_answers(cards, space, sweep, monkeypatch):
     _, stuck = attach(cards, Card(), Card())
-    closed, waits, skipped_s, monotonic = threading.Event(), [], [], time.monotonic
+    closed, released, skipped_s, monotonic = threading.Event(), Future(), [], time.monotonic
 
     def hang(*_):
         # The budget runs out here, and not when a slow machine happens to get this far.
         skipped_s.append(7200)
-        waits.append(closed.wait(60))
+        released.set_result(closed.wait(60))
         return Sample(1)
 
     stuck.sample = hang
     monkeypatch.setattr(time, "monotonic", lambda: monotonic() + sum(skipped_s))
     monkeypatch.setattr(InProcess, "close", lambda self: closed.set())
     [results] = sweep(space(), budget="1h")
-    assert waits and all(waits)
+    # The sweep does not wait for that card's thread, so the test must.
+    assert released.result(60)
     assert 0 < len(slownesses(results)) < 40
 
 
