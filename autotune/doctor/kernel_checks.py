@@ -11,7 +11,6 @@ from autotune.doctor.ragged import RaggedProblems
 from autotune.doctor.sampled import SampledProblems
 from autotune.errors import AutotuneError
 from autotune.family import Problem
-from autotune.family.loading import describe
 from autotune.results.model import Row, Status
 from autotune.runners import open_runner
 from autotune.runners.kernel.options import family_of
@@ -22,6 +21,7 @@ from autotune.space.model import Space, VariantSpec
 from autotune.space.toolchain import probe
 from autotune.space.workload import declared_workload, value_of
 from autotune.sweep.progress import ProgressBar
+from autotune.table.values import problem_text
 
 # A variant that has only ever crashed or hung is then left alone: each try costs a restart or the time limit.
 _MAX_LOSSES = 3
@@ -69,7 +69,7 @@ class Selftest:
                 problem, error = tally.failures[0]
                 types = dict.fromkeys(each["type"] for each, _ in tally.failures if self.types)
                 summary = f"{name} fails for {' '.join(types)}" if types else f"{name} fails"
-                lines += ["", f"{summary}. The first is {error.status.value} at {describe(problem)}:"]
+                lines += ["", f"{summary}. The first is {error.status.value} at {problem_text(problem)}:"]
                 lines += [f"  {line}" for line in error.detail.splitlines()[:_DETAIL_LINES]]
         if self.unreached:
             lines += ["", f"No problem of the workload admits {', '.join(self.unreached)}."]

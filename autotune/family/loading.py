@@ -16,14 +16,11 @@ from numpy.typing import NDArray
 from autotune.devices.protocol import Target
 from autotune.errors import AutotuneError, suggest
 from autotune.family.interface import Array, Launch, Params, Plan, Pooled, Problem
+from autotune.table.values import problem_text
 
 _DEFAULT_TOLERANCE = 1e-6
 # The families that this process has imported, by the name of their module.
 _PATHS: dict[str, Path] = {}
-
-
-def describe(problem: Problem) -> str:
-    return " ".join(f"{name}={value}" for name, value in problem.items())
 
 
 def family_holding(function: Callable[..., Any]) -> Path | None:
@@ -135,10 +132,10 @@ class Family:
         except MemoryError:
             raise
         except AutotuneError as error:
-            raise AutotuneError(f"{describe(problem)}: {error}" if problem else str(error)) from error
+            raise AutotuneError(f"{problem_text(problem)}: {error}" if problem else str(error)) from error
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             ours = [frame for frame in frames if Path(frame.filename).is_relative_to(self.path)]
             place = f"{ours[-1].filename}:{ours[-1].lineno}" if ours else self.path
-            case = f" for {describe(problem)}" if problem else ""
+            case = f" for {problem_text(problem)}" if problem else ""
             raise AutotuneError(f"{place}: {what}{case}: {type(error).__name__}: {error}") from error

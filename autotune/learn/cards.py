@@ -11,6 +11,7 @@ from autotune.learn.columns import Array, group_ids
 from autotune.learn.measurements import Measurements, summarise
 from autotune.results.model import Results
 from autotune.table import AxisValue
+from autotune.table.values import problem_text
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class Dispute:
     regret: float
 
     def __str__(self) -> str:
-        problem = " ".join(f"{name}={value}" for name, value in self.problem.items())
+        problem = problem_text(self.problem)
         cost = f"takes at least {self.regret:.2f}x the time" if self.regret < np.inf else "fails"
         return (
             f"{self.cards[0]} and {self.cards[1]} are both {self.arch}, and disagree on {self.disputed:,} of "

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from autotune.table import AxisValue
+from autotune.table.values import problem_text
 
 # A side holds unless its regret is this much above the one that the fit knew of.
 TOLERANCE = 0.05
@@ -27,7 +28,7 @@ class Side:
         return self.regret <= (self.fitted_regret or 1) * (1 + TOLERANCE)
 
     def __str__(self) -> str:
-        problem = " ".join(f"{name}={value}" for name, value in self.problem.items())
+        problem = problem_text(self.problem)
         known = "not measured before" if self.fitted_regret is None else f"{self.fitted_regret:.2f}x before"
         return (
             f"{self.test}, at {problem}: {self.choice} takes {self.regret:.2f}x the time of {self.fastest} "

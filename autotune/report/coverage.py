@@ -7,8 +7,8 @@ import numpy as np
 
 from autotune.learn.conditions import all_of
 from autotune.report.evidence import Evidence
-from autotune.report.palette import problem_text
 from autotune.results.model import Status
+from autotune.table.values import problem_text
 
 _LISTED_VALUES = 24
 _LONGEST_DETAIL = 600

@@ -9,8 +9,9 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from autotune.learn.evaluation import at
 from autotune.report.evidence import Evidence
-from autotune.report.palette import label, problem_text, title
+from autotune.report.palette import label, title
 from autotune.report.slices import Slice, is_category
+from autotune.table.values import problem_text
 
 _INK, _GREY = "#111111", "#777777"
 _FEWEST_CURVES, _MOST_CURVES, _MOST_POINTS = 3, 8, 400

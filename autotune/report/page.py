@@ -22,10 +22,11 @@ from autotune.learn.sentinels import descend
 from autotune.report import coverage
 from autotune.report.evidence import Evidence, gather
 from autotune.report.figures import figures
-from autotune.report.palette import Look, palette, problem_text
+from autotune.report.palette import Look, palette
 from autotune.results.model import Results
 from autotune.table import Leaf, Table
 from autotune.table.display import terms, tree_html, visible
+from autotune.table.values import problem_text
 from autotune.version import VERSION
 
 log = logging.getLogger(__name__)

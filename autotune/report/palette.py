@@ -3,7 +3,7 @@
 import string
 import textwrap
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,7 +70,3 @@ def label(text: object, longest: int = _LONGEST_LABEL) -> str:
 def title(text: str, width: int) -> str:
     """On as many lines as it takes to name a slice, within reason."""
     return "\n".join(label(line, width) for line in textwrap.wrap(visible(text), width, max_lines=6))
-
-
-def problem_text(problem: Mapping[str, object]) -> str:
-    return " ".join(f"{name}={value}" for name, value in problem.items())

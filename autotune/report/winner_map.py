@@ -15,8 +15,9 @@ from autotune.learn.choices import Chooser, nameable
 from autotune.learn.columns import Array, group_ids
 from autotune.learn.evaluation import at
 from autotune.report.evidence import Evidence
-from autotune.report.palette import label, problem_text, title
+from autotune.report.palette import label, title
 from autotune.report.slices import Slice, fullest
+from autotune.table.values import problem_text
 
 _MOST_ROWS, _MOST_COLUMNS = 32, 40
 _BLANK = -1

@@ -12,7 +12,6 @@ from autotune.errors import AutotuneError, suggest
 from autotune.expr import parse
 from autotune.family import Array, Plan
 from autotune.family.binding import Binder
-from autotune.family.loading import describe
 from autotune.results.model import Row
 from autotune.runners.kernel.options import family_of
 from autotune.runtime.arrays import Arrays
@@ -23,6 +22,7 @@ from autotune.space.model import VariantSpec
 from autotune.space.toolchain import probe
 from autotune.space.workload import declared_workload, value_of
 from autotune.table import Lookup, Table
+from autotune.table.values import problem_text
 
 _DEVICES = {"cpu": "cpu", "nvidia": "cuda:0", "amd": "hip:0"}
 
@@ -142,7 +142,7 @@ class Dispatcher:
     def _choose(self, row: Row) -> str:
         problem = self._space.problem(row)
         if (name := self._lookup(*(problem[axis.name] for axis in self.table.axes))) is None:
-            raise AutotuneError(f"No variant in the table can run {describe(problem)}.")
+            raise AutotuneError(f"No variant in the table can run {problem_text(problem)}.")
         return name
 
     def _plan(self, row: Row, forced: str | None) -> tuple[dict[str, Array], Plan]:
@@ -153,7 +153,7 @@ class Dispatcher:
         variant = self._variants[name]
         if not self._conditions.admits(variant, row):
             raise AutotuneError(
-                f"{name} cannot run {describe(problem)} here: it requires {variant.requires}."
+                f"{name} cannot run {problem_text(problem)} here: it requires {variant.requires}."
             )
         return arrays, self._family.plan(problem, variant.params, self._device.info.target)
 

@@ -20,6 +20,7 @@ from autotune.sweep.quiet import DISTURBED
 from autotune.sweep.station import Job, News
 from autotune.sweep.thresholds import Straddle, straddles
 from autotune.table import AxisValue, Lookup, Split, Table
+from autotune.table.values import problem_text
 
 _log = logging.getLogger(__name__)
 _MOST_FITS = 3
@@ -139,7 +140,7 @@ class _Confirmer:
                 continue
             news.append(outcome.news)
             for name, error in outcome.failures.items():
-                where = " ".join(f"{axis}={value}" for axis, value in self._named(outcome.problem).items())
+                where = problem_text(self._named(outcome.problem))
                 _log.warning("%s%s: %s at %s.", campaign.bar.label, name, error.status.value, where)
                 campaign.fail(outcome.problem, name, error)
                 self._rivals[outcome.problem] = [e for e in self._rivals[outcome.problem] if e.name != name]

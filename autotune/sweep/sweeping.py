@@ -28,6 +28,7 @@ from autotune.sweep.progress import ProgressBar
 from autotune.sweep.quiet import DISTURBED, PATIENCE_S, WAITING_SHARE
 from autotune.sweep.station import Crew, Station
 from autotune.sweep.strategies import measure_all, measure_within_budget
+from autotune.table.values import problem_text
 
 _log = logging.getLogger(__name__)
 # The share of a time budget that is kept for stopping the workers and reading the results back.
@@ -231,7 +232,7 @@ def _warn_of_trouble(space: Space, cells: Sequence[Cell], label: str) -> None:
         if cell.status != Status.OK:
             failed[cell.variant, cell.status].append(cell)
     for (variant, status), (first, *others) in failed.items():
-        problem = " ".join(f"{name}={value}" for name, value in space.problem(first.problem).items())
+        problem = problem_text(space.problem(first.problem))
         lines = first.detail.splitlines() or [""]
         cause = next((line for line in lines if "error" in line.lower()), lines[0])
         more = f" and {len(others)} more" if others else ""

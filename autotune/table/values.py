@@ -39,3 +39,8 @@ def problem_row(axes: Sequence[Axis], problem: Mapping[str, Any]) -> tuple[AxisV
     if missing := [name for name in names if name not in problem]:
         raise AutotuneError(f"The problem needs a value for {', '.join(missing)}.")
     return tuple(axis_value(axis.name, axis.kind, problem[axis.name]) for axis in axes)
+
+
+def problem_text(problem: Mapping[str, object]) -> str:
+    """As `select` takes it."""
+    return " ".join(f"{name}={value}" for name, value in problem.items())

@@ -11,6 +11,7 @@ from autotune.cli import fit_options as shared
 from autotune.cli import sweep_options as sweeping
 from autotune.cli.evaluation_text import counted
 from autotune.export.text import one_line
+from autotune.table.values import problem_text
 
 if TYPE_CHECKING:
     from autotune.checking import Check, Drift
@@ -73,7 +74,7 @@ def _lines(table: Path, found: "Check") -> list[str]:
 
 
 def _drift_text(drift: "Drift") -> str:
-    problem = " ".join(f"{name}={value}" for name, value in drift.problem.items())
+    problem = problem_text(drift.problem)
     if drift.failure:
         return f"{problem}: {drift.variant} now fails ({drift.failure.splitlines()[0]})"
     return (

@@ -11,6 +11,7 @@ from autotune.cli import fit_options as shared
 from autotune.cli.evaluation_text import counted
 from autotune.errors import AutotuneError
 from autotune.export.text import one_line
+from autotune.table.values import problem_text
 
 if TYPE_CHECKING:
     from autotune.checking import Difference
@@ -74,7 +75,7 @@ def _lines(difference: "Difference", among: str) -> list[str]:
             f"{name}={(',' if isinstance(values[0], str) else '..').join(map(str, dict.fromkeys(values)))}"
             for name, values in each.extent.items()
         )
-        example = " ".join(f"{name}={value}" for name, value in each.example.items())
+        example = problem_text(each.example)
         lines += [
             "",
             f"{each.old or 'none'} -> {each.new or 'none'}: {counted(each.problems, 'problem')}{cost}",

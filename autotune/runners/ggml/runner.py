@@ -29,6 +29,7 @@ from autotune.runners.ggml.tensor_types import TensorType, find_types
 from autotune.runners.protocol import CellError, OnProgress, Sample, Setup
 from autotune.runners.worker import Worker
 from autotune.space.model import Space, VariantSpec
+from autotune.table.values import problem_text
 
 # Making the operands is our Python, not a kernel that may hang.
 _LOAD_LIMIT_S = 600
@@ -89,7 +90,7 @@ class GgmlRunner:
                     f"{self._main.memory_bytes / 2**30:,.1f} GiB of memory"
                 )
             if flaw:
-                problem = " ".join(f"{axis}={value}" for axis, value in self._space.problem(row).items())
+                problem = problem_text(self._space.problem(row))
                 raise AutotuneError(f"{problem}: {flaw}. Choose other values with --set.")
 
     def source_hash(self, variant: VariantSpec, problems: Sequence[Row]) -> str:

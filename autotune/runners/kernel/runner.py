@@ -9,7 +9,6 @@ from autotune.devices import default_device
 from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryError, Sensors, Source
 from autotune.errors import AutotuneError
 from autotune.family import Kernel
-from autotune.family.loading import describe
 from autotune.family.sources import Sources
 from autotune.results.model import Row, Status
 from autotune.runners.card import Card
@@ -19,6 +18,7 @@ from autotune.runners.kernel.options import family_of
 from autotune.runners.protocol import CellError, OnProgress, Sample, Setup
 from autotune.runners.worker import Worker
 from autotune.space.model import Space, VariantSpec
+from autotune.table.values import problem_text
 
 # Inputs and the reference are the family's Python, not a kernel that may hang.
 _LOAD_LIMIT_S = 600
@@ -64,7 +64,7 @@ class KernelRunner:
             need_bytes = sum(array.size_bytes for array in self._family.arrays(problem).values())
             if need_bytes > self._info.memory_bytes:
                 raise AutotuneError(
-                    f"{describe(problem)} needs {need_bytes / 2**30:,.1f} GiB, and {self._info.name} has "
+                    f"{problem_text(problem)} needs {need_bytes / 2**30:,.1f} GiB, and {self._info.name} has "
                     f"{self._info.memory_bytes / 2**30:,.1f} GiB of memory. Choose smaller sizes with --set."
                 )
 
