@@ -115,6 +115,14 @@ class Campaign:
             return math.inf
         return max(self.cell_limit - self.cell_count - sum(self._under_way.values()), 0)
 
+    def accepts(self, problem: Row) -> bool:
+        """Whether the runner can time a problem that the workload does not have."""
+        try:
+            self.crew.vet([problem])
+        except AutotuneError:
+            return False
+        return True
+
     def admissible(self, problem: Row) -> list[VariantSpec]:
         if problem not in self._admissible:
             self._admissible[problem] = self.definition.admissible(self.variants, problem)

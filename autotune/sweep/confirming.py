@@ -13,7 +13,6 @@ from autotune.learn import Fit, FitOptions, fit
 from autotune.learn.confirmation import Confirmation, Side
 from autotune.results.frames import to_results
 from autotune.results.model import Results, Row
-from autotune.runners.protocol import OutOfTimeError
 from autotune.space.model import VariantSpec
 from autotune.sweep.campaign import Campaign, Swept
 from autotune.sweep.quiet import DISTURBED
@@ -76,15 +75,12 @@ class _Confirmer:
         try:
             if not campaign.late:
                 weights = {each: campaign.weights[each] for each in (*campaign.workload, *campaign.log_times)}
-                crossed = list(straddles(self._table, campaign.space.axes, weights, self._can_run))
+                crossed = list(straddles(self._table, campaign.space.axes, weights, campaign.accepts))
                 sides, uncrossed = self._sides(crossed), thresholds - len(crossed)
-            cells = [(problem, each) for problem, rivals in self._rivals.items() for each in rivals]
-            campaign.crew.build(cells, campaign.limits.deadline, lambda *_: None)
+            campaign.build(self._rivals.items())
             self._visit(list(self._rivals))
             # One disturbed moment contradicts nothing.
             self._visit(self._contradicted())
-        except OutOfTimeError:
-            pass
         except AutotuneError as error:
             _log.warning("%sThe thresholds could not be confirmed: %s", campaign.bar.label, error)
             campaign.extend(-math.inf)
@@ -123,13 +119,6 @@ class _Confirmer:
     def _usable(self, problem: Row) -> list[VariantSpec]:
         campaign = self._campaign
         return [*campaign.with_times(problem), *campaign.missing(problem)]
-
-    def _can_run(self, problem: Row) -> bool:
-        try:
-            self._campaign.crew.vet([problem])
-        except AutotuneError:
-            return False
-        return True
 
     def _visit(self, problems: Iterable[Row]) -> None:
         campaign, found, news = self._campaign, {}, list[News]()

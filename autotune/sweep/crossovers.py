@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from autotune.errors import AutotuneError
 from autotune.results.model import Row
 from autotune.space.model import VariantSpec
 from autotune.sweep.campaign import Campaign, Visit
@@ -201,9 +200,7 @@ class Crossovers:
         return None
 
     def _accepted(self, problem: Row) -> bool:
-        try:
-            self._campaign.crew.vet([problem])
-        except AutotuneError:
+        if not self._campaign.accepts(problem):
             self._refused.add(problem)
         return problem not in self._refused
 
