@@ -103,6 +103,19 @@ def test_tune_times_a_users_operator_on_the_cpu(cli, tmp_path):
         Dispatcher(summary["table"], device="cpu")
 
 
+def test_every_kernel_passes_its_check_on_a_gpu(cli, gpu, tmp_path):
+    np.save(tmp_path / "a.npy", OPERATORS["quad-p2-M0"].matrix)
+    store = tmp_path / "results.sqlite"
+    done = cli(
+        *("sweep", "gimmik", "--device", gpu, "--operators", tmp_path / "a.npy", "--set", "n=20000"),
+        *("--out", store),
+    )
+    assert done.status == 0, done.err
+    [results] = load_results([store])
+    assert set(results.samples["status"]) == {"ok"}
+    assert results.samples["variant"].nunique() > 10
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [({"n": 513}, "--set aligned=0"), ({"beta": 2}, "0 or 1"), ({"nnz": 7, "operator": None}, "--operators")],
