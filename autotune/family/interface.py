@@ -67,11 +67,15 @@ class Generated:
 
     `write` is a function at the top level of a module. The arguments can be pickled, and their `repr` changes
     whenever the text does. A `name` that ends in .ptx is PTX.
+
+    `version` changes whenever the text for any one problem does. With it, a variant counts as the same
+    whatever problems the workload has.
     """
 
     name: str
     write: Callable[..., str]
     arguments: tuple[Any, ...] = ()
+    version: str | None = None
 
     def __post_init__(self) -> None:
         if "<" in getattr(self.write, "__qualname__", "<"):
@@ -79,7 +83,7 @@ class Generated:
 
     @property
     def signature(self) -> str:
-        return f"{self.write.__qualname__}{self.arguments!r}"
+        return f"{self.write.__qualname__}{self.arguments!r}" + (f" {self.version}" if self.version else "")
 
 
 @dataclass(frozen=True)

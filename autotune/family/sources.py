@@ -32,9 +32,9 @@ class Sources:
         return self._units[key]
 
     def lines(self, kernel: Kernel) -> list[str]:
-        """The kernel's file with its headers written in, or the call that generates it."""
+        """The kernel's file with its headers written in, or what stands for its generator."""
         if isinstance(kernel.source, Generated):
-            return [kernel.source.signature]
+            return [kernel.source.version or kernel.source.signature]
         named = tuple(each for each in kernel.defines.items() if isinstance(each[1], str))
         key = (kernel.source, named, tuple(kernel.headers.items()))
         if key not in self._inlined:

@@ -36,7 +36,6 @@ class _Request:
     n: int | None
     arch: str
     wave_size: int
-    release: str
 
 
 def generated(problem: Problem, name: str, target: Target) -> tuple[Kernel, list[str], dict[str, Any]]:
@@ -55,9 +54,8 @@ def generated(problem: Problem, name: str, target: Target) -> tuple[Kernel, list
         n=n if kind == "cuda" else None,
         arch=target.arch,
         wave_size=target.wave_size,
-        release=_release(),
     )
-    source = Generated(name.replace("/", "-") + suffix, write, (request,))
+    source = Generated(name.replace("/", "-") + suffix, write, (request,), _release())
     return Kernel(source, _ENTRY), *_call(request, n)
 
 
