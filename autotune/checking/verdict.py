@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from os import PathLike
@@ -20,6 +20,7 @@ from autotune.space.conditions import Conditions
 from autotune.space.loading import built_in_spaces, load_space
 from autotune.space.model import Space
 from autotune.space.toolchain import probe
+from autotune.space.workload import with_operators
 from autotune.sweep.budget import Budget
 from autotune.table import Table, load_table
 
@@ -58,11 +59,13 @@ def check_table(
     tolerance: float = 0.05,
     builds: Mapping[str, str | PathLike[str]] | None = None,
     model: str | PathLike[str] | None = None,
+    operators: Sequence[str | PathLike[str]] = (),
 ) -> Check:
     """Compare a table with its space as that is now, and time both sides of each threshold again.
 
     By default the device is used if it is the card that was measured; "none" uses no device. `tolerance`
-    is the fraction by which a problem's regret may grow. `builds` and `model` are as in the sweep.
+    is the fraction by which a problem's regret may grow. `builds`, `model` and `operators` are as in the
+    sweep.
     """
     seconds = Budget.parse(budget).seconds
     if seconds == math.inf:
@@ -79,7 +82,7 @@ def check_table(
             "The table was fitted to imported or replayed timings, so it records no sources to compare. "
             "Import new timings, and score it on them with `autotune eval`."
         )
-    loaded = load_space(space or _find_space(table.space, folders))
+    loaded = with_operators(load_space(space or _find_space(table.space, folders)), operators)
     if causes := staleness.changed_axes(table, loaded):
         return Check(loaded.path, tuple(causes), unchecked=("anything else, since the axes differ",))
     folders_by_label = {label: Path(each).expanduser() for label, each in (builds or {}).items()}
@@ -149,7 +152,9 @@ def _open_device(table: Table, space: Space, device: str | None) -> tuple[Runner
 def _check(
     table: Table, space: Space, runner: Runner, absence: str, tolerance: float, deadline: float
 ) -> Check:
-    variants, sentinels = staleness.current_variants(table, space), sentinels_of(table)
+    variants, recorded = staleness.current_variants(table, space), sentinels_of(table)
+    has_operators = any(entry.operators for entry in space.workload)
+    sentinels = [each for each in recorded if not has_operators or "operator" in space.problem(each.problem)]
     stale = (
         *staleness.changed_space(table, space, variants),
         *staleness.changed_sources(table, space, runner, variants, [each.problem for each in sentinels]),
@@ -160,7 +165,7 @@ def _check(
         unchecked.append("whether a variant is new, since --max-variants left some out of the table")
     if absence:
         unchecked.append(f"the driver, compiler and times: {absence}")
-    elif not sentinels:
+    elif not recorded:
         unchecked.append("the times, since the table records none")
     else:
         conditions = Conditions(space, arch_facts(table.arch), probe(space, runner.setup.versions))
@@ -172,12 +177,12 @@ def _check(
             for each in sentinels
         ]
         timing = retime(table, runner, cells, tolerance, deadline)
+        of_all = f"of the {len(recorded)} problems beside thresholds"
+        if unknown := len(recorded) - len(sentinels):
+            unchecked.append(f"{unknown} {of_all}: give their matrices with --operators")
         if timing.disturbed:
-            unchecked.append(
-                f"{timing.disturbed} of the {len(sentinels)} problems beside thresholds: another process was "
-                "using the card"
-            )
+            unchecked.append(f"{timing.disturbed} {of_all}: another process was using the card")
         if left := len(sentinels) - timing.problems - timing.disturbed:
             why = "--budget ran out" if time.monotonic() >= deadline else "their choice can no longer run"
-            unchecked.append(f"{left} of the {len(sentinels)} problems beside thresholds: {why}")
+            unchecked.append(f"{left} {of_all}: {why}")
     return Check(space.path, stale, timing.drifts, timing.problems, timing.time_ratio, tuple(unchecked))

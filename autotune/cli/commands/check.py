@@ -34,6 +34,7 @@ def command(
     model: Annotated[
         Path | None, typer.Option(metavar="X.gguf", help="The sweep's model, for a space that runs it.")
     ] = None,
+    operators: sweeping.Operators = None,
     as_json: shared.Json = False,
 ) -> None:
     """Exit with 1 if the table's kernels, variants, space or toolchain changed, or it has regressed."""
@@ -47,6 +48,7 @@ def command(
         tolerance=shared.fraction("--tolerance", tolerance),
         builds=sweeping.builds(variant),
         model=model,
+        operators=operators or (),
     )
     if as_json:
         print(json.dumps({"passed": found.passed, **asdict(found)}, indent=1, default=str))
