@@ -87,5 +87,8 @@ def _introduction() -> str:
         user = pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
         user = f"user {os.getuid()}"
-    command = shlex.join([Path(each).name for each in sys.argv[:3]])
+    program, *arguments = map(Path, sys.argv[:3] or [""])
+    # Under `python -m`, the program is its package's __main__.py.
+    name = program.parent.name if program.name == "__main__.py" else program.name
+    command = shlex.join([name, *(each.name for each in arguments)])
     return f"process {os.getpid()} of {user} since {time.strftime('%Y-%m-%d %H:%M')} ({command})"

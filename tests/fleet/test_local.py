@@ -64,6 +64,7 @@ def test_a_card_is_locked_whatever_its_number_and_freed_by_kill_9(cli, bench, mo
             holder.kill()
     assert refused.status == 2
     assert f"{SECOND_CARD} is being timed by process {holder.pid} of " in refused.err
+    assert "(autotune sweep " in refused.err
     assert cli(*second).status == 0
     CardLock(SECOND_CARD).release()
 
