@@ -62,12 +62,16 @@ class Dispatcher:
         toolchain = probe(self._space, info.versions)
         self._conditions = Conditions(self._space, info.target.facts, toolchain)
         self._variants = {variant.name: variant for variant in self._space.variants}
+        options: Any = self.table.provenance.get("options", {})
+        left_out = {name for name, text in options.get("requires", {}).items() if text == "False"}
         for each in self.table.variants:
             # The table's parameters are those that were measured, and a search's winners are only there.
             declared = self._variants.get(each.name)
             if declared or each.params:
                 params = {**(declared.params if declared else {}), **each.params}
-                self._variants[each.name] = VariantSpec(each.name, params, each.requires or parse("True"))
+                # One that the fit was told to leave out can still be asked for by name.
+                requires = declared.requires if declared and each.name in left_out else each.requires
+                self._variants[each.name] = VariantSpec(each.name, params, requires or parse("True"))
         versions = {name: str(tool.version) if tool.version else None for name, tool in toolchain.items()}
         self._lookup = Lookup(self.table, available=self._variants.keys(), toolchain=versions)
 

@@ -120,3 +120,15 @@ def test_a_table_needs_its_own_space(tmp_path):
     (copy / "transpose.c").write_text("not C")
     with pytest.raises(AutotuneError, match=r"transpose\.c:1"):
         Dispatcher(TABLE, copy / SPACE.name)(matrix(4, 4))
+
+
+def test_a_variant_that_the_fit_left_out_runs_only_by_name():
+    variants = [replace(v, requires=parse("False")) if v.name == "tile32" else v for v in TABLE.variants]
+    barred = replace(TABLE, variants=tuple(variants))
+    left_out = replace(barred, provenance={"options": {"requires": {"tile32": "False"}}})
+    given = matrix(200, 40)
+    with Dispatcher(left_out, SPACE) as transpose:
+        assert transpose.choose(rows=200, columns=40) == "found_by_search"
+        assert np.array_equal(transpose(given, variant="tile32"), given.T)
+    with Dispatcher(barred, SPACE) as transpose, pytest.raises(AutotuneError, match="cannot run"):
+        transpose(given, variant="tile32")
