@@ -23,13 +23,16 @@ POINTS = {
 EXPRESSIONS = {"M0": "M0", "M3": "M3", "M6": "M6", "M132": "M1 - M3*M2", "M460": "M4 - M6*M0"}
 SPARSE_EACH, DENSE = 40, 60
 NONZEROS = (100, 7000)
+# Small operators run near the speed of a copy with any kernel. The choice matters among large ones.
+LARGE_UNROLLED, LARGE_DENSE = 160, 60
+LARGE_NONZEROS = (1500, 12000)
 
 
-def pyfr_operators():
+def pyfr_operators(orders):
     from pyfr import shapes
     from pyfr.inifile import Inifile
 
-    for element, order in itertools.product(list(POINTS)[1:], range(2, 6)):
+    for element, order in itertools.product(list(POINTS)[1:], orders):
         settings = Inifile()
         settings.set("solver", "order", order)
         for kind, points in POINTS.items():
@@ -54,6 +57,15 @@ def synthetic_operators():
             yield f"{kind.__name__[1:]}-{number:02}", _filled(random, pattern, levels)
     for number in range(DENSE):
         yield f"dense-{number:02}", _filled(random, _dense(random), _size(random, 40, 300))
+    for number, wanted in enumerate(np.geomspace(*LARGE_NONZEROS, LARGE_UNROLLED)):
+        kind = random.choice([_product, _product, _product, _blocks, _scattered])
+        pattern = kind(random)
+        while not (0.85 < pattern.sum() / wanted < 1.15 and pattern.mean() <= 0.15):
+            pattern = kind(random)
+        yield f"large-{number:03}", _filled(random, pattern, _size(random, 8, 800))
+    for number in range(DENSE, DENSE + LARGE_DENSE):
+        pattern = np.ones(random.randint(32, 129, 2), bool)
+        yield f"dense-{number:02}", _filled(random, pattern, _size(random, 40, 300))
 
 
 def _filled(random, pattern, count):
@@ -82,6 +94,20 @@ def _tensor(random):
     for along, side in enumerate(sides):
         before, after = (np.eye(int(each.prod())) for each in (sides[:along], sides[along + 1 :]))
         parts.append(np.kron(np.kron(before, np.ones((2 if to_faces else side, side))), after))
+    pattern = np.vstack(parts) != 0
+    return pattern.T if random.rand() < 0.5 else pattern
+
+
+def _product(random):
+    """The same on a larger grid, with any number of rows for each direction."""
+    sides = np.array([_size(random, 3, 32) for _ in range(random.randint(2, 4))])
+    if sides.prod() > 400:
+        return _product(random)
+    parts = []
+    for along, side in enumerate(sides):
+        before, after = (np.eye(int(each.prod())) for each in (sides[:along], sides[along + 1 :]))
+        rows = _size(random, max(2, side / 3), 2 * side)
+        parts.append(np.kron(np.kron(before, np.ones((rows, side))), after))
     pattern = np.vstack(parts) != 0
     return pattern.T if random.rand() < 0.5 else pattern
 
@@ -116,8 +142,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("which", choices=["pyfr", "synthetic"])
     parser.add_argument("out")
+    parser.add_argument("--orders", nargs="+", type=int, default=[2, 3, 4, 5], help="of PyFR's operators")
     arguments = parser.parse_args()
-    operators = dict(pyfr_operators() if arguments.which == "pyfr" else synthetic_operators())
+    operators = dict(pyfr_operators(arguments.orders) if arguments.which == "pyfr" else synthetic_operators())
     save(operators, arguments.out)
     print(f"{arguments.out}: {len(operators)} operators")
 

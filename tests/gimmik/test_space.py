@@ -48,4 +48,4 @@ def test_a_gpu_gets_every_element_and_order_with_both_types_and_betas(arch, gene
     assert len({(each["dtype"], each["beta"]) for each in problems}) == 4
     kinds = {each["operator"].name.rpartition("-")[0] for each in problems}
     elements = itertools.product(["quad", "tri", "hex", "pri", "pyr", "tet"], range(2, 6))
-    assert kinds == {"tensor", "blocks", "scattered", "dense", *(f"{e}-p{order}" for e, order in elements)}
+    assert kinds == {"tensor", "blocks", "scattered", "dense", "large", *(f"{e}-p{p}" for e, p in elements)}
