@@ -3,7 +3,7 @@
     python benchmarks/batched_matmul.py TABLE.json [--device cuda:0] [--csv TIMES.csv]
 
 Both are checked against the reference, then timed afresh as a sweep times them, in rounds of random order. No
-batch size here is in the space's workload, and only the first six shapes are.
+batch size here is in the space's workload, and few of the shapes are.
 """
 
 import argparse
@@ -28,6 +28,13 @@ SHAPES = [
     *((size, size, size) for size in (4, 8, 12, 16, 32, 64, 11, 14, 27, 44, 52, 61)),
     *((8, 4, 8), (4, 12, 16), (16, 16, 8), (9, 8, 4), (6, 15, 7), (16, 12, 12)),
     *((8, 8, 64), (32, 16, 8), (16, 64, 64), (64, 64, 8), (48, 32, 64), (64, 64, 48), (21, 40, 36)),
+]
+# And shapes drawn at random: any, multiples of 8, where BLAS is at its best, and large ones.
+_DRAW = random.Random(0)
+SHAPES += [
+    tuple(_DRAW.choices(sizes, k=3))
+    for sizes in (range(4, 65), range(8, 65, 8), range(48, 65))
+    for _ in range(15)
 ]
 BATCHES = [300, 2500, 20000, 200000]
 MOST_BYTES = 1 << 30

@@ -11,9 +11,10 @@ from autotune.space.catalogue import Instruction, instructions_of
 from .operands import DTYPES
 
 _HERE = Path(__file__).parent
-_LINE_BYTES = 16
-# An array in shared memory may start anywhere in its first line, and is read up to a word past its end.
-_SPARE_LINES = 2
+_LINE_BYTES, _BANK_LINES = 16, 8
+# An array in shared memory may start anywhere in its first line. It is read past its end by up to an
+# instruction's depth, which is 64 bytes at most, and a word.
+_SPARE_BYTES = _LINE_BYTES + 64 + 4
 # A small batch is spread over this many blocks for each compute unit, however few products that leaves each.
 _BLOCKS_PER_UNIT = 2
 
@@ -28,16 +29,15 @@ def plan(problem: Problem, params: Params, target: Target) -> Plan:
         return Plan([Launch(Kernel(_HERE / "cpu.c", params["kernel"], sizes), ["a", "b", "c", batch])])
 
     given_bytes, result_bytes = (np.dtype(each).itemsize for each in DTYPES[problem["type"]])
-    pitch, c_pitch = _pitch(k * given_bytes), _pitch(n * result_bytes)
     own, blocks = _arithmetic(problem, params, target)
-    defines = {**sizes, "PITCH": pitch, "C_PITCH": c_pitch, **own}
+    defines = {**sizes, **own}
     kernel = Kernel(_HERE / "gpu" / f"{params['kernel']}.cu", params["kernel"], defines, params.get("wave"))
 
     # The group and the threads are not compiled in, so the variants that differ in them share a binary.
-    staged_bytes = m * pitch, n * pitch, m * c_pitch
+    staged_bytes = m * k * given_bytes, n * k * given_bytes, m * n * result_bytes
     spread = _ceil_div(batch, _BLOCKS_PER_UNIT * target.compute_units)
     group = max(min(1024 * params["kib"] // sum(staged_bytes), spread) // blocks, 1) * blocks
-    a_lines, b_lines, c_lines = (_ceil_div(group * each, _LINE_BYTES) + _SPARE_LINES for each in staged_bytes)
+    a_lines, b_lines, c_lines = (_lines(group * each) for each in staged_bytes)
     arguments = ["a", "b", "c", batch, group, a_lines, a_lines + b_lines]
     shared_bytes = (a_lines + b_lines + c_lines) * _LINE_BYTES
     return Plan([Launch(kernel, arguments, (_ceil_div(batch, group),), (params["threads"],), shared_bytes)])
@@ -47,9 +47,9 @@ def _ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def _pitch(row_bytes: int) -> int:
-    """Rows of whole lines take an odd number of them, so that eight rows start in different banks."""
-    return row_bytes + _LINE_BYTES * (row_bytes % (2 * _LINE_BYTES) == 0)
+def _lines(size_bytes: int) -> int:
+    """The room for an array in shared memory. The next one starts in the first bank again."""
+    return _ceil_div(size_bytes + _SPARE_BYTES, _BANK_LINES * _LINE_BYTES) * _BANK_LINES
 
 
 def _arithmetic(problem: Problem, params: Params, target: Target) -> tuple[dict[str, int | str], int]:
