@@ -62,7 +62,8 @@ DEVICE Sums tile_sums(const MatrixA (&a)[STEPS], const Run &run, u32 product, u3
 
 DEVICE void put_tile(const Run &run, u32 first, u32 top, u32 left, int lane, const Sums &sums) {
     UNROLL for (int i = 0; i < MATRIX_SUMS; i += 1 + IN_PAIRS) {
-        const u32 product = first + sum_block(lane, i), row = top + sum_row(lane, i), column = left + sum_column(lane, i);
+        const u32 product = first + sum_block(lane, i);
+        const u32 row = top + sum_row(lane, i), column = left + sum_column(lane, i);
         if constexpr (IN_PAIRS) put_sums(run, product, row, column, sums.value[i], sums.value[i + 1]);
         else put_sum(run, product, row, column, sums.value[i]);
     }
