@@ -3,6 +3,7 @@
     python benchmarks/gimmik.py gimmik.sqlite                 # from `autotune sweep gimmik`
     python benchmarks/gimmik.py timings.csv --copy-gbs 2900   # recorded timings
     python benchmarks/gimmik.py gimmik.sqlite --nested        # also choose the features, by inner folds
+    python benchmarks/gimmik.py p6.sqlite --table T.json --operators p6.npz    # a table, on other operators
 
 Synthetic operators are only fitted on. A problem with one variant has no choice, and is not scored.
 """
@@ -30,7 +31,7 @@ from autotune.results.model import Results
 from autotune.shipped import KERNELS
 from autotune.space.loading import load_space
 from autotune.space.operators import OPERATOR_AXES, read_operators
-from autotune.table import Lookup
+from autotune.table import Lookup, load_table
 
 TARGETS = {"table, one choice": (1.025, 1.5), "table, top two timed": (1.012, np.inf)}
 # Work for each value moved, by an unrolled kernel and by a dense one, and the values that a thread holds.
@@ -58,9 +59,9 @@ GENERATORS = {
 
 
 class Study:
-    def __init__(self, results):
+    def __init__(self, results, operators):
         self.results, self.axes = results, list(results.run.axes)
-        pyfr = read_operators(KERNELS / "gimmik" / "operators" / "pyfr.npz")
+        pyfr = read_operators(operators)
         self._operators = {tuple(each.axes[name] for name in OPERATOR_AXES): each for each in reversed(pyfr)}
         samples = results.samples
         operators = map(self._operators.get, samples[list(OPERATOR_AXES)].itertuples(index=False, name=None))
@@ -131,20 +132,32 @@ class Study:
 
     def scores(self, nested):
         """A row for each held-out problem and way of choosing."""
-        run, outer = self.results.run, self.tables(FEATURE_SETS if nested else ["table"], 1, effort=1.0)
+        outer = self.tables(FEATURE_SETS if nested else ["table"], 1, effort=1.0)
         inner = self.tables(FEATURE_SETS, 2, effort=INNER_EFFORT) if nested else {}
         for element in self.elements:
             lookups = {name: lookup for (name, out), lookup in outer.items() if element in out}
             if nested:
                 lookups["nested choice"] = lookups[chosen := self.chosen_features(element, inner)]
                 print(f"without {element}, the inner folds choose: {chosen}")
-            for problem, times in self.problems(element):
-                values = 5 * 10 ** round(np.log10(problem["n"] * (problem["m"] + problem["k"]) / 5))
-                group = (problem["generator"], problem["dtype"], values)
-                copy_us = evaluate(run.traffic, problem) / (run.copy_bytes_per_s or np.nan) * 1e6
-                for way, names in self.candidates(problem, times, lookups):
-                    time_us = times.reindex(names).min()
-                    yield group, element, way, time_us / times.min(), copy_us / time_us
+            yield from self.scores_of(element, lookups, size_in_values)
+
+    def scores_of(self, element, lookups, size):
+        run = self.results.run
+        for problem, times in self.problems(element):
+            group = (problem["generator"], problem["dtype"], size(problem))
+            copy_us = evaluate(run.traffic, problem) / (run.copy_bytes_per_s or np.nan) * 1e6
+            for way, names in self.candidates(problem, times, lookups):
+                time_us = times.reindex(names).min()
+                yield group, element, way, time_us / times.min(), copy_us / time_us
+
+
+def size_in_values(problem):
+    values = 5 * 10 ** round(np.log10(problem["n"] * (problem["m"] + problem["k"]) / 5))
+    return f"B and C of about {values:,} values"
+
+
+def size_in_columns(problem):
+    return f"n = {problem['n']:,}"
 
 
 def kept_by_pyfr(names, times):
@@ -161,9 +174,9 @@ def geomean(values):
 
 
 def report(frame):
-    for (generator, dtype, values), group in frame.groupby("group"):
+    for (generator, dtype, size), group in frame.groupby("group"):
         ways = group.groupby("way", sort=False)
-        print(f"\n{generator}, {dtype}, B and C of about {values:,} values: {ways.size().max()} problems")
+        print(f"\n{generator}, {dtype}, {size}: {ways.size().max()} problems")
         print(f"  {'':42}regret  worst  of copy  least")
         for way, rows in ways:
             mean, worst, share = geomean(rows["regret"]), rows["regret"].max(), rows["efficiency"]
@@ -187,6 +200,8 @@ def main():
     parser.add_argument("results", type=Path)
     parser.add_argument("--copy-gbs", type=float, help="the copy bandwidth, which a CSV does not record")
     parser.add_argument("--nested", action="store_true")
+    parser.add_argument("--table", help="score this table, and fit none")
+    parser.add_argument("--operators", type=Path, default=KERNELS / "gimmik" / "operators" / "pyfr.npz")
     arguments = parser.parse_args()
     if ".csv" in arguments.results.suffixes:
         found = [recorded_results(arguments.results, load_space("gimmik"))]
@@ -194,8 +209,8 @@ def main():
         found = load_results([arguments.results], space="gimmik")
     for results in found:
         copy = arguments.copy_gbs * 1e9 if arguments.copy_gbs else results.run.copy_bytes_per_s
-        study = Study(replace(results, run=replace(results.run, copy_bytes_per_s=copy)))
-        if len(study.elements) < 2 + arguments.nested:
+        study = Study(replace(results, run=replace(results.run, copy_bytes_per_s=copy)), arguments.operators)
+        if not arguments.table and len(study.elements) < 2 + arguments.nested:
             raise SystemExit(f"{arguments.results} has too few of PyFR's element types to hold one out.")
         print(
             results.run.fingerprint.get("device", ""),
@@ -203,7 +218,12 @@ def main():
             f"copy {copy / 1e9:,.0f} GB/s" if copy else "",
         )
         columns = ["group", "element", "way", "regret", "efficiency"]
-        report(pd.DataFrame(study.scores(arguments.nested), columns=columns))
+        if arguments.table:
+            lookups = {"table": Lookup(load_table(arguments.table))}
+            rows = [row for each in study.elements for row in study.scores_of(each, lookups, size_in_columns)]
+        else:
+            rows = study.scores(arguments.nested)
+        report(pd.DataFrame(rows, columns=columns))
 
 
 if __name__ == "__main__":
