@@ -60,6 +60,7 @@ def generated(problem: Problem, name: str, target: Target) -> tuple[Kernel, list
 
 
 def write(request: _Request) -> str:
+    _keep_templates()
     *_, render = _offered(request)
     return render().replace("__global__", 'extern "C" __global__')
 
@@ -119,6 +120,15 @@ def _package() -> Any:
     if not hasattr(package, "PTXMatMul"):
         raise AutotuneError("GiMMiK 4 is missing. Run: pip install 'dispatch-autotune[gimmik]'")
     return package
+
+
+@cache
+def _keep_templates() -> None:
+    """GiMMiK compiles its templates again for each kernel, which takes longer than assembling a small one."""
+    lookup = _package().base._PlatformTemplateLookup
+    read = lookup.get_template
+    kept = cache(lambda platform, name: read(lookup(platform), name))
+    lookup.get_template = lambda self, name: kept(self.platform, name)
 
 
 @cache
