@@ -27,7 +27,8 @@ def ordered(generator, dtype, arch, n=None, **options):
     """Yield what `generator.kernels(dtype, **options)` does, best first, with `BLAS` where BLAS ranks.
 
     `n` is needed if the generator has none. A kernel is rendered only when its turn comes, and one that
-    repeats an earlier source is skipped. Without a table for the arch and generator, the order is GiMMiK's.
+    repeats an earlier source, or is known to be wrong for the operator, is skipped. Without a table for the
+    arch and generator, the order is GiMMiK's.
     """
     seen = set()
     for choice in _choices(generator, dtype, arch, n, options):
@@ -57,7 +58,10 @@ def _choices(generator, dtype, arch, n, options):
     for render, meta in deferring.kernels(dtype, **options):
         width = meta.get("width", 1)
         name = meta.get("variant") or meta["tplname"] + (f"/w{{width}}" if width > 1 else "")
-        offered[name if name in VARIANTS else f"{{generator.platform}}/{{name}}"] = render, meta
+        # GiMMiK 4.0's PTX for these adds another row's sum to c where a row of the operator is all zero.
+        faulty = generator.platform == "ptx" and name.startswith("cstream-ksplit") and "/preload-c/" in name
+        if not (faulty and generator.beta == 1 and not a.any(axis=1).all()):
+            offered[name if name in VARIANTS else f"{{generator.platform}}/{{name}}"] = render, meta
     if {{arch, arch.partition(":")[0]}}.isdisjoint(ARCHS) or offered.keys().isdisjoint(VARIANTS):
         return [*offered.values(), BLAS]
     ranked = ranking(

@@ -186,3 +186,20 @@ def test_without_a_table_the_order_is_gimmiks_without_repeats(exported):
         assert [each[0] for each in kernels] == list(dict(made.kernels(np.float64, kname="mm")))
     with pytest.raises(ValueError, match="pass n="):
         next(ordered(made, np.float64, "gfx90a"))
+
+
+@pytest.mark.parametrize(("arch", "dtype"), [("sm_90", "float32"), ("sm_100", "float64")])
+@pytest.mark.parametrize(
+    ("beta", "empty_rows", "skipped"), [(1, [3], True), (1, [], False), (0.5, [3], False)]
+)
+def test_kernels_that_spoil_an_empty_row_are_skipped(exported, arch, dtype, beta, empty_rows, skipped):
+    matrix = OPERATORS["hex-p2-M3"].matrix.copy()
+    matrix[empty_rows] = 0
+    made = gimmik.PTXMatMul(matrix, beta, 2, 512, 512, 512)
+    made._render_kernel = lambda *_: object()
+    own = {meta["variant"] for _, meta in made.kernels(dtype, **options_for(arch))}
+    ours = {
+        each[1]["variant"] for each in exported[1]["ordered"](made, dtype, arch, **options_for(arch)) if each
+    }
+    faulty = {name for name in own if "ksplit" in name and "preload-c" in name}
+    assert faulty and ours == (own - faulty if skipped else own)
