@@ -8,9 +8,10 @@ import gimmik
 import numpy as np
 import pytest
 
-from autotune import AutotuneError, Lookup
+from autotune import AutotuneError, Lookup, load_table
 from autotune.export import export
 from autotune.expr import fold, parse
+from autotune.shipped import MODELS
 from autotune.space.catalogue import arch_facts
 from autotune.space.conditions import Conditions
 from autotune.table import INCUMBENT, Axis, Leaf, Split, SubsetSplit, Table, Variant
@@ -85,8 +86,9 @@ def comparisons(condition):
         random_table(2, "sm_100"),
         random_table(3, "sm_86"),
         random_table(4, incumbent=random_table(5)),
+        load_table(MODELS / "gimmik" / "sm_90.json"),
     ],
-    ids=["sm_90", "guarded", "sm_100", "unconfigured", "refitted"],
+    ids=["sm_90", "guarded", "sm_100", "unconfigured", "refitted", "shipped"],
 )
 def test_gimmik_loads_the_configuration_and_yields_the_best_kernel_first(table):
     configuration, lookup, firsts = json.loads(export(table, "gimmik")), Lookup(table), set()
