@@ -29,24 +29,24 @@ SHAPES = [
     *((8, 4, 8), (4, 12, 16), (16, 16, 8), (9, 8, 4), (6, 15, 7), (16, 12, 12)),
     *((8, 8, 64), (32, 16, 8), (16, 64, 64), (64, 64, 8), (48, 32, 64), (64, 64, 48), (21, 40, 36)),
 ]
-# And shapes drawn at random: any, multiples of 8, where BLAS is at its best, and large ones.
-_DRAW = random.Random(0)
-SHAPES += [
-    tuple(_DRAW.choices(sizes, k=3))
-    for sizes in (range(4, 65), range(8, 65, 8), range(48, 65))
-    for _ in range(15)
-]
 BATCHES = [300, 2500, 20000, 200000]
 MOST_BYTES = 1 << 30
 
 
-def measured(space, table, runner, batches, rounds):
+def drawn_shapes(seed):
+    """Any sizes, multiples of 8, where BLAS is at its best, and large ones."""
+    draw = random.Random(seed)
+    ranges = range(4, 65), range(8, 65, 8), range(48, 65)
+    return [tuple(draw.choices(sizes, k=3)) for sizes in ranges for _ in range(15)]
+
+
+def measured(space, table, runner, shapes, batches, rounds):
     """A row a problem. BLAS has no time where it cannot run, and the same time where it is the choice."""
     lookup, conditions = Lookup(table), Conditions(space, arch_facts(table.arch), {})
     variants = {each.name: each for each in space.variants}
     variants |= {e.name: VariantSpec(e.name, e.params, e.requires) for e in table.variants if e.params}
     sizes, choices = {}, {}
-    for type_name, shape, batch in itertools.product(("f16", "int8"), SHAPES, batches):
+    for type_name, shape, batch in itertools.product(("f16", "int8"), shapes, batches):
         row = type_name, *shape, batch
         sizes[row] = batch * evaluate(space.features["product_bytes"], space.problem(row))
         if sizes[row] <= MOST_BYTES:
@@ -98,6 +98,7 @@ def main():
     parser.add_argument("table")
     parser.add_argument("--device", help="default: the first GPU, or else the CPU")
     parser.add_argument("--batches", nargs="+", type=int, default=BATCHES)
+    parser.add_argument("--seed", type=int, default=0, help="of the shapes that are drawn at random")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--csv", help="where to write each problem's times")
     options = parser.parse_args()
@@ -106,7 +107,8 @@ def main():
         if runner.setup.arch != table.arch:
             parser.error(f"the table is for {table.arch}, and the device is {runner.setup.arch}")
         print(dict(runner.setup.fingerprint))
-        times = pd.DataFrame(measured(space, table, runner, options.batches, options.rounds))
+        shapes = SHAPES + drawn_shapes(options.seed)
+        times = pd.DataFrame(measured(space, table, runner, shapes, options.batches, options.rounds))
     if options.csv:
         times.to_csv(options.csv, index=False)
     summarise(times)

@@ -34,7 +34,8 @@ def plan(problem: Problem, params: Params, target: Target) -> Plan:
     kernel = Kernel(_HERE / "gpu" / f"{params['kernel']}.cu", params["kernel"], defines, params.get("wave"))
 
     # The group and the threads are not compiled in, so the variants that differ in them share a binary.
-    staged_bytes = m * k * given_bytes, n * k * given_bytes, m * n * result_bytes
+    c_bytes = 0 if params.get("output") == "direct" else m * n * result_bytes
+    staged_bytes = m * k * given_bytes, n * k * given_bytes, c_bytes
     spread = _ceil_div(batch, _BLOCKS_PER_UNIT * target.compute_units)
     group = max(min(1024 * params["kib"] // sum(staged_bytes), spread) // blocks, 1) * blocks
     a_lines, b_lines, c_lines = (_lines(group * each) for each in staged_bytes)
@@ -58,8 +59,12 @@ def _arithmetic(problem: Problem, params: Params, target: Target) -> tuple[dict[
         # The smallest tile that needs no more threads: 5 rows are 3 and 2, not 4 and 1.
         m, n = (_ceil_div(problem[each], _ceil_div(problem[each], params["tile"])) for each in "mn")
         return {"TILE_M": m, "TILE_N": n}, 1
+    header = "matrix_int8.h" if problem["type"] == "int8" else "matrix.h"
+    if params["kernel"] == "patch":
+        is_direct = params["output"] == "direct"
+        return {"INSTRUCTION": header, "MOST_HEIGHT": params["height"], "DIRECT": is_direct}, 1
     if target.facts["arch.matrix"] != "mfma":
-        return {"INSTRUCTION": "matrix_int8.h" if problem["type"] == "int8" else "matrix.h"}, 1
+        return {"INSTRUCTION": header}, 1
     chosen = _mfma(problem, params, target.arch)
     size, _, depth = chosen.shape
     return {

@@ -49,10 +49,15 @@ def test_hiprtc_keeps_wmma_out_of_the_branch_that_drops_rows(clang, rocm, tmp_pa
         check(binary, "gfx1100", name, problem)
 
 
-@pytest.mark.parametrize(("arch", "type_name"), [("sm_75", "int8"), ("sm_90", "int8"), ("sm_90", "f16")])
-def test_nvidia_variants_share_three_binaries(tmp_path, arch, type_name):
+@pytest.mark.parametrize(
+    ("arch", "type_name", "sizes", "kernels"),
+    [("sm_75", "int8", (7, 13, 37), 3), ("sm_90", "int8", (7, 13, 37), 3), ("sm_90", "f16", (19, 20, 37), 6)],
+)
+def test_nvidia_variants_that_differ_in_their_launch_share_a_binary(
+    tmp_path, arch, type_name, sizes, kernels
+):
     try:
         open_compiler(Target("cuda", arch))
     except AutotuneError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
-    assert len(built(arch, problem_of(type_name, 7, 13, 37, 99), tmp_path)) == 3
+    assert len(built(arch, problem_of(type_name, *sizes, 99), tmp_path)) == kernels

@@ -20,6 +20,15 @@ def test_multi_block_variants_are_offered_on_all_of_cdna_and_nowhere_else(type_n
         assert kinds & MULTI_BLOCK == (MULTI_BLOCK if arch in CDNA else set()), arch
 
 
+def test_patches_need_mma_and_over_16_rows_and_columns_and_direct_ones_whole_fours():
+    def outputs(arch, m, n):
+        names = variants_for(arch, problem_of("f16", m, n, 8, 9))
+        return {name.split("_")[1] for name in names if name.startswith("patch")}
+
+    assert outputs("sm_75", 17, 20) == {"staged", "direct"} and outputs("sm_90", 64, 62) == {"staged"}
+    assert not any(outputs(*each) for each in [("sm_90", 16, 64), ("sm_70", 64, 64), ("gfx942", 64, 64)])
+
+
 def test_blas_is_not_offered_where_cublas_refuses_it():
     def offered(arch, type_name, *sizes):
         return "blas" in variants_for(arch, problem_of(type_name, *sizes, 9))

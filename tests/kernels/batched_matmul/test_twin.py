@@ -12,6 +12,8 @@ pytestmark = pytest.mark.usefixtures("twin")
 
 # m, n, k and a batch that is no multiple of any count of blocks. Rows are odd, whole words, or padded lines.
 ODD, WORDS, LINES, LARGEST = (7, 5, 19, 37), (30, 22, 12, 7), (9, 16, 32, 35), (63, 61, 37, 3)
+# In squares of 16: two by four with rows of whole lines, and three by three with odd rows.
+WIDE, THREE_BY_THREE = (30, 60, 48, 5), (33, 44, 61, 3)
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +40,9 @@ def runs_right(worker, arch, name, type_name, sizes, edit=("", "")):
         ("sm_90", "plain2_8k_t128", ODD),
         ("sm_90", "mma_24k_t256", LINES),
         ("sm_75", "mma_8k_t128", LARGEST),
+        ("sm_90", "patch2_direct_24k_t128", WIDE),
+        ("sm_90", "patch1_direct_8k_t256", THREE_BY_THREE),
+        ("sm_75", "patch2_staged_8k_t128", LARGEST),
         ("gfx906", "plain4_24k_t256", LARGEST),
         ("gfx908", "mfma_4x4x4_16b_8k", ODD),
         ("gfx90a", "mfma_16x16x4_4b_24k", WORDS),
@@ -64,6 +69,7 @@ def test_a_variant_matches_numpy(worker, arch, name, type_name, sizes):
         ("gfx908", "mfma_4x4x4_16b_8k", "int8", ODD, "CEIL_DIV(group.count, BLOCKS)", "group.count / BLOCKS"),
         ("gfx1201", "wmma_8k_t256", "int8", ODD, "byte == LAST ? LAST_MASK", "byte == LAST ? ~0u"),
         ("sm_90", "mma_24k_t256", "f16", LINES, "await_batches<0>();", ""),
+        ("sm_90", "patch2_direct_24k_t128", "f16", WIDE, "DIRECT ? 2 : 8", "8"),
     ],
 )
 def test_a_wrong_lane_map_edge_or_wait_gives_a_wrong_result(worker, arch, name, type_name, sizes, old, new):
