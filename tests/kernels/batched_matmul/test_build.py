@@ -51,7 +51,12 @@ def test_hiprtc_keeps_wmma_out_of_the_branch_that_drops_rows(clang, rocm, tmp_pa
 
 @pytest.mark.parametrize(
     ("arch", "type_name", "sizes", "kernels"),
-    [("sm_75", "int8", (7, 13, 37), 3), ("sm_90", "int8", (7, 13, 37), 3), ("sm_90", "f16", (19, 20, 37), 6)],
+    [
+        ("sm_75", "int8", (7, 13, 37), 3),
+        ("sm_90", "int8", (7, 13, 37), 3),
+        ("sm_90", "f16", (7, 13, 37), 3),
+        ("sm_90", "f16", (19, 20, 37), 6),
+    ],
 )
 def test_nvidia_variants_that_differ_in_their_launch_share_a_binary(
     tmp_path, arch, type_name, sizes, kernels
