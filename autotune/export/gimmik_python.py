@@ -54,14 +54,15 @@ def _choices(generator, dtype, arch, n, options):
         raise ValueError("the generator has no n, so pass n=")
     deferring = copy.copy(generator)
     deferring._render_kernel = lambda *arguments: lambda: generator._render_kernel(*arguments)
+    # With beta 1, GiMMiK 4.0's PTX kernels that split k and preload c add another row's sum to an empty row.
+    at_risk = generator.platform == "ptx" and generator.beta == 1 and not a.any(axis=1).all()
     offered = {{}}
     for render, meta in deferring.kernels(dtype, **options):
         width = meta.get("width", 1)
         name = meta.get("variant") or meta["tplname"] + (f"/w{{width}}" if width > 1 else "")
-        # GiMMiK 4.0's PTX for these adds another row's sum to c where a row of the operator is all zero.
-        faulty = generator.platform == "ptx" and name.startswith("cstream-ksplit") and "/preload-c/" in name
-        if not (faulty and generator.beta == 1 and not a.any(axis=1).all()):
-            offered[name if name in VARIANTS else f"{{generator.platform}}/{{name}}"] = render, meta
+        if at_risk and name.startswith("cstream-ksplit") and "/preload-c/" in name:
+            continue
+        offered[name if name in VARIANTS else f"{{generator.platform}}/{{name}}"] = render, meta
     if {{arch, arch.partition(":")[0]}}.isdisjoint(ARCHS) or offered.keys().isdisjoint(VARIANTS):
         return [*offered.values(), BLAS]
     ranked = ranking(
