@@ -14,7 +14,7 @@ from autotune.errors import AutotuneError, suggest
 from autotune.export import export
 from autotune.files import check_folder, check_writable
 from autotune.learn import Fit, FitOptions, fit
-from autotune.learn.cards import card_of, warn_of_disagreeing_cards
+from autotune.learn.evaluation.cards import card_of, warn_of_disagreeing_cards
 from autotune.learn.placement import table_path
 from autotune.report import write_report
 from autotune.results.loading import other_cards

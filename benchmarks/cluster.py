@@ -15,7 +15,7 @@ from contextlib import closing
 from pathlib import Path
 
 from autotune import SweepOptions, sweep_space
-from tests.fleet.local_cluster import Cluster
+from tests.measure.distributed.local_cluster import Cluster
 
 TARGET = 6.5
 SPACE = """

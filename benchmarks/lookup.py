@@ -18,7 +18,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from autotune.export import export
-from autotune.export.c_names import name_everything
+from autotune.export.c.names import name_everything
 from autotune.export.request import Request
 from autotune.table import INCUMBENT, Axis, Leaf, Lookup, Node, Table, load_table
 

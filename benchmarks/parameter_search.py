@@ -19,23 +19,23 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from autotune.measure.executor import Station
 from autotune.results.frames import to_cells, to_results
 from autotune.results.loading import load_results
 from autotune.results.store import Store
 from autotune.runners import open_runner
 from autotune.runners.protocol import Setup
 from autotune.runners.replay import ReplayRunner
+from autotune.search.parameters.configurations import Configurations
+from autotune.search.parameters.search import search_parameters
+from autotune.search.parameters.winners import WINNER, digest, template_key
+from autotune.search.strategies import measure_all
 from autotune.space.catalogue import arch_facts
 from autotune.space.loading import load_space
 from autotune.space.workload import declared_workload
 from autotune.sweep.campaign import Campaign, Limits
-from autotune.sweep.configurations import Configurations
 from autotune.sweep.definition import SpaceDefinition
-from autotune.sweep.parameter_search import search_parameters
 from autotune.sweep.progress import ProgressBar
-from autotune.sweep.station import Station
-from autotune.sweep.strategies import measure_all
-from autotune.sweep.winners import WINNER, digest, template_key
 
 SHARE = 0.2
 RETIMINGS = 5

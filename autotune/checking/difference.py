@@ -7,10 +7,10 @@ import numpy as np
 
 from autotune.checking.probing import probes
 from autotune.errors import AutotuneError
-from autotune.learn.choices import Chooser, nameable
-from autotune.learn.columns import Array, Columns, group_ids, length
-from autotune.learn.evaluation import _read_by, at
-from autotune.learn.measurements import summarise
+from autotune.learn.data.choices import Chooser, nameable
+from autotune.learn.data.columns import Array, Columns, group_ids, length
+from autotune.learn.data.measurements import summarise
+from autotune.learn.evaluation.scoring import _read_by, at
 from autotune.results.model import Results
 from autotune.table import AxisValue, Table
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from autotune.errors import AutotuneError
+from autotune.measure.contention import DISTURBED
+from autotune.measure.rounds import Rounds
 from autotune.results.model import Row
 from autotune.runners.protocol import CellError, OutOfTimeError, Runner
 from autotune.space.model import VariantSpec
-from autotune.sweep.quiet import DISTURBED
-from autotune.sweep.rounds import Rounds
 from autotune.table import AxisValue, Lookup, Table
 from autotune.table.values import axis_value
 

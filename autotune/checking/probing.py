@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from autotune.expr import INT_MAX, INT_MIN, Expr
-from autotune.learn.columns import DTYPES, Array, Columns, group_ids, take
+from autotune.learn.data.columns import DTYPES, Array, Columns, group_ids, take
 from autotune.table import Axis, Split, SubsetSplit, Table
 
 # A larger grid is sampled.

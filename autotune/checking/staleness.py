@@ -6,17 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from autotune.expr import Expr, parse
-from autotune.learn.choices import nameable
+from autotune.learn.data.choices import nameable
+from autotune.measure.executor import Station
 from autotune.results.model import Row
 from autotune.runners.kernel.runner import KernelRunner
 from autotune.runners.protocol import Runner
+from autotune.search.parameters.winners import choices, variant_of
 from autotune.space.catalogue import arch_facts
 from autotune.space.conditions import Conditions
 from autotune.space.model import Space, VariantSpec, scalars
 from autotune.space.toolchain import probe
 from autotune.sweep.definition import SpaceDefinition
-from autotune.sweep.station import Station
-from autotune.sweep.winners import choices, variant_of
 from autotune.table import Table, Variant
 
 

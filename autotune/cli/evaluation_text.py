@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from autotune.export.text import one_line
 
 if TYPE_CHECKING:
-    from autotune.learn.evaluation import Evaluation, Loss, Regret
+    from autotune.learn.evaluation.scoring import Evaluation, Loss, Regret
 
 
 def evaluation_text(evaluation: "Evaluation", title: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from autotune.errors import AutotuneError
-from autotune.export.c_syntax import string
+from autotune.export.c.syntax import string
 from autotune.table import Table
 
 

@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Mapping
 
-from autotune.export.c_syntax import distinct, word
+from autotune.export.c.syntax import distinct, word
 from autotune.export.provenance import sentences
 from autotune.export.request import Request, other_archs
 from autotune.export.text import one_line

@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 
 from autotune.errors import AutotuneError, suggest
-from autotune.export import override
-from autotune.export.c_syntax import word
+from autotune.export.c.syntax import word
+from autotune.export.ggml import override
 from autotune.export.request import Request, arrange
 from autotune.files import write_atomically
 from autotune.results.model import Results
@@ -18,10 +18,10 @@ from autotune.table.validation import validate
 
 # The module of each format. All but the override have `render(request)`.
 _MODULES = {
-    "c": "c_header",
-    "ggml": "ggml",
-    "gimmik": "gimmik",
-    "gimmik-python": "gimmik_python",
+    "c": "c.header",
+    "ggml": "ggml.function",
+    "gimmik": "gimmik.config",
+    "gimmik-python": "gimmik.python",
     "override": "override",
     "python": "python",
     "markdown": "markdown",

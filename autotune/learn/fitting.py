@@ -9,19 +9,19 @@ from threadpoolctl import threadpool_limits
 
 from autotune.errors import AutotuneError
 from autotune.expr import Expr
-from autotune.learn.choices import nameable
-from autotune.learn.confirmation import Confirmation
-from autotune.learn.display import evaluation_html
-from autotune.learn.draft import draft
-from autotune.learn.evaluation import Evaluation, Picks, at, pick, regret_of, report_dropped, score
-from autotune.learn.families import families, family_axes, thinned
-from autotune.learn.learner import Learner, Method
-from autotune.learn.measurements import Measurements, summarise
-from autotune.learn.objective import Objective
+from autotune.learn.data.choices import nameable
+from autotune.learn.data.draft import draft
+from autotune.learn.data.measurements import Measurements, summarise
+from autotune.learn.data.shape_groups import families, family_axes, thinned
+from autotune.learn.evaluation.confirmation import Confirmation
+from autotune.learn.evaluation.display import evaluation_html
+from autotune.learn.evaluation.scoring import Evaluation, Picks, at, pick, regret_of, report_dropped, score
+from autotune.learn.evaluation.sentinels import sentinels
+from autotune.learn.evaluation.validation import cross_validate, folds_scored, smallest_good_size
 from autotune.learn.options import FitOptions
-from autotune.learn.portfolio import with_best_variants
-from autotune.learn.sentinels import sentinels
-from autotune.learn.validation import cross_validate, folds_scored, smallest_good_size
+from autotune.learn.tree.learner import Learner, Method
+from autotune.learn.tree.objective import Objective
+from autotune.learn.tree.portfolio import with_best_variants
 from autotune.results.comparison import before_and_after
 from autotune.results.model import Results
 from autotune.table import Table

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autotune.learn.conditions import all_of
+from autotune.learn.data.conditions import all_of
 from autotune.report.evidence import Evidence
 from autotune.results.model import Status
 from autotune.table.values import problem_text

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from autotune.learn import Fit
-from autotune.learn.choices import NO_CHOICE
-from autotune.learn.columns import Array
-from autotune.learn.evaluation import Picks, _read_by, at, pick
-from autotune.learn.measurements import Measurements, summarise
+from autotune.learn.data.choices import NO_CHOICE
+from autotune.learn.data.columns import Array
+from autotune.learn.data.measurements import Measurements, summarise
+from autotune.learn.evaluation.scoring import Picks, _read_by, at, pick
 from autotune.report.palette import Look, palette
 from autotune.results.model import Results
 from autotune.table import Table

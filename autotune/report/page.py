@@ -14,11 +14,11 @@ from markupsafe import Markup
 from autotune.errors import AutotuneError
 from autotune.files import write_atomically
 from autotune.learn import Fit, FitOptions, fit
-from autotune.learn.cards import disputes
-from autotune.learn.choices import NO_CHOICE, nameable
-from autotune.learn.columns import Array
-from autotune.learn.evaluation import at, score
-from autotune.learn.sentinels import descend
+from autotune.learn.data.choices import NO_CHOICE, nameable
+from autotune.learn.data.columns import Array
+from autotune.learn.evaluation.cards import disputes
+from autotune.learn.evaluation.scoring import at, score
+from autotune.learn.evaluation.sentinels import descend
 from autotune.report import coverage
 from autotune.report.evidence import Evidence, gather
 from autotune.report.figures import figures

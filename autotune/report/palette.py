@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autotune.learn.measurements import Measurements
+from autotune.learn.data.measurements import Measurements
 from autotune.table.display import visible
 
 # Okabe and Ito's seven for colour-blind readers, then colours from Paul Tol's schemes for the rarer winners.

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from autotune.errors import AutotuneError, suggest
-from autotune.learn.columns import Array, group_ids
-from autotune.learn.families import family_axes
-from autotune.learn.measurements import Measurements
+from autotune.learn.data.columns import Array, group_ids
+from autotune.learn.data.measurements import Measurements
+from autotune.learn.data.shape_groups import family_axes
 from autotune.table import AxisKind, AxisValue
 from autotune.table.values import axis_value
 

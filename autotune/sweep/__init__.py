@@ -1,1 +1,1 @@
-"""Sweeps: which cell next, when to stop sampling, and when to stop altogether."""
+"""One run over a store and a budget, which joins the search to the measurement."""

@@ -11,17 +11,17 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from autotune.errors import AutotuneError
+from autotune.measure.executor import Crew, Job, Outcome
 from autotune.results.model import Cell, Results, Row, Status
 from autotune.results.store import Store
 from autotune.runners.protocol import CellError, OutOfTimeError
+from autotune.search.parameters.winners import stored_winners
 from autotune.space.model import Space, VariantSpec
 from autotune.space.workload import Workload
 from autotune.sweep.budget import Budget
 from autotune.sweep.definition import Definition, SpaceDefinition
 from autotune.sweep.ledger import Ledger, is_quiet
 from autotune.sweep.progress import ProgressBar
-from autotune.sweep.station import Crew, Job, Outcome
-from autotune.sweep.winners import stored_winners
 
 # A problem, and the variants to time on it.
 Visit: TypeAlias = tuple[Row, Sequence[VariantSpec]]

@@ -10,14 +10,14 @@ from functools import partial
 
 from autotune.errors import AutotuneError
 from autotune.learn import Fit, FitOptions, fit
-from autotune.learn.confirmation import Confirmation, Side
+from autotune.learn.evaluation.confirmation import Confirmation, Side
+from autotune.measure.contention import DISTURBED
+from autotune.measure.executor import Job, News
 from autotune.results.frames import to_results
 from autotune.results.model import Results, Row
+from autotune.search.thresholds import Straddle, straddles
 from autotune.space.model import VariantSpec
 from autotune.sweep.campaign import Campaign, Swept
-from autotune.sweep.quiet import DISTURBED
-from autotune.sweep.station import Job, News
-from autotune.sweep.thresholds import Straddle, straddles
 from autotune.table import AxisValue, Lookup, Split, Table
 from autotune.table.values import problem_text
 

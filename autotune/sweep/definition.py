@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from autotune.expr import TOOLCHAIN, compile_expr, fold, settle
+from autotune.measure.executor import Crew
 from autotune.results.model import Row, Run
 from autotune.space.catalogue import arch_facts
 from autotune.space.conditions import Conditions
 from autotune.space.model import Space, VariantSpec, scalars
 from autotune.space.toolchain import probe
 from autotune.space.workload import declared_workload
-from autotune.sweep.station import Crew
 from autotune.table import Tool, Variant
 
 

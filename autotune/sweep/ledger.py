@@ -6,10 +6,10 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from autotune.measure.contention import DISTURBED
+from autotune.measure.executor import News
 from autotune.results.model import Cell, Row
 from autotune.runners.protocol import Sample
-from autotune.sweep.quiet import DISTURBED
-from autotune.sweep.station import News
 
 # The start of the key of a memo that names a problem's card. A sweep on one device names none.
 _CARD = "card "

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from autotune.errors import AutotuneError
 from autotune.expr import compile_expr, parse, settle
-from autotune.learn.measurements import summarise
-from autotune.learn.regions import infer_coverage
+from autotune.learn.data.measurements import summarise
+from autotune.learn.data.regions import infer_coverage
+from autotune.measure.executor import Station
 from autotune.results.frames import to_cells, to_results
 from autotune.results.loading import load_results
 from autotune.results.model import Results, Row, Run
@@ -20,7 +21,6 @@ from autotune.space.model import AxisSpec, Space, VariantSpec
 from autotune.sweep.budget import Budget
 from autotune.sweep.campaign import Campaign, Limits
 from autotune.sweep.progress import ProgressBar
-from autotune.sweep.station import Station
 from autotune.sweep.sweeping import run_campaign
 
 _ALWAYS = parse("True")

@@ -14,9 +14,12 @@ from typing import Any
 
 from autotune.errors import AutotuneError
 from autotune.files import check_folder
+from autotune.measure.contention import DISTURBED, PATIENCE_S, WAITING_SHARE
+from autotune.measure.executor import Crew, Station
 from autotune.results.model import Cell, Results, Run, Status
 from autotune.results.store import Store
 from autotune.runners import open_runner, with_builds, with_model
+from autotune.search.strategies import measure_all, measure_within_budget
 from autotune.space.catalogue import arch_facts
 from autotune.space.loading import load_space
 from autotune.space.model import Space
@@ -25,9 +28,6 @@ from autotune.sweep.budget import Budget
 from autotune.sweep.campaign import Campaign, Limits, Swept
 from autotune.sweep.definition import SpaceDefinition
 from autotune.sweep.progress import ProgressBar
-from autotune.sweep.quiet import DISTURBED, PATIENCE_S, WAITING_SHARE
-from autotune.sweep.station import Crew, Station
-from autotune.sweep.strategies import measure_all, measure_within_budget
 from autotune.table.values import problem_text
 
 _log = logging.getLogger(__name__)
@@ -160,9 +160,9 @@ class _Plan:
         return Swept(campaign, to_results(campaign.run, cells))
 
     def on_a_fleet(self, bar: ProgressBar, one_kind: str | None, extra_kind_s: float) -> list[Swept]:
-        from autotune.sweep.fleet.choosing import open_seats
-        from autotune.sweep.fleet.muster import Mission, Muster, Opened
-        from autotune.sweep.fleet.service import Order
+        from autotune.measure.distributed.choosing import open_seats
+        from autotune.measure.distributed.muster import Mission, Muster, Opened
+        from autotune.measure.distributed.service import Order
 
         def lead(team: Crew, opened: Opened, kinds: int) -> Swept:
             from autotune.results.frames import to_results
@@ -191,7 +191,7 @@ def run_campaign(campaign: Campaign, earlier: Mapping[int, Run], trials: int = 0
     """Search and measure, and give the run's cells. `earlier` are the runs that the store had before."""
     _announce(campaign, earlier)
     if trials:
-        from autotune.sweep.parameter_search import search_parameters
+        from autotune.search.parameters.search import search_parameters
 
         search_parameters(campaign, trials)
     limits = campaign.limits

@@ -9,7 +9,7 @@ from autotune import Lookup, load_results, load_table, save_table
 from autotune.devices import open_device
 from autotune.errors import AutotuneError
 from autotune.export import export
-from autotune.learn.cards import disputes
+from autotune.learn.evaluation.cards import disputes
 from autotune.results.frames import to_results
 from autotune.results.model import Cell, Run, Status
 from autotune.runtime import Dispatcher

@@ -8,8 +8,8 @@ import pytest
 
 from autotune import FitOptions, SweepOptions, fit, load_results, load_table, save_table, sweep_space
 from autotune.expr import parse
+from autotune.measure.rounds import Rounds
 from autotune.runners.protocol import Sample
-from autotune.sweep.rounds import Rounds
 from autotune.table import Variant
 
 ROOT = Path(__file__).parents[2]

@@ -7,7 +7,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from autotune.export import export
-from autotune.export.c_syntax import string
+from autotune.export.c.syntax import string
 from autotune.expr import parse
 from autotune.table import INCUMBENT, Leaf, Lookup
 from tests.expr.generation import LANGUAGES, needs_compilers, run_program

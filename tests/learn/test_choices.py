@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autotune.expr import Version, parse
-from autotune.learn.choices import NO_CHOICE, Chooser
-from autotune.learn.columns import to_columns
+from autotune.learn.data.choices import NO_CHOICE, Chooser
+from autotune.learn.data.columns import to_columns
 from autotune.table import Axis, Leaf, Lookup, Split, SubsetSplit, Table, Tool, Variant
 
 NAMES = ["a", "b", "c", "other"]

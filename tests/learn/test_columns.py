@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from autotune.expr import INT_MAX, INT_MIN, evaluate, parse
-from autotune.learn.columns import evaluate_columns, to_columns
+from autotune.learn.data.columns import evaluate_columns, to_columns
 
 AXES = {"a": "int", "b": "int", "x": "float", "t": "category"}
 INTEGERS = (INT_MIN, -7, -1, 0, 1, 3, 128, 2**40, INT_MAX)

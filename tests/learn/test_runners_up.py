@@ -1,7 +1,7 @@
 import numpy as np
 
-from autotune.learn.rankings import Losses
-from autotune.learn.runners_up import with_runners_up
+from autotune.learn.tree.rankings import Losses
+from autotune.learn.tree.runners_up import with_runners_up
 
 
 def test_the_second_place_goes_to_the_variant_that_covers_for_the_first():

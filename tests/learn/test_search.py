@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from autotune.learn.portfolio import best_subset
-from autotune.learn.rankings import Losses
-from autotune.learn.rounding import roundest
+from autotune.learn.tree.portfolio import best_subset
+from autotune.learn.tree.rankings import Losses
+from autotune.learn.tree.rounding import roundest
 
 
 def loss_of(order, loss):

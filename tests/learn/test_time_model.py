@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from autotune.learn.columns import to_columns
-from autotune.learn.time_model import fit_time_model
+from autotune.learn.data.columns import to_columns
+from autotune.learn.surrogate.time_model import fit_time_model
 from autotune.results.model import Results
 
 GRID = {"type": ["x", "y"], "m": [256, 1024, 4096, 16384], "n": [1, 4, 16, 64, 256]}

@@ -107,8 +107,11 @@ def no_waiting_for_the_disk(monkeypatch):
 @pytest.fixture
 def clock(monkeypatch):
     clock = Clock()
-    for name in ("campaign", "confirming", "parameter_search", "quiet", "rounds", "strategies", "sweeping"):
-        monkeypatch.setattr(importlib.import_module(f"autotune.sweep.{name}"), "time", clock)
+    for name in (
+        *("sweep.campaign", "sweep.confirming", "sweep.sweeping"),
+        *("search.parameters.search", "search.strategies", "measure.contention", "measure.rounds"),
+    ):
+        monkeypatch.setattr(importlib.import_module(f"autotune.{name}"), "time", clock)
     for name in ("tuning", "cli.commands.tune"):
         monkeypatch.setattr(f"autotune.{name}.time", clock)
     return clock

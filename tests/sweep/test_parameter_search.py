@@ -185,7 +185,7 @@ def test_negative_trials_are_refused(run):
     ("modules", "unneeded"),
     [
         ("autotune.sweep.sweeping", ("optuna", "sklearn")),
-        ("autotune.sweep.fleet.service, autotune.runners.command.runner", ("numpy",)),
+        ("autotune.measure.distributed.service, autotune.runners.command.runner", ("numpy",)),
     ],
 )
 def test_a_plain_sweep_does_not_import_what_it_does_not_need(modules, unneeded):

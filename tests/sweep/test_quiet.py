@@ -10,8 +10,8 @@ import pytest
 
 from autotune.devices.cuda.sensors import Nvml
 from autotune.devices.hip.sensors import AmdSmi
-from autotune.learn.evaluation import report_dropped
-from autotune.learn.measurements import summarise
+from autotune.learn.data.measurements import summarise
+from autotune.learn.evaluation.scoring import report_dropped
 from autotune.results.model import Results
 from autotune.runners import neighbours
 from tests.sweep import shared_card

@@ -1,6 +1,6 @@
 import random
 
-from autotune.sweep.sampling import MAX_SAMPLES, MIN_SAMPLES, in_doubt
+from autotune.measure.stopping import MAX_SAMPLES, MIN_SAMPLES, in_doubt
 
 
 def test_a_variant_without_a_sample_comes_first():

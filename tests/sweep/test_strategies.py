@@ -6,7 +6,7 @@ import pytest
 
 from autotune.learn import FitOptions, fit
 from autotune.results.model import Status
-from autotune.sweep import doubt
+from autotune.search import acquisition as doubt
 from autotune.table import Lookup
 
 SIZES = [256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288]

@@ -3,8 +3,8 @@ import itertools
 import pytest
 
 from autotune.expr import parse
+from autotune.search.thresholds import straddles
 from autotune.space.model import AxisSpec
-from autotune.sweep.thresholds import straddles
 from autotune.table import Axis, Leaf, Split, Table, Variant
 
 A, B, C = (Leaf((name,)) for name in "abc")

@@ -33,7 +33,7 @@ def command(
     """Learn a dispatch table from results."""
     from autotune.cli.fit_summary import fit_json, print_fit
     from autotune.learn import fit
-    from autotune.learn.cards import warn_of_disagreeing_cards
+    from autotune.learn.evaluation.cards import warn_of_disagreeing_cards
     from autotune.learn.placement import table_path
     from autotune.results.loading import load_results
     from autotune.table import save_table

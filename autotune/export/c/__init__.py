@@ -1,0 +1,1 @@
+"""The export of tables as a C header."""

@@ -1,0 +1,104 @@
+"""The identifiers that the archs of one C header share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from autotune.export.c.syntax import distinct, variables, word
+from autotune.export.c.toolchain import tools_read
+from autotune.export.request import Request, comparisons, expressions
+from autotune.expr import TOOLCHAIN
+from autotune.expr.to_c import FUNCTION_NAMES, Scope
+from autotune.table import SubsetSplit, Table, Tool
+from autotune.table.model import EXPR_KINDS
+from autotune.table.rule import resolve
+
+# The variables that the generated functions have of their own.
+_LOCALS = ("arch", "available", "entry", "variant")
+
+
+@dataclass(frozen=True)
+class Names:
+    """Constants by (what, name), where `what` is "variant", "arch", "version" or a category's enum."""
+
+    prefix: str
+    constants: Mapping[tuple[str, str], str]
+    # The enum of each category axis. Categories that are compared with each other share one.
+    enums: Mapping[str, str]
+    # The part of a function's name that stands for each arch.
+    archs: Mapping[str, str]
+    tools: Mapping[str, Tool]
+
+    def constant(self, suffix: str) -> str:
+        return f"{self.prefix.upper()}{suffix}"
+
+    def variant(self, name: str) -> str:
+        return self.constants["variant", name]
+
+    def members(self, what: str) -> dict[str, str]:
+        return {name: constant for (of, name), constant in sorted(self.constants.items()) if of == what}
+
+    def scope(self, table: Table, features: Sequence[str] = ()) -> Scope:
+        """The scope of a function that takes the table's axes and declares these features."""
+        taken = {*_LOCALS, *self.constants.values(), *(self.prefix + each for each in FUNCTION_NAMES)}
+        spelling = variables([axis.name for axis in table.axes], taken)
+        spelling |= variables(features, {*taken, *spelling.values()})
+        versions = {TOOLCHAIN + name: self.constants["version", name] for name in self.tools}
+        return Scope(
+            kinds={axis.name: EXPR_KINDS[axis.kind] for axis in table.axes}
+            | dict.fromkeys(versions, "version"),
+            spelling=spelling | versions,
+            prefix=self.prefix,
+            constant=lambda axis, value: self.constants[f"enum {self.enums[axis]}", value],
+        )
+
+
+def name_everything(request: Request) -> Names:
+    prefix, upper = f"{request.name.lower()}_", f"{request.name.upper()}_"
+    values = category_values(request.tables)
+    group = {axis: {axis} for axis in values}
+    for axes, _ in comparisons(request.tables):
+        joined = set().union(*(group[axis] for axis in axes))
+        group |= dict.fromkeys(joined, joined)
+    leaders = distinct({min(each): word(min(each)).lower() for each in group.values()}, ["arch", "variant"])
+    enums = {axis: leaders[min(members)] for axis, members in group.items()}
+
+    tools = tools_in(request.tables)
+    wishes = {("variant", name): upper + word(name).upper() for name in request.variants()}
+    wishes |= {("arch", table.arch): f"{upper}ARCH_{word(table.arch).upper()}" for table in request.tables}
+    wishes |= {("version", name): f"{upper}{word(name).upper()}_VERSION" for name in tools}
+    for axis, enum in enums.items():
+        wishes |= {
+            (f"enum {enum}", each): f"{upper}{enum.upper()}_{word(each).upper()}" for each in values[axis]
+        }
+    fixed = ["NONE", "INCUMBENT", "VARIANT_COUNT", "VERSION", "ARCH_OTHER"]
+    fixed += [f"{enum.upper()}_OTHER" for enum in enums.values()]
+    archs = distinct({table.arch: word(table.arch).lower() for table in request.tables}, ["other"])
+    return Names(
+        prefix, distinct(wishes, [upper + each for each in fixed]), enums, archs | {"": "other"}, tools
+    )
+
+
+def category_values(tables: Sequence[Table]) -> dict[str, set[str]]:
+    """The values that the tables list, split on or compare with, for each category."""
+    values: dict[str, set[str]] = {axis.name: set() for axis in tables[0].axes if axis.kind == "category"}
+    for table in (rule.table for each in tables for rule in resolve(each).chain()):
+        for axis in table.axes:
+            if axis.values:
+                values[axis.name].update(axis.values)
+        for node in table.nodes():
+            if isinstance(node, SubsetSplit):
+                values[node.axis].update(node.values)
+    for axes, constants in comparisons(tables):
+        for name in axes:
+            values[name] |= constants
+    return values
+
+
+def tools_in(tables: Sequence[Table]) -> dict[str, Tool]:
+    """The tools whose versions some condition reads. The first table to define one speaks for all."""
+    tools: dict[str, Tool] = {}
+    for table in tables:
+        defined = resolve(table).toolchain
+        read = {name.removeprefix(TOOLCHAIN) for expr in expressions(table) for name in tools_read(expr)}
+        tools |= {name: defined[name] for name in read if name not in tools}
+    return tools

@@ -1,0 +1,73 @@
+"""What generated code needs to know of `ggml-cuda.cu`, as read at ggml d99724f2."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from autotune.export.c.syntax import block, comment
+
+
+@dataclass(frozen=True)
+class Path:
+    """One way in which ggml multiplies by a quantised matrix."""
+
+    # Whether it can run at all, or empty if it always can.
+    possible: str
+    call: str
+
+
+# For one column of a model with experts, should_use_mmq has no opinion on speed and tests only support.
+PATHS = {
+    "mmvq": Path(
+        "ggml_is_quantized(src0->type) && src1->ne[1] <= MMVQ_MAX_BATCH_SIZE",
+        "ggml_cuda_mul_mat_vec_q(ctx, src0, src1, nullptr, dst);",
+    ),
+    "mmq": Path(
+        "ggml_cuda_should_use_mmq(src0->type, cc, /*ne11 =*/ 1, /*n_experts =*/ 1)",
+        "ggml_cuda_mul_mat_q(ctx, src0, src1, nullptr, dst);",
+    ),
+    "blas": Path("", "ggml_cuda_mul_mat_cublas(ctx, src0, src1, dst);"),
+}
+_ALIASES = {"cublas": "blas", "hipblas": "blas", "rocblas": "blas"}
+_CARD = [
+    "static thread_local char cards[GGML_CUDA_MAX_DEVICES][256];",
+    "char * card = cards[ctx.device];",
+    *block("if (!*card)", ["ggml_backend_cuda_get_device_description(ctx.device, card, sizeof(cards[0]));"]),
+]
+_ARGUMENTS = {"cc": "cc", "card": "card", "type": "src0->type", "m": "ne01", "k": "ne00", "n": "ne11"}
+_NAMED = {"sm_70": "VOLTA", "sm_75": "TURING", "sm_80": "AMPERE", "sm_89": "ADA_LOVELACE", "sm_90": "HOPPER"}
+
+
+def cc_test(arch: str) -> str:
+    """The test of `cc` for exactly this arch, or nothing if it is not an NVIDIA or AMD GPU."""
+    if amd := re.fullmatch(r"gfx([0-9a-f]{3,4})", arch):
+        return f"cc == GGML_CUDA_CC_OFFSET_AMD + 0x{amd[1]}"
+    if nvidia := re.fullmatch(r"(sm_([1-9]\d{1,2}))[af]?", arch):
+        return f"cc == GGML_CUDA_CC_{_NAMED[nvidia[1]]}" if nvidia[1] in _NAMED else f"cc == {nvidia[2]}0"
+    return ""
+
+
+def call_site(function: str, parameters: Sequence[str], constants: Mapping[str, str]) -> list[str]:
+    """A comment with the code that calls `function`, if it is a choice among ggml's paths for a product."""
+    paths = {
+        constant: PATHS.get(_ALIASES.get(name.lower(), name.lower())) for name, constant in constants.items()
+    }
+    if not set(parameters) <= _ARGUMENTS.keys() or not any(paths.values()):
+        return []
+    arguments = ", ".join(_ARGUMENTS[each] for each in parameters)
+    body = [*_CARD * ("card" in parameters), f"const auto tuned = {function}({arguments});"]
+    for constant, path in paths.items():
+        if path:
+            body += block(
+                f"if (tuned == {constant}{path.possible and ' && '}{path.possible})", [path.call, "return;"]
+            )
+    return [
+        *comment(
+            "",
+            "Put this file above ggml_cuda_mul_mat in ggml-cuda.cu, and this before its should_use_mmvq "
+            "test:",
+            "",
+        ),
+        *(f"//     {line}" for line in block("if (ne2 == 1 && ne3 == 1)", body)),
+        *comment("", "A product of one column that ggml fuses with its neighbours does not pass there."),
+    ]

@@ -1,0 +1,1 @@
+"""Results as the arrays and conditions that the learner reads."""

@@ -1,0 +1,136 @@
+"""Samples reduced to one time a cell, as a matrix of problems by variants."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from autotune.expr import fold
+from autotune.learn.data.columns import DTYPES, Array, Columns, evaluate_columns, group_ids, take
+from autotune.results.model import Results, Status
+
+# Without repeats, a smaller difference than this is a tie.
+TIE = float(np.log(1.03))
+# With repeats, a difference is a tie within this many standard errors.
+_SIGMAS = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """Problems are distinct and sorted, so nothing here depends on the order of the samples."""
+
+    problems: Columns
+    variants: tuple[str, ...]
+    weight: Array
+    # The logarithm of the median time. NaN where the cell has no valid time, or failed.
+    log_time: Array
+    # The noise in `log_time`. Two cells tie when they differ by less than the hypotenuse of theirs.
+    noise: Array
+    failed: Array
+    samples: int
+    # Samples whose time was zero, negative or not finite.
+    dropped: int
+    # Samples that count although another process was using the card.
+    disturbed: int = 0
+    # The bytes that each problem must move, and the speed of a copy, where both are known.
+    traffic_bytes: Array | None = None
+    copy_bytes_per_s: float | None = None
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    @cached_property
+    def timed(self) -> Array:
+        return ~np.isnan(self.log_time)
+
+    @cached_property
+    def log_regret(self) -> Array:
+        """`log_time` less that of the problem's fastest variant."""
+        return self.log_time - np.fmin.reduce(self.log_time, axis=1, keepdims=True)
+
+    def subset(self, rows: Array) -> "Measurements":
+        if rows.dtype == bool and rows.all():
+            return self
+        return replace(
+            self,
+            problems=take(self.problems, rows),
+            weight=self.weight[rows],
+            log_time=self.log_time[rows],
+            noise=self.noise[rows],
+            failed=self.failed[rows],
+            traffic_bytes=None if self.traffic_bytes is None else self.traffic_bytes[rows],
+        )
+
+
+def summarise(results: Results) -> Measurements:
+    frame, run = results.samples, results.run
+    listed = [each.name for each in run.variants]
+    variants = (*listed, *sorted(set(frame["variant"].unique()) - set(listed)))
+    problem = group_ids((pd.factorize(frame[name], sort=True)[0] for name in run.axes), len(frame))
+    first = np.unique(problem, return_index=True)[1]
+    shape = (len(first), len(variants))
+    cell = problem * len(variants) + pd.Index(variants).get_indexer(frame["variant"])
+
+    time = frame["time"].to_numpy(dtype=np.float64)
+    ok = (frame["status"] == Status.OK.value).to_numpy(dtype=bool)
+    valid = usable = ok & np.isfinite(time) & (time > 0)
+    # Samples taken beside another process count only in a cell that has no others.
+    marks = [each for each in frame["flags"].unique() if "disturbed" in each.split()]
+    disturbed = frame["flags"].isin(marks).to_numpy(dtype=bool) if marks else np.False_
+    if marks:
+        valid = usable & ~(disturbed & np.isin(cell, cell[usable & ~disturbed]))
+    failed = np.zeros(shape, dtype=bool)
+    failed.flat[cell[~ok]] = True
+
+    cells, median, noise = _cell_statistics(cell[valid], time[valid])
+    log_time, cell_noise = np.full(shape, np.nan), np.full(shape, TIE / np.sqrt(2), dtype=np.float32)
+    log_time.flat[cells], cell_noise.flat[cells] = median, noise
+    log_time[failed] = np.nan
+    # A runner may know of a steady error that repeats cannot show, as between two processes.
+    if floor := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)%", run.fingerprint.get("tie", "")):
+        np.maximum(cell_noise, np.log1p(float(floor[1]) / 100) / np.sqrt(2), out=cell_noise)
+
+    weight = np.zeros(len(first))
+    np.maximum.at(weight, problem, frame["weight"].to_numpy(dtype=np.float64))
+    problems = {
+        name: frame[name].iloc[first].to_numpy().astype(DTYPES[kind]) for name, kind in run.axes.items()
+    }
+    traffic = fold(run.traffic, {**run.facts, **run.features}) if run.traffic else None
+    return Measurements(
+        problems=problems,
+        variants=variants,
+        weight=weight / weight.mean() if weight.any() else np.ones(len(first)),
+        log_time=log_time,
+        noise=cell_noise,
+        failed=failed,
+        samples=int(valid.sum()),
+        dropped=int((ok & ~usable).sum()),
+        disturbed=int((valid & disturbed).sum()),
+        traffic_bytes=None if traffic is None else evaluate_columns(traffic, problems),
+        copy_bytes_per_s=run.copy_bytes_per_s or None,
+    )
+
+
+def _cell_statistics(cell: Array, time: Array) -> tuple[Array, Array, Array]:
+    """The distinct cells, the logarithm of each one's median, and its noise."""
+    order = np.lexsort((time, cell))
+    time = time[order]
+    cells, start, owner, count = np.unique(cell[order], True, True, True)
+    median = np.log(time[start + (count - 1) // 2] / 2 + time[start + count // 2] / 2)
+    noise = np.full(len(cells), TIE / np.sqrt(2))
+    if (repeated := count > 1).any():
+        # Absolute deviations, so that one preempted sample does not turn every difference into a tie.
+        deviation = np.abs(np.log(time) - median[owner])
+        usual = np.bincount(owner, deviation)[repeated] / (count[repeated] - 1)
+        deviation = np.minimum(deviation, max(5 * np.median(usual), TIE))
+        own = np.bincount(owner, deviation)[repeated]
+        # A few repeats say little about their own spread: add two at the spread of the typical cell.
+        spread = np.sqrt(np.pi / 2) * (own + 2 * np.median(usual)) / (count[repeated] + 1)
+        # The typical cell's spread must not swallow a win that all of a cell's samples agree on.
+        extent = np.log(time[start + count - 1] / time[start])[repeated]
+        noise[repeated] = np.minimum(
+            _SIGMAS * spread / np.sqrt(count[repeated]), np.maximum(extent, noise[repeated])
+        )
+    return cells, median, noise

@@ -1,0 +1,1 @@
+"""Scoring a table against measurements, with shapes held out."""

@@ -1,0 +1,68 @@
+"""Scoring trees of several sizes on shape families that they were not fitted to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from autotune.learn.data.columns import Array
+from autotune.learn.data.measurements import Measurements
+from autotune.learn.data.shape_groups import folds
+from autotune.learn.evaluation.scoring import Picks, at, pick
+from autotune.learn.tree.learner import Learner, Method
+from autotune.learn.tree.objective import Objective
+
+_FOLDS = 5
+# Folds are scored until this many families and problems have been held out. More would change little.
+_ENOUGH_FAMILIES = 300
+_ENOUGH_PROBLEMS = 3_000
+# A smaller tree is as good as the best if it loses this share more, or this much more mean log time.
+_NEAR_SHARE = 0.05
+_NEAR = 5e-4
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    measurements: Measurements
+    # By size. Each problem was answered by a tree that saw none of its family.
+    picks: dict[int, Picks]
+
+
+def folds_scored(effort: float) -> int:
+    return round(_FOLDS * effort)
+
+
+def cross_validate(
+    objective: Objective, measurements: Measurements, method: Method, family: Array, sizes: Sequence[int]
+) -> HeldOut:
+    """The model, the features and the tree are all made afresh for each fold."""
+    fold = folds(family, _FOLDS)
+    held: list[Array] = []
+    picks: dict[int, list[Picks]] = {size: [] for size in sizes}
+    for number in range(folds_scored(objective.options.effort)):
+        held.append(np.flatnonzero(fold == number))
+        learner, unseen = (
+            Learner(objective, measurements.subset(fold != number), method),
+            measurements.subset(held[-1]),
+        )
+        last = None
+        for size, tree in zip(sizes, learner.trees(sizes), strict=True):
+            if tree is not last:
+                last, answers = tree, pick(learner.table(tree, size), unseen)
+            picks[size].append(answers)
+        rows = np.concatenate(held)
+        if len(rows) >= _ENOUGH_PROBLEMS and len(np.unique(family[rows])) >= _ENOUGH_FAMILIES:
+            break
+    return HeldOut(measurements.subset(rows), {size: _joined(parts) for size, parts in picks.items()})
+
+
+def smallest_good_size(objective: Objective, held_out: HeldOut) -> int:
+    """Judged by the fit's own objective, so that a guard and a margin count."""
+    loss = objective.measured(held_out.measurements).loss[:, :-1]
+    mean = {size: float(np.nansum(at(loss, each.timed))) / len(loss) for size, each in held_out.picks.items()}
+    best = min(mean.values())
+    return min(size for size in mean if mean[size] <= best + max(_NEAR_SHARE * best, _NEAR))
+
+
+def _joined(parts: Sequence[Picks]) -> Picks:
+    return Picks(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Picks)))

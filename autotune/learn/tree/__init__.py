@@ -1,0 +1,1 @@
+"""Growing a decision tree and turning it into a table."""

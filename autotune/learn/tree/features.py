@@ -1,0 +1,130 @@
+"""Finding derived features: products and ratios of sizes, and divisibility by a tile."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from autotune.expr import parse
+from autotune.learn.data.columns import Array, Columns, take
+from autotune.learn.tree.bins import Feature, Grid
+from autotune.learn.tree.builder import Editor
+from autotune.learn.tree.rankings import Losses
+from autotune.learn.tree.splits import Moves, contrast_by_feature, moves_from
+
+_TILES = (2, 4, 8, 16, 32, 64, 128, 256, 512)
+# With fewer problems, some product separates the winners by chance.
+_FEWEST_FOR_PRODUCTS = 30
+_MOST_FACTORS = 5
+_MOST_KEPT = 24
+_MOST_EXTENDED = 6
+_PILOT_ROWS = 6_000
+_PILOT_LEAVES = 20
+_PILOT_BINS = 24
+# Leaves room under 2**63 for sizes beyond the measured ones.
+_LARGEST_PRODUCT = 2.0**56
+
+
+def tiles_of(column: Array) -> list[int]:
+    """The tiles whose effect the measured values can tell apart from the effect of size."""
+    values = np.unique(column)
+    tiles: dict[bytes, int] = {}
+    for tile in _TILES if values.dtype.kind == "i" else ():
+        aligned = values % tile == 0
+        # If only small sizes are misaligned, nothing is known of a large misaligned one.
+        if np.count_nonzero(np.diff(aligned)) >= 3 and 4 * values[~aligned].max() >= values[-1]:
+            tiles[aligned.tobytes()] = tile
+    return list(tiles.values())
+
+
+def alignments(problems: Columns) -> list[Feature]:
+    return [
+        Feature(f"{name}_mod_{tile}", parse(f"{name} % {tile}"), derived=True)
+        for name, column in problems.items()
+        for tile in tiles_of(column)
+    ]
+
+
+@dataclass(frozen=True)
+class _Monomial:
+    above: tuple[str, ...]
+    below: tuple[str, ...] = ()
+
+    def neighbours(self, sizes: Sequence[str]) -> Iterator["_Monomial"]:
+        """This with one more factor. Integer division is coarse below 1, so ratios come both ways up."""
+        for name in sizes:
+            if name not in self.above + self.below:
+                yield _Monomial(tuple(sorted((*self.above, name), key=sizes.index)), self.below)
+                below = tuple(sorted((*self.below, name), key=sizes.index))
+                yield _Monomial(self.above, below)
+                yield _Monomial(below, self.above)
+
+    def feature(self, problems: Columns) -> Feature:
+        name, text = "_x_".join(self.above), " * ".join(self.above)
+        if self.below:
+            whole = all(problems[each].dtype.kind == "i" for each in self.above + self.below)
+            name += "_per_" + "_per_".join(self.below)
+            text += f" {'//' if whole else '/'} ({' * '.join(self.below)})"
+        return Feature(name, parse(text), derived=True)
+
+
+def discover(
+    given: Sequence[Feature], measured: Columns, problems: Columns, loss: Array, order: Array, effort: float
+) -> list[Feature]:
+    """Derived features of the axes in `measured` that divide the nodes of a pilot tree better than `given`.
+
+    Products are built up a factor at a time from the best so far, as there are too many to try them all.
+    """
+    sizes = [name for name, c in measured.items() if c.dtype.kind != "U" and 0 < c.min() < c.max()]
+    tiles = alignments(measured)
+    if len(sizes) < 2 or len(measured[sizes[0]]) < _FEWEST_FOR_PRODUCTS:
+        return tiles
+
+    rows = np.sort(np.random.default_rng(0).permutation(len(loss))[:_PILOT_ROWS])
+    sample = take(problems, rows)
+    editor = Editor(Grid(given, sample, _PILOT_BINS), Losses(loss[rows]), 0.0)
+    pilot = editor.stump(order)
+    editor.grow(pilot, max(4, round(_PILOT_LEAVES * math.sqrt(effort))))
+    nodes = list(filter(None, (moves_from(editor.losses, b.ranking, b.rows) for b, _ in pilot.walk())))
+    if not nodes:
+        return []
+
+    baseline = _contrasts(given, sample, nodes).max(axis=0)
+    scores = dict(zip(tiles, _contrasts(tiles, sample, nodes), strict=True))
+    monomials: dict[Feature, _Monomial] = {}
+    frontier, most = [_Monomial((name,)) for name in sizes], min(_MOST_KEPT, 6 + 2 * len(sizes))
+    largest = {name: float(measured[name].max()) for name in sizes}
+    for _ in range(_MOST_FACTORS - 1):
+        fresh = {
+            each.feature(measured): each
+            for each in dict.fromkeys(new for old in frontier for new in old.neighbours(sizes))
+            if all(
+                math.prod(map(largest.__getitem__, s)) < _LARGEST_PRODUCT for s in (each.above, each.below)
+            )
+        }
+        fresh = {feature: each for feature, each in fresh.items() if feature not in monomials}
+        monomials |= fresh
+        scores |= zip(fresh, _contrasts(list(fresh), sample, nodes), strict=True)
+        frontier = [fresh[each] for each in _best(scores, baseline, most) if each in fresh][:_MOST_EXTENDED]
+    return list({each.name: each for each in _best(scores, baseline, most)}.values())
+
+
+def _contrasts(features: Sequence[Feature], problems: Columns, nodes: Sequence[Moves]) -> Array:
+    """Features by nodes."""
+    if not features:
+        return np.empty((0, len(nodes)))
+    grid = Grid(features, problems, _PILOT_BINS)
+    return np.column_stack([contrast_by_feature(grid, moves) for moves in nodes])
+
+
+def _best(scores: dict[Feature, Array], baseline: Array, most: int) -> list[Feature]:
+    """Greedily, the features that add most to the best contrast at each node. Long ones must add more."""
+    features, chosen = list(scores), list[Feature]()
+    if features:
+        factors = np.array([each.expr.text.count(" ") // 2 for each in features])
+        matrix = np.array(list(scores.values())) * (0.98**factors)[:, None]
+        while len(chosen) < most and (added := np.maximum(matrix - baseline, 0).sum(axis=1)).any():
+            chosen.append(features[added.argmax()])
+            baseline = np.maximum(baseline, matrix[added.argmax()])
+    return chosen

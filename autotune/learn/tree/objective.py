@@ -1,0 +1,151 @@
+"""What each choice costs on each problem: time lost, and the price of leaving the incumbent."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtr
+
+from autotune.learn.data.choices import NO_CHOICE, Chooser
+from autotune.learn.data.columns import Array, Columns, take
+from autotune.learn.data.draft import Draft
+from autotune.learn.data.measurements import TIE, Measurements
+from autotune.learn.evaluation.scoring import at
+from autotune.learn.options import FitOptions
+from autotune.learn.surrogate.augmentation import Neighbours
+from autotune.learn.surrogate.time_model import TimeModel
+
+# What breaking the guard on a problem costs, in log time, while the tree takes shape.
+_BREACH = 0.5
+# A predicted time is taken to be this many standard deviations slower than predicted.
+_CAUTION = 0.5
+# What is left of a difference within noise: enough to order a ranking, too little to pay for a leaf.
+_TIE_SHARE = 0.02
+# Where a variant is the incumbent's own choice, the leaf should say "incumbent".
+_NAMING = 1e-6
+_BLOCK = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Costs:
+    """Problems by entries: the variants, and last the incumbent. NaN where an entry cannot be chosen."""
+
+    problems: Columns
+    loss: Array
+    # Where a choice is measured to break the guard.
+    breach: Array
+
+    def __len__(self) -> int:
+        return len(self.loss)
+
+    def decidable(self) -> "Costs":
+        """Without the problems that admit no entry."""
+        rows = np.flatnonzero(~np.isnan(self.loss).all(axis=1))
+        return Costs(take(self.problems, rows), self.loss[rows], self.breach[rows])
+
+    def beside(self, other: "Costs", share: float) -> "Costs":
+        """Both sets of problems, weighing as much as this one did, with `share` of that on the other."""
+        return Costs(
+            {name: np.concatenate([column, other.problems[name]]) for name, column in self.problems.items()},
+            np.concatenate([self.loss * (1 - share), other.loss * (share * len(self) / max(len(other), 1))]),
+            np.concatenate([self.breach, other.breach]),
+        )
+
+
+@dataclass(frozen=True)
+class Objective:
+    draft: Draft
+    options: FitOptions
+
+    def alone(self) -> "Objective":
+        """Time lost and nothing else, as if there were no incumbent."""
+        return Objective(replace(self.draft, table=replace(self.draft.table, incumbent=None)), self.options)
+
+    def measured(
+        self, measurements: Measurements, model: TimeModel | None = None, *, ties: bool = False
+    ) -> Costs:
+        """The costs of measured problems. With `ties`, a difference within noise is next to nothing."""
+        missing = self._missing(measurements)
+        if model is None and missing.any():
+            model = TimeModel(measurements, self.options.effort)
+        # In blocks, since each step makes a temporary of problems by variants.
+        blocks = np.array_split(np.arange(len(measurements)), len(measurements) // _BLOCK + 1)
+        parts = [self._measured(measurements.subset(rows), missing[rows], model, ties) for rows in blocks]
+        loss, breach = (
+            np.concatenate([each.loss for each in parts]),
+            np.concatenate([each.breach for each in parts]),
+        )
+        return Costs(measurements.problems, loss, breach)
+
+    def _measured(
+        self, measurements: Measurements, missing: Array, model: TimeModel | None, ties: bool
+    ) -> Costs:
+        behind, noise = measurements.log_regret.copy(), measurements.noise
+        spread = np.zeros(behind.shape, dtype=np.float32)
+        if model is not None and len(rows := np.flatnonzero(missing.any(axis=1))):
+            # A cell that was not measured is never assumed fast: at best it is just behind the winner.
+            predicted = model.predict(take(measurements.problems, rows))
+            guess = predicted.log_time + np.nanmean(behind[rows] - predicted.log_time, axis=1, keepdims=True)
+            behind[rows] = np.where(missing[rows], np.maximum(guess, 0), behind[rows])
+            spread[rows] = np.where(missing[rows], predicted.spread, 0)
+        lost = behind + np.where(missing, spread + TIE, 0)
+        if ties:
+            tie = np.hypot(noise, at(noise, (measurements.log_regret == 0).argmax(axis=1))[:, None])
+            lost = np.where(lost < tie, _TIE_SHARE * lost, lost)
+        return self._costs(measurements.problems, measurements.weight, behind, lost, noise + spread, spread)
+
+    def _missing(self, measurements: Measurements) -> Array:
+        """The cells that a lookup could choose and that have no time, on problems that have one."""
+        timed = measurements.timed
+        if self.draft.patchy or not measurements.problems:
+            return np.zeros_like(timed)
+        allowed = Chooser(self.draft.table, measurements.problems, measurements.variants).admissible()
+        return allowed & ~timed & timed.any(axis=1, keepdims=True)
+
+    def predicted(self, measurements: Measurements, near: Neighbours, model: TimeModel) -> Costs:
+        # Patchy neighbours keep to the variants measured beside them, so only a guard needs the spread.
+        with_spread = not self.draft.patchy or self.options.guard is not None
+        prediction = model.predict(near.problems, with_spread=with_spread)
+        mean, spread = prediction.log_time, prediction.spread
+        if self.draft.patchy:
+            # Each has the variants of the problem it came from.
+            mean = np.where(measurements.timed[near.source], mean, np.nan)
+        noise = np.broadcast_to(np.median(measurements.noise[measurements.timed]), mean.shape)
+        weight = near.weight / (near.weight.mean() or 1)
+        return self._costs(near.problems, weight, mean, mean + _CAUTION * spread, noise, spread)
+
+    def _costs(
+        self, problems: Columns, weight: Array, log_time: Array, lost: Array, noise: Array, spread: Array
+    ) -> Costs:
+        table = self.draft.table
+        names = [each.name for each in table.variants]
+        lost = np.where(Chooser(table, problems, names).admissible(), lost, np.nan)
+        loss = np.full((len(lost), len(names) + 1), np.nan, dtype=np.float32)
+        breach = np.zeros(loss.shape, dtype=bool)
+        loss[:, :-1] = lost
+        if table.incumbent is not None:
+            available = ~np.isnan(log_time) if self.draft.patchy else None
+            incumbent = Chooser(table, problems, names, available).incumbent()
+            theirs = at(log_time, incumbent)
+            # An incumbent with no time at all has not been beaten.
+            unbeaten = (incumbent != NO_CHOICE) & np.isnan(theirs)
+            theirs[unbeaten] = np.fmin.reduce(log_time[unbeaten], axis=1)
+            staying = np.fmin(at(lost, incumbent), theirs + _CAUTION * at(spread, incumbent))
+            gain = theirs[:, None] - log_time
+            margin = np.maximum(
+                np.log1p(self.options.min_gain), np.hypot(noise, at(noise, incumbent)[:, None])
+            )
+            leaves = (incumbent != NO_CHOICE)[:, None] & (incumbent[:, None] != np.arange(len(names)))
+            # Leaving for less than the margin costs what staying does, the shortfall, and the margin again.
+            idle = np.fmax(lost, staying[:, None] + 2 * margin - gain)
+            charged = np.where(leaves & (gain <= margin), idle, lost + _NAMING)
+            if self.options.guard is not None:
+                beyond, doubt = (
+                    -gain - np.log1p(self.options.guard),
+                    np.hypot(spread, at(spread, incumbent)[:, None]),
+                )
+                charged += _BREACH * np.where(leaves, ndtr(beyond / (doubt + 1e-12)), 0)
+                breach[:, :-1] = leaves & (beyond > 0) & (doubt == 0)
+            loss[:, :-1], loss[:, -1] = np.where(np.isnan(lost), np.nan, charged), staying
+        loss -= np.fmin.reduce(loss, axis=1, keepdims=True)
+        loss *= weight[:, None]
+        return Costs(problems, loss, breach)

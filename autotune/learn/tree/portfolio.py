@@ -1,0 +1,76 @@
+"""Choosing which variants to build at all."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from autotune.errors import AutotuneError
+from autotune.expr import parse
+from autotune.learn.data.choices import NO_CHOICE, Chooser
+from autotune.learn.data.columns import Array
+from autotune.learn.data.draft import Draft
+from autotune.learn.data.measurements import Measurements
+from autotune.learn.options import FitOptions
+from autotune.learn.tree.objective import Objective
+
+# What it costs, in log time, to leave a problem with no variant at all.
+_UNCOVERED = 20.0
+# Every subset is tried while subsets times problems stays under this.
+_MOST_EXHAUSTIVE = 2e7
+
+
+def with_best_variants(draft: Draft, measurements: Measurements, options: FitOptions) -> Draft:
+    """The draft with all but the best `max_variants` variants ruled out."""
+    table, names, most = draft.table, measurements.variants, options.max_variants
+    if most is None or most >= len(names):
+        return draft
+    needed: list[int] = []
+    if options.guard is not None:
+        chosen = Chooser(table, measurements.problems, names).incumbent()
+        needed = np.unique(chosen[chosen != NO_CHOICE]).tolist()
+    if len(needed) > most:
+        raise AutotuneError(
+            f"--max-variants {most}: a guard needs the {len(needed)} variants that the incumbent uses "
+            f"({', '.join(names[slot] for slot in needed)}). Allow that many, or fit without --guard."
+        )
+    loss = Objective(draft, options).alone().measured(measurements).loss[:, :-1]
+    loss = np.where(np.isnan(loss), _UNCOVERED * (measurements.weight[:, None].astype(np.float32) + 1), loss)
+    kept = best_subset(loss, most, needed)
+    never = parse("False")
+    variants = [
+        each if slot in kept else replace(each, requires=never) for slot, each in enumerate(table.variants)
+    ]
+    left_out = tuple(name for slot, name in enumerate(names) if slot not in kept)
+    return replace(draft, table=replace(table, variants=tuple(variants)), left_out=left_out)
+
+
+def best_subset(loss: Array, size: int, needed: Sequence[int] = ()) -> list[int]:
+    """The `size` columns, `needed` among them, whose least entries by row have the least sum."""
+    free = [slot for slot in range(loss.shape[1]) if slot not in needed]
+    count = size - len(needed)
+
+    def total(extra: Sequence[int]) -> float:
+        return float(loss[:, [*needed, *extra]].min(axis=1).sum(dtype=np.float64))
+
+    if math.comb(len(free), count) * max(len(loss), 1000) <= _MOST_EXHAUSTIVE:
+        return [*needed, *min(itertools.combinations(free, count), key=total)]
+
+    def completed(extra: list[int]) -> list[int]:
+        now = loss[:, [*needed, *extra]].min(axis=1, initial=np.inf)
+        totals = np.minimum(loss, now[:, None]).sum(axis=0, dtype=np.float64)
+        return [*extra, min((slot for slot in free if slot not in extra), key=totals.__getitem__)]
+
+    chosen: list[int] = []
+    while len(chosen) < count:
+        chosen = completed(chosen)
+    # Exchange each in turn, until a whole round changes nothing.
+    unchanged = 0
+    while unchanged < count:
+        trial = completed(chosen[1:])
+        chosen, unchanged = (
+            (trial, 0) if total(trial) < total(chosen) else ([*chosen[1:], chosen[0]], unchanged + 1)
+        )
+    return [*needed, *chosen]

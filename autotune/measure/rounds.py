@@ -1,0 +1,140 @@
+"""Timing the variants of one problem in interleaved rounds, on a cool, quiet and unthrottled card."""
+
+import logging
+import random
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from autotune.errors import AutotuneError
+from autotune.measure.contention import DISTURBED, PATIENCE_S, Quiet
+from autotune.measure.stopping import in_doubt
+from autotune.results.model import Row
+from autotune.runners.protocol import CellError, OutOfTimeError, Runner, Sample
+from autotune.runners.replay import NoMoreSamplesError
+from autotune.space.model import VariantSpec
+
+_log = logging.getLogger(__name__)
+# The pauses before each retake of a round that was throttled.
+_RETAKE_PAUSES_S = (0.02, 0.2)
+# How often a problem's samples are thrown away because another process used the card.
+_MOST_RESTARTS = 2
+_COOLING_POLL_S = 0.25
+_COOLING_LIMIT_S = 600
+
+
+class Rounds:
+    def __init__(
+        self, runner: Runner, max_temp_c: float | None = None, patience_s: float = PATIENCE_S
+    ) -> None:
+        self.runner, self.max_temp_c = runner, max_temp_c
+        self.quiet = Quiet(runner.setup.neighbours, patience_s)
+        self._random, self._warned = random.Random(), False
+
+    def visit(
+        self,
+        problem: Row,
+        variants: Sequence[VariantSpec],
+        stored: Mapping[str, Sequence[float]],
+        deadline: float,
+        on_failure: Callable[[str, CellError], None],
+    ) -> dict[str, list[Sample]]:
+        """Check the variants on the problem, and `take` samples of those that pass."""
+        failures = self.runner.prepare(problem, variants, deadline)
+        for name, error in failures.items():
+            on_failure(name, error)
+        passed = [each for each in variants if each.name not in failures]
+        samples = self.take(passed, stored, deadline, on_failure)
+        self.quiet.visited(problem)
+        return samples
+
+    def take(
+        self,
+        variants: Sequence[VariantSpec],
+        stored: Mapping[str, Sequence[float]],
+        deadline: float,
+        on_failure: Callable[[str, CellError], None],
+    ) -> dict[str, list[Sample]]:
+        """New samples of prepared variants: one each, then more while the winner is in doubt.
+
+        `stored` has the problem's earlier times. Whole rounds that were taken before the deadline are kept.
+        """
+        live = {variant.name: variant for variant in variants}
+        samples: dict[str, list[Sample]] = {name: [] for name in live}
+        wanted, restarts, disturbed = set(live), 0, self.quiet.shared
+        while wanted:
+            try:
+                taken = self._unthrottled_round([live[name] for name in sorted(wanted)], deadline)
+            except OutOfTimeError:
+                if all(samples.values()):
+                    break
+                raise
+            for name, outcome in taken.items():
+                if isinstance(outcome, CellError):
+                    on_failure(name, outcome)
+                    del live[name], samples[name]
+                else:
+                    samples[name].append(outcome)
+            for name in wanted - taken.keys():
+                del live[name]
+            if self.quiet.intrusion(deadline) and self.quiet.wait(deadline):
+                disturbed = restarts == _MOST_RESTARTS
+                if not disturbed:
+                    # News of it comes late, so the earlier rounds are in doubt too.
+                    samples, wanted, restarts = {name: [] for name in live}, set(live), restarts + 1
+                    continue
+            disturbed |= self.quiet.shared
+            fresh = {
+                name: [*stored.get(name, ()), *(each.time for each in new)] for name, new in samples.items()
+            }
+            wanted = in_doubt({**stored, **fresh}) & live.keys()
+        flags = (DISTURBED,) if disturbed else ("retaken",) if restarts else ()
+        return {name: [Sample(e.time, (*e.flags, *flags)) for e in new] for name, new in samples.items()}
+
+    def _unthrottled_round(
+        self, variants: list[VariantSpec], deadline: float
+    ) -> dict[str, Sample | CellError]:
+        outcomes: dict[str, Sample | CellError] = {}
+        for pause_s in (0, *_RETAKE_PAUSES_S):
+            if pause_s:
+                _sleep(pause_s, deadline)
+            self._cool_down(deadline)
+            self._random.shuffle(variants)
+            for variant in variants:
+                try:
+                    outcomes[variant.name] = self.runner.sample(variant, deadline)
+                except CellError as error:
+                    outcomes[variant.name] = error
+                except NoMoreSamplesError:
+                    continue
+            variants = [variant for variant in variants if isinstance(outcomes.get(variant.name), Sample)]
+            if not self.runner.sensors().throttled:
+                return _flagged(outcomes, "retaken") if pause_s else outcomes
+        return _flagged(outcomes, "throttled")
+
+    def _cool_down(self, deadline: float) -> None:
+        if self.max_temp_c is None:
+            return
+        start = time.monotonic()
+        while (temperature_c := self.runner.sensors().temperature_c) and temperature_c > self.max_temp_c:
+            if time.monotonic() - start > _COOLING_LIMIT_S:
+                raise AutotuneError(
+                    f"The card is still at {temperature_c:g} C after {_COOLING_LIMIT_S} s of rest. "
+                    f"Raise --max-temp above {self.max_temp_c:g}; the sweep will resume."
+                )
+            _sleep(_COOLING_POLL_S, deadline)
+        if temperature_c is None and not self._warned:
+            _log.warning("--max-temp has no effect: the device gives no temperature.")
+            self._warned = True
+
+
+def _sleep(seconds: float, deadline: float) -> None:
+    if time.monotonic() + seconds > deadline:
+        raise OutOfTimeError
+    time.sleep(seconds)
+
+
+def _flagged(outcomes: Mapping[str, Sample | CellError], flag: str) -> dict[str, Sample | CellError]:
+    return {
+        name: Sample(each.time, (*each.flags, flag)) if isinstance(each, Sample) else each
+        for name, each in outcomes.items()
+    }

@@ -1,0 +1,1 @@
+"""Choosing the next cell to time: the initial design, acquisition, crossovers and thresholds."""

@@ -1,0 +1,1 @@
+"""Searching a template's parameters for new variants."""
