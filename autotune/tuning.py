@@ -15,7 +15,6 @@ from autotune.export import export
 from autotune.files import check_folder, check_writable
 from autotune.learn import Fit, FitOptions, fit
 from autotune.learn.evaluation.cards import card_of, warn_of_disagreeing_cards
-from autotune.learn.placement import table_path
 from autotune.report import write_report
 from autotune.results.loading import other_cards
 from autotune.results.model import Results
@@ -26,6 +25,7 @@ from autotune.sweep.confirming import fit_and_confirm
 from autotune.sweep.sweeping import SweepOptions, on_every_gpu, open_sweep
 from autotune.table import save_table
 from autotune.table.folders import tables_beside
+from autotune.table.placement import table_path
 
 _log = logging.getLogger(__name__)
 _DEFAULT_GUARD = 0.05

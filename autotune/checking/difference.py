@@ -7,10 +7,10 @@ import numpy as np
 
 from autotune.checking.probing import probes
 from autotune.errors import AutotuneError
-from autotune.learn.data.choices import Chooser, nameable
+from autotune.learn.data.choices import Chooser, at, nameable
 from autotune.learn.data.columns import Array, Columns, group_ids, length
 from autotune.learn.data.measurements import summarise
-from autotune.learn.evaluation.scoring import _read_by, at
+from autotune.learn.evaluation.scoring import with_axes_of
 from autotune.results.model import Results
 from autotune.table import AxisValue, Table
 
@@ -52,9 +52,7 @@ def diff_tables(old: Table, new: Table, results: Results | None = None) -> Diffe
             f"The tables have different axes: {axes[0]}, and {axes[1]}. Give two of one space."
         )
     measurements = None if results is None else summarise(results)
-    problems = (
-        {**measurements.problems, **_read_by(old, measurements)} if measurements else probes([old, new])
-    )
+    problems = with_axes_of(old, measurements).problems if measurements else probes([old, new])
     names = list(
         dict.fromkeys([*(measurements.variants if measurements else ()), *nameable(old), *nameable(new)])
     )

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from autotune.export.text import one_line
 
 if TYPE_CHECKING:
-    from autotune.learn.evaluation.scoring import Evaluation, Loss, Regret
+    from autotune.learn.evaluation.model import Evaluation, Loss
 
 
 def evaluation_text(evaluation: "Evaluation", title: str) -> str:
-    summary = [["regret", regret_text(evaluation.regret)], *gain_lines(evaluation)]
+    summary = [["regret", str(evaluation.regret)], *gain_lines(evaluation)]
     for count, label in (
         (evaluation.outside, "outside what the table was fitted on"),
         (evaluation.failed, "the choice failed there"),
@@ -47,14 +47,10 @@ def evaluation_text(evaluation: "Evaluation", title: str) -> str:
     return "\n\n".join(parts)
 
 
-def regret_text(regret: "Regret") -> str:
-    return f"{regret.geomean:.4f} mean, {regret.p99:.3f} p99, {regret.worst:.3f} worst"
-
-
 def gain_lines(evaluation: "Evaluation") -> list[list[str]]:
     rows = []
     if evaluation.incumbent_regret is not None:
-        rows.append(["the incumbent's regret", regret_text(evaluation.incumbent_regret)])
+        rows.append(["the incumbent's regret", str(evaluation.incumbent_regret)])
         rows.append(["gain over the incumbent", f"{evaluation.gain_over_incumbent:.3f}x"])
     if evaluation.best_single is not None:
         gain = f"{evaluation.gain_over_best_single:.3f}x ({evaluation.best_single})"

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from autotune.cli.evaluation_text import columns, counted, gain_lines, regret_text
+from autotune.cli.evaluation_text import columns, counted, gain_lines
 from autotune.export.text import one_line, rule_text
 
 if TYPE_CHECKING:
@@ -28,9 +28,9 @@ def print_fit(fit: "Fit") -> None:
         print(f"Held out, over {counted(evaluation.problems, 'problem')} of {families}{by}:")
     else:
         print(f"In-sample ({families}{by}, none held out):")
-    rows = [["regret", regret_text(evaluation.regret)], *gain_lines(evaluation)]
+    rows = [["regret", str(evaluation.regret)], *gain_lines(evaluation)]
     if fit.held_out:
-        rows.append(["in-sample regret", regret_text(fit.in_sample.regret)])
+        rows.append(["in-sample regret", str(fit.in_sample.regret)])
     if fit.in_sample.incumbent_regret is not None:
         slower = fit.in_sample.regressions
         worst = f", at worst {slower[0].ratio:.3f}x (`autotune eval` lists them)" if slower else ""

@@ -9,13 +9,13 @@ from threadpoolctl import threadpool_limits
 
 from autotune.errors import AutotuneError
 from autotune.expr import Expr
-from autotune.learn.data.choices import nameable
+from autotune.learn.data.choices import at, nameable
 from autotune.learn.data.draft import draft
 from autotune.learn.data.measurements import Measurements, summarise
 from autotune.learn.data.shape_groups import families, family_axes, thinned
 from autotune.learn.evaluation.confirmation import Confirmation
-from autotune.learn.evaluation.display import evaluation_html
-from autotune.learn.evaluation.scoring import Evaluation, Picks, at, pick, regret_of, report_dropped, score
+from autotune.learn.evaluation.model import Evaluation
+from autotune.learn.evaluation.scoring import Picks, pick, regret_of, report_dropped, score
 from autotune.learn.evaluation.sentinels import sentinels
 from autotune.learn.evaluation.validation import cross_validate, folds_scored, smallest_good_size
 from autotune.learn.options import FitOptions
@@ -25,7 +25,6 @@ from autotune.learn.tree.portfolio import with_best_variants
 from autotune.results.comparison import before_and_after
 from autotune.results.model import Results
 from autotune.table import Table
-from autotune.table.display import table_html
 
 _SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 # Under this effort, trees are kept small.
@@ -75,7 +74,7 @@ class Fit:
 
     def _repr_html_(self) -> str:
         basis = "Held out" if self.held_out else "In-sample"
-        return table_html(self.table) + evaluation_html(self.evaluation, basis)
+        return self.table._repr_html_() + self.evaluation._repr_html_(basis)
 
 
 def fit(results: Results, options: FitOptions = FitOptions()) -> Fit:  # noqa: B008 (it is frozen)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from autotune.learn.evaluation.scoring import at
+from autotune.learn.data.choices import at
 from autotune.report.evidence import Evidence
 from autotune.report.palette import label, title
 from autotune.report.slices import Slice, is_category

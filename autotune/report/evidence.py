@@ -1,16 +1,16 @@
 """Results beside a table's answers for them: what every plot and every part of the page reads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from autotune.learn import Fit
-from autotune.learn.data.choices import NO_CHOICE
+from autotune.learn.data.choices import NO_CHOICE, at
 from autotune.learn.data.columns import Array
 from autotune.learn.data.measurements import Measurements, summarise
-from autotune.learn.evaluation.scoring import Picks, _read_by, at, pick
+from autotune.learn.evaluation.scoring import Picks, pick, with_axes_of
 from autotune.report.palette import Look, palette
 from autotune.results.model import Results
 from autotune.table import Table
@@ -38,8 +38,7 @@ def gather(results: Results, table: Table | Fit | None) -> Evidence:
         none = np.full(len(measurements), NO_CHOICE)
         picks = Picks(none, none, none, np.zeros(len(measurements), dtype=bool))
     else:
-        problems = {**measurements.problems, **_read_by(table, measurements)}
-        measurements = replace(measurements, problems=problems)
+        measurements = with_axes_of(table, measurements)
         picks = pick(table, measurements)
     return Evidence(results, measurements, table, picks, palette([measurements]))
 

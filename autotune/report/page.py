@@ -14,18 +14,17 @@ from markupsafe import Markup
 from autotune.errors import AutotuneError
 from autotune.files import write_atomically
 from autotune.learn import Fit, FitOptions, fit
-from autotune.learn.data.choices import NO_CHOICE, nameable
+from autotune.learn.data.choices import NO_CHOICE, at, descend, nameable
 from autotune.learn.data.columns import Array
 from autotune.learn.evaluation.cards import disputes
-from autotune.learn.evaluation.scoring import at, score
-from autotune.learn.evaluation.sentinels import descend
+from autotune.learn.evaluation.scoring import score
 from autotune.report import coverage
 from autotune.report.evidence import Evidence, gather
 from autotune.report.figures import figures
 from autotune.report.palette import Look, palette
 from autotune.results.model import Results
 from autotune.table import Leaf, Table
-from autotune.table.display import terms, tree_html, visible
+from autotune.table.display import tree_html, visible
 from autotune.table.values import problem_text
 from autotune.version import VERSION
 
@@ -134,7 +133,8 @@ def _verdict(evidence: Evidence, table: Table) -> dict[str, Any]:
             remarks[id(node)] = f"{len(scored):,} measured, worst regret {np.exp(scored.max()):.2f}"
             remarks[id(node)] += _passed_over(node, evidence, rows)
     tree = tree_html(
-        table,
+        table.root,
+        table.incumbent is not None,
         lambda name: str(_mark(evidence.looks, name)),
         lambda leaf: f' <span class="remark">{remarks.get(id(leaf), "nothing measured")}</span>',
     )
@@ -152,7 +152,7 @@ def _verdict(evidence: Evidence, table: Table) -> dict[str, Any]:
         "held_out": regret if has_held_out else None,
         "held_out_gain": gain if has_held_out and _is_ratio(gain) else None,
         "tree": Markup(tree),
-        "terms": terms(table),
+        "terms": table.terms(),
         "options": _mapping(table.provenance.get("options")),
         "unlike": [
             *([f"the arch ({table.arch})"] if table.arch != run.arch else []),

@@ -11,9 +11,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from autotune.learn.data.choices import Chooser, nameable
+from autotune.learn.data.choices import Chooser, at, nameable
 from autotune.learn.data.columns import Array, group_ids
-from autotune.learn.evaluation.scoring import at
 from autotune.report.evidence import Evidence
 from autotune.report.palette import label, title
 from autotune.report.slices import Slice, fullest

@@ -9,10 +9,9 @@ import numpy as np
 from autotune.errors import AutotuneError, suggest
 from autotune.results.model import Results, Status
 from autotune.results.tidy import MEASURE
+from autotune.results.ties import TIE
 from autotune.table import INCUMBENT, Leaf, Lookup, Table
 
-# Without repeats, a smaller difference cannot be told from noise.
-TIE = 0.03
 # The most rows that are kept of the problems that got slower, and of the others.
 _MOST_ROWS = 30
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from autotune.expr import compile_expr, fold, parse
+from autotune.learn.data.choices import descend
 from autotune.learn.data.columns import Array, evaluate_columns, to_columns
-from autotune.learn.evaluation.sentinels import descend
 from autotune.results.model import Row
 from autotune.space.model import AxisSpec
 from autotune.table import Lookup, Split, Table

@@ -11,7 +11,8 @@ from typing import Any
 
 from autotune.expr import Expr, Version, fold, parse, settle
 from autotune.expr.to_python import FUNCTIONS, ToPython, call, load
-from autotune.table.model import EXPR_KINDS, INCUMBENT, Axis, Leaf, Node, Split
+from autotune.table.model import EXPR_KINDS, Axis
+from autotune.table.nodes import INCUMBENT, Leaf, Node, Split
 from autotune.table.rule import Rule, both, settled_incumbent
 
 _GLOBALS = {"__builtins__": {"abs": abs, "float": float, "max": max, "min": min}, **FUNCTIONS}

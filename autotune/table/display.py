@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from html import escape
 
-from autotune.table.model import INCUMBENT, Leaf, Node, Split, Table
+from autotune.table.nodes import INCUMBENT, Leaf, Node, Split
 
 # How much of a ranking is shown.
-_SHOWN = 3
+SHOWN = 3
 
 
 def visible(text: object) -> str:
@@ -26,30 +26,9 @@ def facts_html(title: str, facts: Mapping[str, object]) -> str:
     return f"<p><b>{_text(title)}</b></p><table>{rows}</table>"
 
 
-def table_html(table: Table) -> str:
-    count = len(table.leaves())
-    title = f"{table.space} on {table.arch}: {count} {'leaf' if count == 1 else 'leaves'}"
-    return facts_html(title, terms(table)) + tree_html(table)
-
-
-def terms(table: Table) -> dict[str, str]:
-    """What the tree leaves unsaid: its features, its incumbent, and what an unmeasured problem gets."""
-    found = {f"feature {name}": expr.text for name, expr in table.features.items()}
-    if isinstance(table.incumbent, Table):
-        found["incumbent"] = "an earlier table"
-    elif table.incumbent is not None:
-        found["incumbent"] = table.incumbent.text
-    if table.incumbent is not None:
-        found["a ranking ends with"] = "the incumbent"
-    fallback = ", else ".join(table.overall[:_SHOWN]) if table.incumbent is None else "the incumbent"
-    if any(axis.values is not None for axis in table.axes):
-        found["an unmeasured value gets"] = fallback
-    found["a size out of range gets"] = fallback if table.outside == "incumbent" else "the nearest leaf"
-    return found
-
-
 def tree_html(
-    table: Table,
+    root: Node,
+    has_incumbent: bool,
     mark: Callable[[str], str] = lambda name: "",
     remark: Callable[[Leaf], str] = lambda leaf: "",
 ) -> str:
@@ -57,13 +36,13 @@ def tree_html(
 
     def ranking(leaf: Leaf) -> str:
         # The incumbent ends every ranking: what follows it is reached only where it cannot run.
-        ends = table.incumbent is not None and INCUMBENT in leaf.ranking
+        ends = has_incumbent and INCUMBENT in leaf.ranking
         names = [
             mark(name) + _text(name)
             for name in leaf.ranking[: leaf.ranking.index(INCUMBENT) if ends else None]
             if name is not INCUMBENT
-        ] or ["<i>none</i>" if table.incumbent is None else "<i>incumbent</i>"]
-        rest = "".join(f", else {name}" for name in names[1:_SHOWN]) + ", &hellip;" * (len(names) > _SHOWN)
+        ] or ["<i>incumbent</i>" if has_incumbent else "<i>none</i>"]
+        rest = "".join(f", else {name}" for name in names[1:SHOWN]) + ", &hellip;" * (len(names) > SHOWN)
         return f"<b>{names[0]}</b><small>{rest}</small>{remark(leaf)}"
 
     def branch(head: str, node: Node) -> str:
@@ -82,7 +61,7 @@ def tree_html(
             node = node.no
         return f"<ul>{''.join(items)}{branch('else' if items else 'always', node)}</ul>"
 
-    return chain(table.root)
+    return chain(root)
 
 
 def _text(text: object) -> str:

@@ -6,7 +6,8 @@ from typing import Any, Literal, TypeAlias
 
 from autotune.expr import Expr, Version, compile_expr, fold, parse, settle
 from autotune.table.bytecode import assemble
-from autotune.table.model import INCUMBENT, Leaf, Split, Table
+from autotune.table.model import Table
+from autotune.table.nodes import INCUMBENT, Leaf, Split
 from autotune.table.rule import ALWAYS, Rule, resolve, settled_incumbent
 from autotune.table.values import problem_row
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Final, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from autotune.expr import TOOLCHAIN, Expr, Kind, Value, Version, kind_of
+from autotune.table.display import SHOWN, facts_html, tree_html
+from autotune.table.nodes import Leaf, Node
 
 AxisKind: TypeAlias = Literal["int", "float", "category"]
 AxisValue: TypeAlias = int | float | str
 
 MAX_DEPTH = 64
-# In a ranking, this stands for whatever the incumbent chooses.
-INCUMBENT: Final = None
 EXPR_KINDS: Mapping[AxisKind, Kind] = {"int": "int", "float": "float", "category": "str"}
 
 
@@ -57,36 +57,6 @@ class Tool:
 
 
 @dataclass(frozen=True)
-class Leaf:
-    """Variants, best first. The incumbent follows the last one unless `INCUMBENT` places it earlier."""
-
-    ranking: tuple[str | None, ...]
-
-
-@dataclass(frozen=True)
-class Split:
-    """`yes` if the numeric axis or derived feature is at most `threshold`. A condition counts as 0 or 1."""
-
-    feature: str
-    threshold: int | float
-    yes: "Node"
-    no: "Node"
-
-
-@dataclass(frozen=True)
-class SubsetSplit:
-    """`yes` if the category is one of `values`."""
-
-    axis: str
-    values: tuple[str, ...]
-    yes: "Node"
-    no: "Node"
-
-
-Node: TypeAlias = Leaf | Split | SubsetSplit
-
-
-@dataclass(frozen=True)
 class Table:
     """A decision tree for one space and one arch, with everything its expressions read."""
 
@@ -127,7 +97,22 @@ class Table:
             **dict.fromkeys((TOOLCHAIN + name for name in self.toolchain), "version"),
         }
 
-    def _repr_html_(self) -> str:
-        from autotune.table.display import table_html
+    def terms(self) -> dict[str, str]:
+        """Describe what the tree does not show: features, the incumbent, and unmeasured problems."""
+        found = {f"feature {name}": expr.text for name, expr in self.features.items()}
+        if isinstance(self.incumbent, Table):
+            found["incumbent"] = "an earlier table"
+        elif self.incumbent is not None:
+            found["incumbent"] = self.incumbent.text
+        if self.incumbent is not None:
+            found["a ranking ends with"] = "the incumbent"
+        fallback = ", else ".join(self.overall[:SHOWN]) if self.incumbent is None else "the incumbent"
+        if any(axis.values is not None for axis in self.axes):
+            found["an unmeasured value gets"] = fallback
+        found["a size out of range gets"] = fallback if self.outside == "incumbent" else "the nearest leaf"
+        return found
 
-        return table_html(self)
+    def _repr_html_(self) -> str:
+        count = len(self.leaves())
+        title = f"{self.space} on {self.arch}: {count} {'leaf' if count == 1 else 'leaves'}"
+        return facts_html(title, self.terms()) + tree_html(self.root, self.incumbent is not None)

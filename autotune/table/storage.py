@@ -9,7 +9,8 @@ from typing import Any
 from autotune.errors import AutotuneError
 from autotune.expr import Expr, Version, parse
 from autotune.files import check_writable, read_text, write_atomically
-from autotune.table.model import MAX_DEPTH, Axis, Leaf, Node, Split, SubsetSplit, Table, Tool, Variant
+from autotune.table.model import MAX_DEPTH, Axis, Table, Tool, Variant
+from autotune.table.nodes import Leaf, Node, Split, SubsetSplit
 from autotune.table.validation import validate
 
 FORMAT = "autotune-table"

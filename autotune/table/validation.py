@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 
 from autotune.errors import AutotuneError
 from autotune.expr import INT_MAX, INT_MIN, TOOLCHAIN, Expr, Kind, check, is_name
-from autotune.table.model import EXPR_KINDS, MAX_DEPTH, Leaf, Node, Split, Table
+from autotune.table.model import EXPR_KINDS, MAX_DEPTH, Table
+from autotune.table.nodes import Leaf, Node, Split
 
 # Limits on an expression once the features that it reads are written out in it.
 MAX_EXPANDED_SIZE = 50_000

@@ -5,7 +5,7 @@ import pytest
 from autotune.errors import AutotuneError
 from autotune.expr import parse
 from autotune.learn import evaluate
-from autotune.learn.evaluation.scoring import Loss
+from autotune.learn.evaluation.model import Loss
 from autotune.results.model import Status
 from autotune.table import Axis, Leaf, Table, Variant
 

@@ -34,9 +34,9 @@ def command(
     from autotune.cli.fit_summary import fit_json, print_fit
     from autotune.learn import fit
     from autotune.learn.evaluation.cards import warn_of_disagreeing_cards
-    from autotune.learn.placement import table_path
     from autotune.results.loading import load_results
     from autotune.table import save_table
+    from autotune.table.placement import table_path
     from autotune.table.storage import check_replaceable
 
     options = flags()

@@ -6,10 +6,16 @@ import numpy as np
 
 from autotune.expr import TOOLCHAIN, Expr, fold, outcomes, parse, settle
 from autotune.learn.data.columns import Array, Columns, evaluate_columns, length
-from autotune.table import INCUMBENT, Leaf, Split, Table
+from autotune.table import INCUMBENT, Leaf, Node, Split, Table
 from autotune.table.rule import ALWAYS, Rule, both, resolve
 
 NO_CHOICE = -1
+
+
+def at(matrix: Array, chosen: Array) -> Array:
+    """Each row's entry in its chosen column, or NaN where it has none."""
+    known = (chosen != NO_CHOICE) & (chosen < matrix.shape[1])
+    return np.where(known, matrix[np.arange(len(chosen)), np.where(known, chosen, 0)], np.nan)
 
 
 def nameable(rule: Expr | Table | None) -> list[str]:
@@ -66,8 +72,13 @@ class Chooser:
         allowed, incumbent = self._admissible(rule, ranked=True), self._incumbent(rule)
         slots = {name: slot for slot, name in enumerate(self._names)}
         chosen = np.full(len(allowed), NO_CHOICE)
-        for leaf, rows in _leaves(rule.table, self._problems):
-            for name in (*leaf.ranking, INCUMBENT):
+        table = rule.table
+        falls_back = np.flatnonzero(unmeasured(table, self._problems, sizes=table.outside == "incumbent"))
+        leaves = [
+            (node.ranking, rows) for node, rows, _ in descend(table, self._problems) if isinstance(node, Leaf)
+        ]
+        for ranking, rows in [((INCUMBENT, *table.overall), falls_back), *leaves]:
+            for name in (*ranking, INCUMBENT):
                 if not len(rows):
                     break
                 if name is INCUMBENT:
@@ -90,21 +101,23 @@ class Chooser:
         return chosen
 
 
-def _leaves(table: Table, problems: Columns) -> Iterator[tuple[Leaf, Array]]:
-    falls_back = unmeasured(table, problems, sizes=table.outside == "incumbent")
-    yield Leaf((INCUMBENT, *table.overall)), np.flatnonzero(falls_back)
-    features = {
-        name: evaluate_columns(fold(parse(name), {**table.facts, **table.features}), problems)
-        for name in {node.feature for node in table.nodes() if isinstance(node, Split)}
-    }
-    pending = [(table.root, np.flatnonzero(~falls_back))]
-    while pending:
-        node, rows = pending.pop()
+def feature_values(table: Table, name: str, problems: Columns) -> Array:
+    """Return the value of one of the table's axes or features for each problem."""
+    return evaluate_columns(fold(parse(name), {**table.facts, **table.features}), problems)
+
+
+def descend(table: Table, problems: Columns) -> Iterator[tuple[Node, Array, Node | None]]:
+    """Yield each node, level by level, with the rows that reach it and its parent."""
+    tested = {node.feature for node in table.nodes() if isinstance(node, Split)}
+    values = {name: feature_values(table, name, problems) for name in tested}
+    inside = ~unmeasured(table, problems, sizes=table.outside == "incumbent")
+    pending: list[tuple[Node, Array, Node | None]] = [(table.root, np.flatnonzero(inside), None)]
+    for node, rows, parent in pending:
+        yield node, rows, parent
         if isinstance(node, Leaf):
-            yield node, rows
             continue
         if isinstance(node, Split):
-            yes = features[node.feature][rows] <= node.threshold
+            yes = values[node.feature][rows] <= node.threshold
         else:
             yes = np.isin(problems[node.axis][rows], node.values)
-        pending += [(node.yes, rows[yes]), (node.no, rows[~yes])]
+        pending += [(node.yes, rows[yes], node), (node.no, rows[~yes], node)]

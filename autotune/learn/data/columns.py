@@ -16,6 +16,7 @@ Array: TypeAlias = NDArray[Any]
 Columns: TypeAlias = Mapping[str, Array]
 
 DTYPES: Mapping[AxisKind, type] = {"int": np.int64, "float": np.float64, "category": np.str_}
+_TILES = (2, 4, 8, 16, 32, 64, 128, 256, 512)
 
 
 def to_columns(axes: Mapping[str, AxisKind], rows: Iterable[Sequence[AxisValue]]) -> dict[str, Array]:
@@ -45,6 +46,18 @@ def group_ids(columns: Iterable[Array], count: int) -> Array:
             ids, bound = np.unique(ids, return_inverse=True)[1], count
         ids, bound = ids * len(values) + codes, bound * len(values)
     return np.unique(ids, return_inverse=True)[1]
+
+
+def tiles_of(column: Array) -> list[int]:
+    """The tiles whose effect the measured values can tell apart from the effect of size."""
+    values = np.unique(column)
+    tiles: dict[bytes, int] = {}
+    for tile in _TILES if values.dtype.kind == "i" else ():
+        aligned = values % tile == 0
+        # If only small sizes are misaligned, nothing is known of a large misaligned one.
+        if np.count_nonzero(np.diff(aligned)) >= 3 and 4 * values[~aligned].max() >= values[-1]:
+            tiles[aligned.tobytes()] = tile
+    return list(tiles.values())
 
 
 def evaluate_columns(expr: Expr, columns: Columns) -> Array:

@@ -10,9 +10,9 @@ import pandas as pd
 from autotune.expr import fold
 from autotune.learn.data.columns import DTYPES, Array, Columns, evaluate_columns, group_ids, take
 from autotune.results.model import Results, Status
+from autotune.results.ties import TIE
 
-# Without repeats, a smaller difference than this is a tie.
-TIE = float(np.log(1.03))
+LOG_TIE = float(np.log(1 + TIE))
 # With repeats, a difference is a tie within this many standard errors.
 _SIGMAS = 2.0
 
@@ -85,7 +85,7 @@ def summarise(results: Results) -> Measurements:
     failed.flat[cell[~ok]] = True
 
     cells, median, noise = _cell_statistics(cell[valid], time[valid])
-    log_time, cell_noise = np.full(shape, np.nan), np.full(shape, TIE / np.sqrt(2), dtype=np.float32)
+    log_time, cell_noise = np.full(shape, np.nan), np.full(shape, LOG_TIE / np.sqrt(2), dtype=np.float32)
     log_time.flat[cells], cell_noise.flat[cells] = median, noise
     log_time[failed] = np.nan
     # A runner may know of a steady error that repeats cannot show, as between two processes.
@@ -119,12 +119,12 @@ def _cell_statistics(cell: Array, time: Array) -> tuple[Array, Array, Array]:
     time = time[order]
     cells, start, owner, count = np.unique(cell[order], True, True, True)
     median = np.log(time[start + (count - 1) // 2] / 2 + time[start + count // 2] / 2)
-    noise = np.full(len(cells), TIE / np.sqrt(2))
+    noise = np.full(len(cells), LOG_TIE / np.sqrt(2))
     if (repeated := count > 1).any():
         # Absolute deviations, so that one preempted sample does not turn every difference into a tie.
         deviation = np.abs(np.log(time) - median[owner])
         usual = np.bincount(owner, deviation)[repeated] / (count[repeated] - 1)
-        deviation = np.minimum(deviation, max(5 * np.median(usual), TIE))
+        deviation = np.minimum(deviation, max(5 * np.median(usual), LOG_TIE))
         own = np.bincount(owner, deviation)[repeated]
         # A few repeats say little about their own spread: add two at the spread of the typical cell.
         spread = np.sqrt(np.pi / 2) * (own + 2 * np.median(usual)) / (count[repeated] + 1)

@@ -1,86 +1,24 @@
 """Scoring a table against measurements."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from autotune.errors import AutotuneError, suggest
-from autotune.learn.data.choices import NO_CHOICE, Chooser, nameable, unmeasured
-from autotune.learn.data.columns import Array, Columns
+from autotune.learn.data.choices import NO_CHOICE, Chooser, at, nameable, unmeasured
+from autotune.learn.data.columns import Array
 from autotune.learn.data.measurements import Measurements, summarise
-from autotune.learn.evaluation.efficiency import Efficiency, efficiency
+from autotune.learn.evaluation.efficiency import efficiency
+from autotune.learn.evaluation.model import Band, Evaluation, Loss, Regret
 from autotune.results.model import Results
-from autotune.table import AxisValue, Table
+from autotune.table import Table
 
 log = logging.getLogger(__name__)
 
 _WORST_LISTED = 10
 _BANDS = 8
-
-
-@dataclass(frozen=True)
-class Regret:
-    """Time of the chosen variant over time of the fastest. The mean and p99 follow the problems' weights."""
-
-    geomean: float
-    p99: float
-    worst: float
-
-
-@dataclass(frozen=True)
-class Loss:
-    """A problem on which the chosen variant takes `ratio` times as long as the variant `against`."""
-
-    problem: Mapping[str, AxisValue]
-    chosen: str
-    against: str
-    ratio: float
-
-
-@dataclass(frozen=True)
-class Band:
-    """The problems with one value, or one range of values, of an axis."""
-
-    label: str
-    problems: int
-    regret: Regret
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """How a table does on some results. A gain is a geometric mean of time ratios; above 1 is better."""
-
-    arch: str
-    # The problems that were scored.
-    problems: int
-    regret: Regret
-    incumbent_regret: Regret | None
-    gain_over_incumbent: float | None
-    # The fastest of the most widely timed variants. The gain is on the problems where it was timed.
-    best_single: str | None
-    gain_over_best_single: float | None
-    by_axis: Mapping[str, tuple[Band, ...]]
-    # The largest regrets.
-    worst: tuple[Loss, ...]
-    # Every problem that is slower than the incumbent by more than noise, worst first.
-    regressions: tuple[Loss, ...]
-    # Scored problems that lie outside what the table was fitted on.
-    outside: int
-    # Problems whose choice has no time, so that the first timed variant of the ranking was scored.
-    substituted: int
-    # Problems whose choice failed there.
-    failed: int
-    # Problems with a time for which the ranking holds no timed variant.
-    unscored: int
-    # Only where the space declares its `traffic`.
-    efficiency: Efficiency | None = None
-
-    def _repr_html_(self) -> str:
-        from autotune.learn.evaluation.display import evaluation_html
-
-        return evaluation_html(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +37,7 @@ def evaluate(table: Table, results: Results) -> Evaluation:
     """Score `table` on `results`. Where its choice has no time, the next in its ranking is scored."""
     measurements = summarise(results)
     report_dropped(measurements)
-    measurements = replace(measurements, problems={**measurements.problems, **_read_by(table, measurements)})
+    measurements = with_axes_of(table, measurements)
     picks = pick(table, measurements)
     if (picks.timed == NO_CHOICE).all():
         raise AutotuneError(
@@ -127,12 +65,6 @@ def pick(table: Table, measurements: Measurements) -> Picks:
         incumbent=np.where(incumbent < len(measured), incumbent, NO_CHOICE),
         outside=unmeasured(table, problems),
     )
-
-
-def at(matrix: Array, chosen: Array) -> Array:
-    """Each row's entry in its chosen column, or NaN where it has none."""
-    known = (chosen != NO_CHOICE) & (chosen < matrix.shape[1])
-    return np.where(known, matrix[np.arange(len(chosen)), np.where(known, chosen, 0)], np.nan)
 
 
 def regret_of(log_regret: Array, weight: Array) -> Regret:
@@ -207,9 +139,9 @@ def _bands(column: Array, log_regret: Array, weight: Array) -> tuple[Band, ...]:
     return tuple(bands)
 
 
-def _read_by(table: Table, measurements: Measurements) -> Columns:
-    """The table's axes, in the kinds that it expects."""
-    columns = {}
+def with_axes_of(table: Table, measurements: Measurements) -> Measurements:
+    """Return the measurements with their axes converted to the kinds that the table expects."""
+    columns = dict(measurements.problems)
     for axis in table.axes:
         if axis.name not in measurements.problems:
             hint = suggest(axis.name, measurements.problems)
@@ -218,4 +150,4 @@ def _read_by(table: Table, measurements: Measurements) -> Columns:
         if axis.kind != "category" and column.dtype.kind == "U":
             raise AutotuneError(f"The table reads {axis.name} as a number, but the results hold text there.")
         columns[axis.name] = column.astype(np.str_) if axis.kind == "category" else column
-    return columns
+    return replace(measurements, problems=columns)

@@ -1,16 +1,14 @@
 """The measured problems on either side of each of a table's tests, which `autotune check` times again."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from autotune.expr import fold, parse
-from autotune.learn.data.choices import unmeasured
-from autotune.learn.data.columns import Array, Columns, evaluate_columns
+from autotune.learn.data.choices import at, descend, feature_values
+from autotune.learn.data.columns import Array, Columns
 from autotune.learn.data.measurements import Measurements
-from autotune.learn.evaluation.scoring import at, pick
-from autotune.table import Leaf, Node, Split, Table
+from autotune.learn.evaluation.scoring import pick
+from autotune.table import Node, Split, Table
 
 # The fastest variants whose times are kept, besides the table's choice.
 _RIVALS = 4
@@ -23,8 +21,8 @@ def sentinels(table: Table, measurements: Measurements) -> list[dict[str, Any]]:
     chosen = pick(table, measurements).first
     timed = ~np.isnan(at(measurements.log_time, chosen))
     rows = [
-        int(_middle(side[timed[side]], distance))
-        for _, side, distance in descend(table, measurements.problems)
+        _nearest(table, parent, measurements.problems, side[timed[side]])
+        for _, side, parent in descend(table, measurements.problems)
         if timed[side].any()
     ]
     found = []
@@ -46,25 +44,9 @@ def sentinels(table: Table, measurements: Measurements) -> list[dict[str, Any]]:
     return found
 
 
-def descend(table: Table, problems: Columns) -> Iterator[tuple[Node, Array, Array | None]]:
-    """Each node, level by level, with the rows that reach it and every row's distance from its threshold."""
-    inside = ~unmeasured(table, problems, sizes=table.outside == "incumbent")
-    pending: list[tuple[Node, Array, Array | None]] = [(table.root, np.flatnonzero(inside), None)]
-    while pending:
-        node, rows, distance = pending.pop(0)
-        yield node, rows, distance
-        if isinstance(node, Leaf):
-            continue
-        if isinstance(node, Split):
-            values = evaluate_columns(fold(parse(node.feature), {**table.facts, **table.features}), problems)
-            yes, distance = values[rows] <= node.threshold, np.abs(values.astype(float) - node.threshold)
-        else:
-            yes, distance = np.isin(problems[node.axis][rows], node.values), None
-        pending += [(node.yes, rows[yes], distance), (node.no, rows[~yes], distance)]
-
-
-def _middle(rows: Array, distance: Array | None) -> Any:
-    """Of the rows nearest the threshold, the middle one: problems are sorted, so it is of a usual size."""
-    if distance is not None:
-        rows = rows[distance[rows] == distance[rows].min()]
-    return rows[len(rows) // 2]
+def _nearest(table: Table, parent: Node | None, problems: Columns, rows: Array) -> int:
+    """Return the row nearest to the parent's threshold. Break a tie with the median size."""
+    if isinstance(parent, Split):
+        distance = np.abs(feature_values(table, parent.feature, problems)[rows] - float(parent.threshold))
+        rows = rows[distance == distance.min()]
+    return int(rows[len(rows) // 2])

@@ -5,10 +5,11 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from autotune.learn.data.choices import at
 from autotune.learn.data.columns import Array
 from autotune.learn.data.measurements import Measurements
 from autotune.learn.data.shape_groups import folds
-from autotune.learn.evaluation.scoring import Picks, at, pick
+from autotune.learn.evaluation.scoring import Picks, pick
 from autotune.learn.tree.learner import Learner, Method
 from autotune.learn.tree.objective import Objective
 

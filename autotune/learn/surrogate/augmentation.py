@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from autotune.learn.data.columns import Array, Columns, group_ids, take
+from autotune.learn.data.columns import Array, Columns, group_ids, take, tiles_of
 from autotune.learn.data.measurements import Measurements
 from autotune.learn.data.shape_groups import families, family_axes
-from autotune.learn.tree.features import tiles_of
 
 # An axis with fewer values is a switch, with nothing in between.
 _FEWEST_TO_MOVE = 4

@@ -4,8 +4,7 @@ import itertools
 
 import numpy as np
 
-from autotune.learn.data.columns import Array, Columns, length
-from autotune.learn.tree.features import tiles_of
+from autotune.learn.data.columns import Array, Columns, length, tiles_of
 
 # With more axes than this, their products with each other are left to the trees.
 _MOST_CROSSED = 16

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from autotune.expr import parse
-from autotune.learn.data.columns import Array, Columns, take
+from autotune.learn.data.columns import Array, Columns, take, tiles_of
 from autotune.learn.tree.bins import Feature, Grid
 from autotune.learn.tree.builder import Editor
 from autotune.learn.tree.rankings import Losses
 from autotune.learn.tree.splits import Moves, contrast_by_feature, moves_from
 
-_TILES = (2, 4, 8, 16, 32, 64, 128, 256, 512)
 # With fewer problems, some product separates the winners by chance.
 _FEWEST_FOR_PRODUCTS = 30
 _MOST_FACTORS = 5
@@ -24,18 +23,6 @@ _PILOT_LEAVES = 20
 _PILOT_BINS = 24
 # Leaves room under 2**63 for sizes beyond the measured ones.
 _LARGEST_PRODUCT = 2.0**56
-
-
-def tiles_of(column: Array) -> list[int]:
-    """The tiles whose effect the measured values can tell apart from the effect of size."""
-    values = np.unique(column)
-    tiles: dict[bytes, int] = {}
-    for tile in _TILES if values.dtype.kind == "i" else ():
-        aligned = values % tile == 0
-        # If only small sizes are misaligned, nothing is known of a large misaligned one.
-        if np.count_nonzero(np.diff(aligned)) >= 3 and 4 * values[~aligned].max() >= values[-1]:
-            tiles[aligned.tobytes()] = tile
-    return list(tiles.values())
 
 
 def alignments(problems: Columns) -> list[Feature]:

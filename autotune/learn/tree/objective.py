@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr
 
-from autotune.learn.data.choices import NO_CHOICE, Chooser
+from autotune.learn.data.choices import NO_CHOICE, Chooser, at
 from autotune.learn.data.columns import Array, Columns, take
 from autotune.learn.data.draft import Draft
-from autotune.learn.data.measurements import TIE, Measurements
-from autotune.learn.evaluation.scoring import at
+from autotune.learn.data.measurements import LOG_TIE, Measurements
 from autotune.learn.options import FitOptions
 from autotune.learn.surrogate.augmentation import Neighbours
 from autotune.learn.surrogate.time_model import TimeModel
@@ -87,7 +86,7 @@ class Objective:
             guess = predicted.log_time + np.nanmean(behind[rows] - predicted.log_time, axis=1, keepdims=True)
             behind[rows] = np.where(missing[rows], np.maximum(guess, 0), behind[rows])
             spread[rows] = np.where(missing[rows], predicted.spread, 0)
-        lost = behind + np.where(missing, spread + TIE, 0)
+        lost = behind + np.where(missing, spread + LOG_TIE, 0)
         if ties:
             tie = np.hypot(noise, at(noise, (measurements.log_regret == 0).argmax(axis=1))[:, None])
             lost = np.where(lost < tie, _TIE_SHARE * lost, lost)

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from autotune.errors import AutotuneError
-from autotune.table import Table, load_table
+from autotune.table.model import Table
+from autotune.table.storage import load_table
 
 
 def table_path(folder: Path, table: Table) -> Path:

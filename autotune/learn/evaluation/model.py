@@ -1,0 +1,92 @@
+"""The figures that scoring a table gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from autotune.learn.evaluation.efficiency import Efficiency
+from autotune.table import AxisValue
+from autotune.table.display import facts_html
+
+
+@dataclass(frozen=True)
+class Regret:
+    """Time of the chosen variant over time of the fastest. The mean and p99 follow the problems' weights."""
+
+    geomean: float
+    p99: float
+    worst: float
+
+    def __str__(self) -> str:
+        return f"{self.geomean:.4f} mean, {self.p99:.3f} p99, {self.worst:.3f} worst"
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A problem on which the chosen variant takes `ratio` times as long as the variant `against`."""
+
+    problem: Mapping[str, AxisValue]
+    chosen: str
+    against: str
+    ratio: float
+
+
+@dataclass(frozen=True)
+class Band:
+    """The problems with one value, or one range of values, of an axis."""
+
+    label: str
+    problems: int
+    regret: Regret
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How a table does on some results. A gain is a geometric mean of time ratios; above 1 is better."""
+
+    arch: str
+    # The problems that were scored.
+    problems: int
+    regret: Regret
+    incumbent_regret: Regret | None
+    gain_over_incumbent: float | None
+    # The fastest of the most widely timed variants. The gain is on the problems where it was timed.
+    best_single: str | None
+    gain_over_best_single: float | None
+    by_axis: Mapping[str, tuple[Band, ...]]
+    # The largest regrets.
+    worst: tuple[Loss, ...]
+    # Every problem that is slower than the incumbent by more than noise, worst first.
+    regressions: tuple[Loss, ...]
+    # Scored problems that lie outside what the table was fitted on.
+    outside: int
+    # Problems whose choice has no time, so that the first timed variant of the ranking was scored.
+    substituted: int
+    # Problems whose choice failed there.
+    failed: int
+    # Problems with a time for which the ranking holds no timed variant.
+    unscored: int
+    # Only where the space declares its `traffic`.
+    efficiency: Efficiency | None = None
+
+    def _repr_html_(self, basis: str = "Scored") -> str:
+        incumbent, slower = self.incumbent_regret, self.regressions
+        facts = {"regret": str(self.regret)}
+        if incumbent is not None:
+            facts |= {
+                "the incumbent's regret": str(incumbent),
+                "gain over the incumbent": f"{self.gain_over_incumbent:.3f}x",
+                "problems made slower": f"{len(slower):,}, at worst {slower[0].ratio:.3f}x"
+                if slower
+                else "none",
+            }
+        if self.best_single is not None:
+            facts[f"gain over always {self.best_single}"] = f"{self.gain_over_best_single:.3f}x"
+        if self.efficiency is not None:
+            facts["bandwidth efficiency"] = str(self.efficiency)
+        gaps = {
+            "problems outside the table's range": self.outside,
+            "problems whose choice failed": self.failed,
+            "problems whose choice has no time": self.substituted + self.unscored,
+        }
+        facts |= {label: f"{count:,}" for label, count in gaps.items() if count}
+        return facts_html(f"{basis} on {self.problems:,} problems of {self.arch}", facts)
