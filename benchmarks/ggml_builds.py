@@ -36,7 +36,7 @@ def measure(arguments: argparse.Namespace) -> pd.DataFrame:
     with closing(open_runner(space, arguments.device)) as runner:
         print(runner.setup.arch, dict(runner.setup.fingerprint), *runner.setup.notes)
         workload = chosen_workload(space, arch_facts(runner.setup.arch), None, axis_values(arguments.set))
-        runner.vet(list(workload))
+        runner.validate(list(workload))
         for problem in workload:
             for name, error in runner.prepare(problem, variants, math.inf).items():
                 raise AutotuneError(f"{name} is {error.status.value} at {problem}: {error.detail}")

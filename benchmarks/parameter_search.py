@@ -19,7 +19,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from autotune.measure.executor import Station
+from autotune.measure.executor import LocalExecutor
 from autotune.results.frames import to_cells, to_results
 from autotune.results.loading import load_results
 from autotune.results.store import Store
@@ -46,7 +46,7 @@ SHORTLIST = 3
 @contextmanager
 def fresh_campaign(space, runner, workload):
     with tempfile.TemporaryDirectory() as folder, Store(Path(folder, "r.sqlite"), create=True) as store:
-        yield Campaign(space, Station(runner), store, workload, Limits(), ProgressBar(shown=False))
+        yield Campaign(space, LocalExecutor(runner), store, workload, Limits(), ProgressBar(shown=False))
 
 
 def mean_log_time(campaign, region, name):

@@ -7,7 +7,7 @@ from typing import Any
 
 from autotune.expr import Expr, parse
 from autotune.learn.data.choices import nameable
-from autotune.measure.executor import Station
+from autotune.measure.executor import LocalExecutor
 from autotune.results.model import Row
 from autotune.runners.kernel.runner import KernelRunner
 from autotune.runners.protocol import Runner
@@ -81,7 +81,7 @@ def changed_sources(
 ) -> Iterator[str]:
     """`measured` are some of the problems that the table was fitted on."""
     # A sweep hashes the code that its own problems reach only if the space declares none for the variant.
-    definitions = [SpaceDefinition(space, Station(runner), workload) for workload in ([], measured)]
+    definitions = [SpaceDefinition(space, LocalExecutor(runner), workload) for workload in ([], measured)]
     for each in definitions:
         # Which code a variant reaches is settled by the versions of then, and not by this machine's.
         each.conditions = Conditions(space, each.facts, {**each.toolchain, **table.toolchain})

@@ -3,8 +3,9 @@
 import logging
 import time
 
+from autotune.measure.monitor import Contention, ContentionMonitor
 from autotune.results.model import Row
-from autotune.runners.neighbours import Neighbours, Sharing
+from autotune.runners.protocol import UsageProbe
 
 _log = logging.getLogger(__name__)
 # The flag of samples that were taken while another process used the card.
@@ -14,11 +15,11 @@ PATIENCE_S, WAITING_SHARE = 30.0, 0.25
 _POLL_S = 0.2
 
 
-class Quiet:
-    def __init__(self, neighbours: Neighbours | None, patience_s: float) -> None:
-        self._neighbours, self._patience_s = neighbours, patience_s
+class ContentionGuard:
+    def __init__(self, probe: UsageProbe | None, patience_s: float) -> None:
+        self._neighbours, self._patience_s = probe and ContentionMonitor(probe), patience_s
         self._started, self._waited_s = time.monotonic(), 0.0
-        self._sharing: Sharing | None = None
+        self._sharing: Contention | None = None
         self._visits: list[tuple[float, Row]] = []
         self._doubted: list[Row] = []
         self._said: set[str] = set()

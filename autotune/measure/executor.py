@@ -29,7 +29,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class News:
+class ContentionStatus:
     """Whether another process is using a card."""
 
     card: str
@@ -42,13 +42,13 @@ class News:
 class Outcome:
     problem: Row
     # None if no card answered.
-    news: News | None
+    news: ContentionStatus | None
     samples: Mapping[str, Sequence[Sample]]
     failures: Mapping[str, CellError]
     out_of_time: bool = False
 
 
-class Crew(Protocol):
+class Executor(Protocol):
     """One card, or several that are alike. The methods without a comment are those of a `Runner`."""
 
     setup: Setup
@@ -57,7 +57,7 @@ class Crew(Protocol):
     def size(self) -> int:
         """How many jobs it can do at once."""
 
-    def vet(self, problems: Sequence[Row]) -> None: ...
+    def validate(self, problems: Sequence[Row]) -> None: ...
 
     def source_hash(self, variant: VariantSpec, problems: Sequence[Row]) -> str: ...
 
@@ -68,12 +68,12 @@ class Crew(Protocol):
     def visit(self, jobs: Iterable[Job]) -> Iterator[Sequence[Outcome]]:
         """An outcome for each job, in any order. Jobs are taken no sooner than need be."""
 
-    def settle(self, deadline: float) -> Sequence[News]:
+    def settle(self, deadline: float) -> Sequence[ContentionStatus]:
         """Have a last look for other processes."""
 
 
-class Station:
-    """A crew of one runner. `card` tells it from the others of a fleet."""
+class LocalExecutor:
+    """A executor of one runner. `card` tells it from the others of a fleet."""
 
     size = 1
 
@@ -81,7 +81,7 @@ class Station:
         self, runner: Runner, max_temp_c: float | None = None, patience_s: float = PATIENCE_S, card: str = ""
     ) -> None:
         self.setup, self._card = runner.setup, card
-        self.vet, self.source_hash, self.build = runner.vet, runner.source_hash, runner.build
+        self.validate, self.source_hash, self.build = runner.validate, runner.source_hash, runner.build
         self._rounds = Rounds(runner, max_temp_c, patience_s)
 
     def visit(self, jobs: Iterable[Job]) -> Iterator[Sequence[Outcome]]:
@@ -104,10 +104,10 @@ class Station:
             return Outcome(job.problem, self._news(), {}, failures, out_of_time=True)
         return Outcome(job.problem, self._news(), samples, failures)
 
-    def settle(self, deadline: float) -> Sequence[News]:
+    def settle(self, deadline: float) -> Sequence[ContentionStatus]:
         self._rounds.quiet.settle(deadline)
         return [self._news()]
 
-    def _news(self) -> News:
+    def _news(self) -> ContentionStatus:
         quiet = self._rounds.quiet
-        return News(self._card, quiet.shared, quiet.take_doubted())
+        return ContentionStatus(self._card, quiet.shared, quiet.take_doubted())

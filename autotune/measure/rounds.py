@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from autotune.errors import AutotuneError
-from autotune.measure.contention import DISTURBED, PATIENCE_S, Quiet
+from autotune.measure.contention import DISTURBED, PATIENCE_S, ContentionGuard
 from autotune.measure.stopping import in_doubt
 from autotune.results.model import Row
 from autotune.runners.protocol import CellError, OutOfTimeError, Runner, Sample
@@ -27,7 +27,7 @@ class Rounds:
         self, runner: Runner, max_temp_c: float | None = None, patience_s: float = PATIENCE_S
     ) -> None:
         self.runner, self.max_temp_c = runner, max_temp_c
-        self.quiet = Quiet(runner.setup.neighbours, patience_s)
+        self.quiet = ContentionGuard(runner.setup.usage, patience_s)
         self._random, self._warned = random.Random(), False
 
     def visit(
@@ -79,7 +79,7 @@ class Rounds:
             if self.quiet.intrusion(deadline) and self.quiet.wait(deadline):
                 disturbed = restarts == _MOST_RESTARTS
                 if not disturbed:
-                    # News of it comes late, so the earlier rounds are in doubt too.
+                    # ContentionStatus of it comes late, so the earlier rounds are in doubt too.
                     samples, wanted, restarts = {name: [] for name in live}, set(live), restarts + 1
                     continue
             disturbed |= self.quiet.shared

@@ -11,8 +11,7 @@ from autotune.devices.addresses import Drivers
 from autotune.devices.cuda.sensors import Nvml
 from autotune.devices.hip.sensors import AmdSmi
 from autotune.devices.locking import CardLock
-from autotune.runners.neighbours import Neighbours
-from autotune.runners.protocol import CellError
+from autotune.runners.protocol import CellError, UsageProbe
 from autotune.runners.worker import Worker
 from autotune.space.catalogue import arch_facts
 
@@ -30,7 +29,7 @@ class Card:
     """Holds nothing where `pci_bus_id` is empty, as on a CPU. `users` gives the workers that have it open."""
 
     def __init__(self, pci_bus_id: str, arch: str, users: Callable[[], Iterable[Worker]] = tuple) -> None:
-        self.neighbours: Neighbours | None = None
+        self.usage: UsageProbe | None = None
         self._lock = CardLock(pci_bus_id) if pci_bus_id else None
         self._monitor: Worker | None = None
         vendor = str(arch_facts(arch)["arch.vendor"])
@@ -43,7 +42,7 @@ class Card:
         # In a worker, because a library that does not match the driver may crash or hang.
         self._monitor = Worker(reader, pci_bus_id)
         settings = (arch_facts(arch)["arch.wave_size"] == 32,) if vendor == "amd" else ()
-        self.neighbours = Neighbours(
+        self.usage = UsageProbe(
             partial(self._monitor.call, "usage", *settings, limit_s=_READING_LIMIT_S),
             lambda: [each.pid for each in users() if each.pid],
         )

@@ -1,12 +1,12 @@
 """What a sweep asks of a runner. The sweep decides what to time and when to stop; the runner times it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias
 
 from autotune.devices.protocol import Sensors
+from autotune.devices.usage import Usage
 from autotune.results.model import Row, Status
-from autotune.runners.neighbours import Neighbours
 from autotune.space.model import VariantSpec
 
 # Told how many of how many steps are done.
@@ -26,6 +26,16 @@ class OutOfTimeError(Exception):
 
 
 @dataclass(frozen=True)
+class UsageProbe:
+    """What the contention monitor needs to tell other processes' work on a GPU from the runner's."""
+
+    # May raise anything.
+    read: Callable[[], Usage]
+    # Returns the ids of the runner's processes that have the GPU open.
+    own_pids: Callable[[], Collection[int]]
+
+
+@dataclass(frozen=True)
 class Setup:
     """What the runner measures on."""
 
@@ -38,9 +48,9 @@ class Setup:
     notes: tuple[str, ...] = ()
     # Measured only for a space that declares its `traffic`.
     copy_bytes_per_s: float | None = None
-    # Of the GPU that the runner has locked, and the watch for other processes on it.
+    # Of the GPU that the runner has locked, and the means to see what else uses it.
     pci_bus_id: str = ""
-    neighbours: Neighbours | None = field(default=None, compare=False, repr=False)
+    usage: UsageProbe | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ class Runner(Protocol):
 
     setup: Setup
 
-    def vet(self, problems: Sequence[Row]) -> None:
+    def validate(self, problems: Sequence[Row]) -> None:
         """Raise `AutotuneError` for a problem that no variant could run, before anything is measured."""
 
     def source_hash(self, variant: VariantSpec, problems: Sequence[Row]) -> str:

@@ -26,7 +26,7 @@ class ReplayRunner:
         """The variants that have a cell for the problem."""
         return frozenset(self._cells.get(problem, ()))
 
-    def vet(self, problems: Sequence[Row]) -> None:
+    def validate(self, problems: Sequence[Row]) -> None:
         pass
 
     def source_hash(self, variant: VariantSpec, problems: Sequence[Row]) -> str:

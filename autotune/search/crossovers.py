@@ -76,7 +76,7 @@ class Crossovers:
     def confirm(self) -> bool:
         """Time the two rivals again on both sides of each threshold, once. Gives whether any were due."""
         campaign, unconfirmed, due = self._campaign, self._unconfirmed(), False
-        while wave := dict(itertools.islice(unconfirmed, campaign.crew.size)):
+        while wave := dict(itertools.islice(unconfirmed, campaign.executor.size)):
             for problem in self._time_again(wave):
                 key = _CONFIRMED + json.dumps(problem)
                 self._confirmed[key] = self._sources(wave[problem]) | self._confirmed.get(key, set())

@@ -97,8 +97,8 @@ class _Search:
                 size, campaign.room - campaign.cell_limit * (1 - _COVER_BUDGET if covering else _CLOSING)
             )
 
-        if campaign.crew.size > 1:
-            size = max(size, campaign.crew.size * campaign.total_cells / len(campaign.workload))
+        if campaign.executor.size > 1:
+            size = max(size, campaign.executor.size * campaign.total_cells / len(campaign.workload))
 
         batch: dict[Row, Visit] = {}
         if not (covering or roomy):

@@ -11,7 +11,7 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from autotune.errors import AutotuneError
-from autotune.measure.executor import Crew, Job, Outcome
+from autotune.measure.executor import Executor, Job, Outcome
 from autotune.results.model import Cell, Results, Row, Status
 from autotune.results.store import Store
 from autotune.runners.protocol import CellError, OutOfTimeError
@@ -51,16 +51,16 @@ class Campaign:
     def __init__(
         self,
         space: Space,
-        crew: Crew,
+        executor: Executor,
         store: Store,
         workload: Workload,
         limits: Limits,
         bar: ProgressBar,
         definition: Definition | None = None,
     ) -> None:
-        self.space, self.crew, self.store, self.workload = space, crew, store, workload
+        self.space, self.executor, self.store, self.workload = space, executor, store, workload
         self.limits, self.bar = limits, bar
-        self.definition = definition or SpaceDefinition(space, crew, list(workload))
+        self.definition = definition or SpaceDefinition(space, executor, list(workload))
         self.declared = [variant for variant in space.variants if self.definition.suits_arch(variant)]
         # The workload's weights, and those of the problems that a search adds or that the store has.
         self.weights = dict(workload)
@@ -85,7 +85,7 @@ class Campaign:
             self.total_cells = sum(len(self.admissible(problem)) for problem in self.workload)
             if not self.total_cells:
                 raise AutotuneError(
-                    f"{self.space.path}: no variant's `requires` holds on {self.crew.setup.arch}."
+                    f"{self.space.path}: no variant's `requires` holds on {self.executor.setup.arch}."
                 )
             self.run = self.definition.run(self.variants)
             self.store.open_run(self.run)
@@ -118,7 +118,7 @@ class Campaign:
     def accepts(self, problem: Row) -> bool:
         """Whether the runner can time a problem that the workload does not have."""
         try:
-            self.crew.vet([problem])
+            self.executor.validate([problem])
         except AutotuneError:
             return False
         return True
@@ -144,7 +144,7 @@ class Campaign:
         """Compile at once all that the visits need, which is quicker than problem by problem."""
         cells = [(problem, variant) for problem, variants in visits for variant in variants]
         try:
-            self.crew.build(cells, self._deadline(), partial(self.bar.show, "compiling"))
+            self.executor.build(cells, self._deadline(), partial(self.bar.show, "compiling"))
         except OutOfTimeError:
             self._out_of_time = True
 
@@ -163,7 +163,7 @@ class Campaign:
         while True:
             put_off: list[Visit] = []
             busy = False
-            for outcomes in self.crew.visit(self._jobs(visits, afresh, put_off)):
+            for outcomes in self.executor.visit(self._jobs(visits, afresh, put_off)):
                 with self.store.transaction():
                     for outcome in outcomes:
                         self._take_in(outcome)
@@ -177,7 +177,7 @@ class Campaign:
     def settle(self) -> None:
         """Take again what another process turns out to have disturbed since the last look."""
         if not self.late:
-            for news in self.crew.settle(self._deadline()):
+            for news in self.executor.settle(self._deadline()):
                 self._record(self._ledger.hear(news))
             self.measure_each(())
 
@@ -188,7 +188,7 @@ class Campaign:
 
     def try_out(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> Outcome:
         """Time variants that get no cell. Trials are compared across visits, so they keep to one card."""
-        [[outcome]] = self.crew.visit([Job(problem, variants, deadline, card=self._trial_card)])
+        [[outcome]] = self.executor.visit([Job(problem, variants, deadline, card=self._trial_card)])
         if outcome.out_of_time:
             raise OutOfTimeError
         self._trial_card = outcome.news.card if outcome.news else None

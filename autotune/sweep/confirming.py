@@ -12,7 +12,7 @@ from autotune.errors import AutotuneError
 from autotune.learn import Fit, FitOptions, fit
 from autotune.learn.evaluation.confirmation import Confirmation, Side
 from autotune.measure.contention import DISTURBED
-from autotune.measure.executor import Job, News
+from autotune.measure.executor import ContentionStatus, Job
 from autotune.results.frames import to_results
 from autotune.results.model import Results, Row
 from autotune.search.thresholds import Straddle, straddles
@@ -121,10 +121,10 @@ class _Confirmer:
         return [*campaign.with_times(problem), *campaign.missing(problem)]
 
     def _visit(self, problems: Iterable[Row]) -> None:
-        campaign, found, news = self._campaign, {}, list[News]()
+        campaign, found, news = self._campaign, {}, list[ContentionStatus]()
         deadline = campaign.limits.deadline
         jobs = (Job(each, self._rivals[each], deadline) for each in problems if not campaign.late)
-        for outcome in (each for outcomes in campaign.crew.visit(jobs) for each in outcomes):
+        for outcome in (each for outcomes in campaign.executor.visit(jobs) for each in outcomes):
             if outcome.news is None:
                 continue
             news.append(outcome.news)
@@ -141,7 +141,7 @@ class _Confirmer:
                     if (valid := [each.time for each in taken if 0 < each.time < math.inf])
                 }
         if found and not campaign.late:
-            news += campaign.crew.settle(deadline)
+            news += campaign.executor.settle(deadline)
         doubted = {problem for each in news for problem in each.doubted}
         for problem, times in found.items():
             if problem not in doubted and self._lookup(*problem) in times:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from autotune.expr import TOOLCHAIN, compile_expr, fold, settle
-from autotune.measure.executor import Crew
+from autotune.measure.executor import Executor
 from autotune.results.model import Row, Run
 from autotune.space.catalogue import arch_facts
 from autotune.space.conditions import Conditions
@@ -32,21 +32,21 @@ class Definition(Protocol):
 
 
 class SpaceDefinition:
-    """A space on a crew's cards. `toolchain` and `records` are given where those are on other machines."""
+    """The cells of a space. `toolchain` and `records` are given when the cards are on other machines."""
 
     live, patchy = True, False
 
     def __init__(
         self,
         space: Space,
-        crew: Crew,
+        executor: Executor,
         workload: Sequence[Row],
         toolchain: Mapping[str, Tool] | None = None,
         records: Sequence[Variant] = (),
     ) -> None:
-        self._space, self._crew = space, crew
-        self.facts = arch_facts(crew.setup.arch)
-        self.toolchain = toolchain or probe(space, crew.setup.versions, self.facts)
+        self._space, self._crew = space, executor
+        self.facts = arch_facts(executor.setup.arch)
+        self.toolchain = toolchain or probe(space, executor.setup.versions, self.facts)
         self.conditions = Conditions(space, self.facts, self.toolchain)
         self._workloads = (list(declared_workload(space, self.facts)), workload)
         self._records = {each.name: each for each in records}

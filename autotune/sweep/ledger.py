@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from autotune.measure.contention import DISTURBED
-from autotune.measure.executor import News
+from autotune.measure.executor import ContentionStatus
 from autotune.results.model import Cell, Row
 from autotune.runners.protocol import Sample
 
@@ -62,7 +62,7 @@ class Ledger:
         self._cards[key] = card
         return {key: card}
 
-    def hear(self, news: News) -> list[Cell]:
+    def hear(self, news: ContentionStatus) -> list[Cell]:
         """A cell in doubt goes back to the quiet samples that it had before, or else is flagged."""
         self._shared[news.card] = news.shared
         cells: dict[tuple[Row, str], Cell] = {}

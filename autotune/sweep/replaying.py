@@ -10,7 +10,7 @@ from autotune.errors import AutotuneError
 from autotune.expr import compile_expr, parse, settle
 from autotune.learn.data.measurements import summarise
 from autotune.learn.data.regions import infer_coverage
-from autotune.measure.executor import Station
+from autotune.measure.executor import LocalExecutor
 from autotune.results.frames import to_cells, to_results
 from autotune.results.loading import load_results
 from autotune.results.model import Results, Row, Run
@@ -75,7 +75,7 @@ def replay(
     # One transaction: a replay is quicker to repeat than to commit problem by problem.
     with Store(Path(out), create=True) as store, store.transaction(), ProgressBar(shown=progress) as bar:
         earlier, limits = store.runs(), Limits(fraction=limit.fraction)
-        campaign = Campaign(space, Station(runner), store, workload, limits, bar, definition)
+        campaign = Campaign(space, LocalExecutor(runner), store, workload, limits, bar, definition)
         return to_results(campaign.run, run_campaign(campaign, earlier))
 
 

@@ -15,7 +15,7 @@ from typing import Any
 from autotune.errors import AutotuneError
 from autotune.files import check_folder
 from autotune.measure.contention import DISTURBED, PATIENCE_S, WAITING_SHARE
-from autotune.measure.executor import Crew, Station
+from autotune.measure.executor import Executor, LocalExecutor
 from autotune.results.model import Cell, Results, Run, Status
 from autotune.results.store import Store
 from autotune.runners import open_runner, with_builds, with_model
@@ -151,8 +151,8 @@ class _Plan:
         from autotune.results.frames import to_results
 
         workload = self.workload_on(runner.setup.arch)
-        runner.vet(list(workload))
-        station = Station(runner, self.options.max_temp_c, self.patience_s)
+        runner.validate(list(workload))
+        station = LocalExecutor(runner, self.options.max_temp_c, self.patience_s)
         store = self.cards.enter_context(Store(self.out, create=True))
         earlier = store.runs()
         campaign = Campaign(self.space, station, store, workload, self.limits, bar)
@@ -164,7 +164,7 @@ class _Plan:
         from autotune.measure.distributed.muster import Mission, Muster, Opened
         from autotune.measure.distributed.service import Order
 
-        def lead(team: Crew, opened: Opened, kinds: int) -> Swept:
+        def lead(team: Executor, opened: Opened, kinds: int) -> Swept:
             from autotune.results.frames import to_results
 
             space, workload, card = self.space, opened.workload, opened.run.fingerprint.get("device")

@@ -44,7 +44,7 @@ class Scripted:
     visits: list = field(default_factory=list)
     samples: list = field(default_factory=list)
 
-    def vet(self, problems):
+    def validate(self, problems):
         if self.refuses and any(map(self.refuses, problems)):
             raise AutotuneError("The family has no such problem.")
 
@@ -115,6 +115,12 @@ def clock(monkeypatch):
     for name in ("tuning", "cli.commands.tune"):
         monkeypatch.setattr(f"autotune.{name}.time", clock)
     return clock
+
+
+@pytest.fixture
+def scripted_monitor(monkeypatch):
+    """Lets a test put a whole contention monitor where a runner's setup has its usage probe."""
+    monkeypatch.setattr("autotune.measure.contention.ContentionMonitor", lambda probe: probe)
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pytest
 
 import autotune
 from autotune import AutotuneError, FitOptions, Lookup, SweepOptions
+from autotune.measure.monitor import Contention
 from autotune.results.model import Status
-from autotune.runners.neighbours import Sharing
 from autotune.runners.protocol import Setup
 from autotune.sweep import confirming
 from autotune.table import Split
@@ -166,12 +166,13 @@ def test_fits_end_although_each_table_meets_a_new_failure(tune, runner, fits, mo
     assert len(fits) == 2 and isinstance(done.fit.table.root, Split) and not done.fit.confirmation.sides
 
 
+@pytest.mark.usefixtures("scripted_monitor")
 def test_samples_beside_another_process_confirm_nothing(tune, runner, fits):
     class Late:
         def look(self, deadline, closely=False):
-            return Sharing("a neighbour", 0) if fits and closely else None
+            return Contention("a neighbour", 0) if fits and closely else None
 
-    runner.setup = Setup("sm_90", {"device": "scripted"}, neighbours=Late())
+    runner.setup = Setup("sm_90", {"device": "scripted"}, usage=Late())
     assert tune(stepping(37)).fit.confirmation.sides == ()
     assert len(runner.visits) == 2
 

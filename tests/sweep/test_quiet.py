@@ -12,8 +12,9 @@ from autotune.devices.cuda.sensors import Nvml
 from autotune.devices.hip.sensors import AmdSmi
 from autotune.learn.data.measurements import summarise
 from autotune.learn.evaluation.scoring import report_dropped
+from autotune.measure import monitor
 from autotune.results.model import Results
-from autotune.runners import neighbours
+from autotune.runners.protocol import UsageProbe
 from tests.sweep import shared_card
 from tests.sweep.shared_card import OURS, STRANGER, SharedCard
 
@@ -45,7 +46,7 @@ MACHINES = {
 @pytest.fixture
 def beside(run, runner, clock, monkeypatch):
     """Sweeps on one of `MACHINES`. A second call resumes."""
-    monkeypatch.setattr(neighbours, "time", clock)
+    monkeypatch.setattr(monitor, "time", clock)
 
     def sweep(machine, spans=(), *, lingers=False, read=None, **options):
         library, settings = MACHINES[machine]
@@ -57,8 +58,8 @@ def beside(run, runner, clock, monkeypatch):
         else:
             monkeypatch.setitem(sys.modules, "amdsmi", shared_card.amdsmi(card, library == "rdna"))
             usage = partial(AmdSmi("0000:01:00.0").usage, library == "rdna")
-        watch = neighbours.Neighbours(partial(read, usage) if read else usage, lambda: [OURS] * card.we_stay)
-        runner.setup, runner.sample_s = replace(runner.setup, neighbours=watch), SAMPLE_S
+        watch = UsageProbe(partial(read, usage) if read else usage, lambda: [OURS] * card.we_stay)
+        runner.setup, runner.sample_s = replace(runner.setup, usage=watch), SAMPLE_S
 
         def script(**_):
             if not card.ours or card.ours[-1] < clock.now:
@@ -131,6 +132,7 @@ def test_waiting_leaves_most_of_a_budget_for_measuring(beside, clock):
     assert set(samples["flags"]) == {"disturbed"}
 
 
+@pytest.mark.usefixtures("scripted_monitor")
 def test_disturbed_samples_never_join_a_cell_s_quiet_ones(run, runner, beside, clock):
     class Arriving:
         """It comes with the first visit that repeats a problem, and is noticed in the second."""
@@ -143,7 +145,7 @@ def test_disturbed_samples_never_join_a_cell_s_quiet_ones(run, runner, beside, c
             if not repeats:
                 self.since = clock.now + 1e-6
             elif len(repeats) > 1:
-                self.sharing = self.sharing or neighbours.Sharing("a neighbour", self.since)
+                self.sharing = self.sharing or monitor.Contention("a neighbour", self.since)
             return self.sharing
 
     def script(name, n):
@@ -151,7 +153,7 @@ def test_disturbed_samples_never_join_a_cell_s_quiet_ones(run, runner, beside, c
         return (10 if (name == "a") == (n <= 30) else 14) * (3 if problems.count((n,)) > 1 else 1)
 
     seen = set()
-    runner.setup = replace(runner.setup, neighbours=Arriving())
+    runner.setup = replace(runner.setup, usage=Arriving())
     samples = run(SPACE, script, budget="1h").samples
     assert len(runner.visits) > PROBLEMS + 1
     assert set(samples["time"]) == {10, 14} and set(samples["flags"]) == {""}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from autotune.devices.locking import DeviceBusyError
 from autotune.errors import AutotuneError
-from autotune.measure.executor import Job, News, Outcome, Station
+from autotune.measure.executor import ContentionStatus, Job, LocalExecutor, Outcome
 from autotune.results.model import Row, Run
 from autotune.runners import open_runner, refuse_unsteered
 from autotune.runners.card import visible_gpus
@@ -71,11 +71,11 @@ class Service:
         runner = self._first_free(slot, needed=device == ALL) if device in (None, ALL) else self._open(device)
         place = f"{socket.gethostname()} {host} {runner.setup.pci_bus_id or seat}"
         card = hashlib.sha256(place.encode()).hexdigest()[:12]
-        self._station = Station(runner, order.max_temp_c, order.patience_s, card)
-        return replace(runner.setup, neighbours=None), card
+        self._station = LocalExecutor(runner, order.max_temp_c, order.patience_s, card)
+        return replace(runner.setup, usage=None), card
 
     def describe(self, workload: Sequence[Row]) -> tuple[Run, Mapping[str, Tool]]:
-        self._station.vet(workload)
+        self._station.validate(workload)
         definition = SpaceDefinition(self._space, self._station, workload)
         variants = list(filter(definition.suits_arch, self._space.variants))
         if not any(definition.admissible(variants, problem) for problem in workload):
@@ -85,10 +85,10 @@ class Service:
     def ping(self) -> None:
         pass
 
-    def vet(self, problems: Sequence[Row]) -> str | None:
+    def validate(self, problems: Sequence[Row]) -> str | None:
         """Gives the objection, since an error would say that this worker is unfit."""
         try:
-            self._station.vet(problems)
+            self._station.validate(problems)
         except AutotuneError as error:
             return str(error)
         return None
@@ -108,7 +108,7 @@ class Service:
                 break
         return outcomes, (time.monotonic() - start) / len(outcomes)
 
-    def settle(self, deadline: float) -> Sequence[News]:
+    def settle(self, deadline: float) -> Sequence[ContentionStatus]:
         return self._station.settle(deadline + self._offset_s)
 
     def _open(self, device: str | None) -> Runner:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from autotune.errors import AutotuneError
 from autotune.measure.distributed.member import LostError, Member
-from autotune.measure.executor import Job, News, Outcome
+from autotune.measure.executor import ContentionStatus, Job, Outcome
 from autotune.results.model import Row, Status
 from autotune.runners.protocol import CellError, OnProgress, OutOfTimeError, Setup
 from autotune.space.model import VariantSpec
@@ -37,7 +37,7 @@ class _Hand(NamedTuple):
 
 
 class Team:
-    """A `Crew`. Members may join from another thread."""
+    """A `Executor`. Members may join from another thread."""
 
     def __init__(self, setup: Setup, stopping: threading.Event) -> None:
         self.setup, self._stopping = setup, stopping
@@ -53,9 +53,9 @@ class Team:
     def join(self, member: Member) -> None:
         self._members.append(member)
 
-    def vet(self, problems: Sequence[Row]) -> None:
+    def validate(self, problems: Sequence[Row]) -> None:
         if (key := tuple(problems)) not in self._vetted:
-            self._vetted[key] = self._ask("vet", problems)
+            self._vetted[key] = self._ask("validate", problems)
         if objection := self._vetted[key]:
             raise AutotuneError(objection)
 
@@ -74,7 +74,7 @@ class Team:
         if slow:
             on_progress(len(asked), len(asked))
 
-    def settle(self, deadline: float) -> Sequence[News]:
+    def settle(self, deadline: float) -> Sequence[ContentionStatus]:
         with suppress(OutOfTimeError):
             asked = {member.start("settle", deadline): member for member in self._live()}
             return [news for each in self._answers(asked, deadline) for news in each]
@@ -189,7 +189,7 @@ class _Queue:
         self.losses: Counter[Row] = Counter()
 
     def deal(self, member: Member, live: Sequence[Member], size: int) -> list[Job]:
-        """Neighbours, which share their weights. A lost job goes alone, to show if it is to blame."""
+        """ContentionMonitor, which share their weights. A lost job goes alone, to show if it is to blame."""
         cards, own, common = {each.card for each in live}, self._waiting[member.card], self._waiting[None]
         for card in self._waiting.keys() - {None, *cards}:
             common.extendleft(reversed(self._waiting.pop(card)))

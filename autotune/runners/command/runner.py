@@ -61,10 +61,10 @@ class CommandRunner:
             fingerprint,
             notes=notes if files else (),
             pci_bus_id=address,
-            neighbours=self._card.neighbours,
+            usage=self._card.usage,
         )
 
-    def vet(self, problems: Sequence[Row]) -> None:
+    def validate(self, problems: Sequence[Row]) -> None:
         models = self._options.models
         for problem in map(self._space.problem, problems if models else ()):
             if problem["type"] not in models:

@@ -72,7 +72,7 @@ class GgmlRunner:
             self.close()
             raise
 
-    def vet(self, problems: Sequence[Row]) -> None:
+    def validate(self, problems: Sequence[Row]) -> None:
         self._seek({str(self._space.problem(row)["type"]) for row in problems})
         known = {
             name: each for types in self._types.values() for name, each in types.items() if each.convertible
@@ -245,10 +245,8 @@ class GgmlRunner:
             **TIE,
         }
         notes = tuple(f"{', '.join(names)}: {build}." for build, names in builds.items())
-        neighbours = self._cards[self._address].neighbours if self._address else None
-        return Setup(
-            self._main.arch, fingerprint, notes=notes, pci_bus_id=self._address, neighbours=neighbours
-        )
+        usage = self._cards[self._address].usage if self._address else None
+        return Setup(self._main.arch, fingerprint, notes=notes, pci_bus_id=self._address, usage=usage)
 
     def _seek(self, names: Collection[str]) -> None:
         if new := {name.lower() for name in names} - self._sought:

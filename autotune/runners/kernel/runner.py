@@ -56,10 +56,10 @@ class KernelRunner:
             self._info.versions,
             copy_bytes_per_s=copying,
             pci_bus_id=address,
-            neighbours=self._card.neighbours,
+            usage=self._card.usage,
         )
 
-    def vet(self, problems: Sequence[Row]) -> None:
+    def validate(self, problems: Sequence[Row]) -> None:
         for problem in map(self._space.problem, problems):
             need_bytes = sum(array.size_bytes for array in self._family.arrays(problem).values())
             if need_bytes > self._info.memory_bytes:

@@ -176,7 +176,7 @@ class _Search:
             if point in study.allowed
             for probe in study.probes
         ]
-        campaign.crew.build(cells, deadline, lambda *_: None)
+        campaign.executor.build(cells, deadline, lambda *_: None)
         for region, study in enumerate(self._studies):
             entered = live = [point for point in batch if point in study.allowed]
             for probe in study.probes:

@@ -16,9 +16,10 @@ from autotune import AutotuneError, Lookup, SweepOptions, load_table
 from autotune.devices.protocol import Sensors
 from autotune.measure.distributed import choosing, service, team
 from autotune.measure.distributed.seats import LocalSeats
-from autotune.runners.neighbours import Sharing
+from autotune.measure.monitor import Contention
 from autotune.runners.protocol import OutOfTimeError, Sample, Setup
 from autotune.space.loading import built_in_spaces, load_space
+from tests.sweep.conftest import scripted_monitor  # noqa: F401
 
 SPACE = """
 axes.n = { kind = "int", values = %s, between = true }
@@ -42,14 +43,14 @@ class Card:
     slowness: float = 1.0
     source: str = "original"
     dies_at: object = ()
-    neighbours: object = None
+    usage: object = None
     visits: list = field(default_factory=list)
 
     @property
     def setup(self):
-        return Setup(self.arch, {"device": self.name, "driver": self.driver}, neighbours=self.neighbours)
+        return Setup(self.arch, {"device": self.name, "driver": self.driver}, usage=self.usage)
 
-    def vet(self, problems):
+    def validate(self, problems):
         pass
 
     def source_hash(self, variant, problems):
@@ -298,13 +299,14 @@ def test_trials_keep_to_one_card_and_their_winner_is_swept_on_all(cards, space, 
     assert sum(any("t4" in names for _, names in card.visits) for card in fleet) == 1
 
 
+@pytest.mark.usefixtures("scripted_monitor")
 def test_what_a_shared_card_measured_is_taken_again_on_a_quiet_one(cards, space, sweep, monkeypatch):
     class Always:
         def look(self, deadline, closely=False):
-            return Sharing("a neighbour", 0)
+            return Contention("a neighbour", 0)
 
     monkeypatch.setattr("autotune.sweep.sweeping.PATIENCE_S", 0)
-    _, shared = attach(cards, Card(), Card(slowness=7, neighbours=Always()))
+    _, shared = attach(cards, Card(), Card(slowness=7, usage=Always()))
     [results] = sweep(space())
     assert shared.visits and set.union(*slownesses(results).values()) == {1}
     assert not any(results.samples["flags"].str.contains("disturbed"))

@@ -11,7 +11,8 @@ import pytest
 
 from autotune import load_results
 from autotune.devices.locking import CardLock, DeviceBusyError
-from autotune.runners import card, neighbours, open_runner, with_builds
+from autotune.measure import monitor
+from autotune.runners import card, open_runner, with_builds
 from autotune.runners.command import runner as command_runner
 from autotune.runners.ggml.runner import GgmlRunner
 from autotune.runners.kernel import runner as kernel_runner
@@ -43,7 +44,7 @@ def nvmlDeviceGetProcessUtilization(card, seen): raise NVMLError
 def nvml(tmp_path, monkeypatch):
     (tmp_path / "pynvml.py").write_text(PYNVML)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(neighbours, "_REST_LIMIT_S", 0.1)
+    monkeypatch.setattr(monitor, "_REST_LIMIT_S", 0.1)
 
     def report(pids, percent=100, crash=False):
         (tmp_path / "state.json").write_text(json.dumps({"pids": pids, "percent": percent, "crash": crash}))
@@ -76,10 +77,11 @@ def test_a_runner_locks_its_card_and_tells_its_own_workers_from_a_stranger(kind,
     with closing(open_runner(space, "cpu")) as runner:
         workers = [each.pid for each in psutil.Process().children() if each not in before]
         assert len(workers) == count
+        watch = monitor.ContentionMonitor(runner.setup.usage)
         nvml(workers)
-        assert runner.setup.neighbours.look(math.inf, closely=True) is None
+        assert watch.look(math.inf, closely=True) is None
         nvml([*workers, 5_000_000])
-        assert runner.setup.neighbours.look(math.inf, closely=True).who == "process 5000000"
+        assert watch.look(math.inf, closely=True).who == "process 5000000"
         with pytest.raises(DeviceBusyError):
             CardLock(ADDRESS)
     CardLock(ADDRESS).release()

@@ -7,12 +7,12 @@ once the tuner's own work has left the sensor's window is somebody else's.
 import logging
 import math
 import time
-from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from autotune.devices.usage import BUSY, Usage
+from autotune.runners.protocol import UsageProbe
 
 _log = logging.getLogger(__name__)
 # NVML averages over periods of up to a second and reports the last whole one, so news may be this old.
@@ -25,18 +25,16 @@ _MOST_FAILURES = 3
 
 
 @dataclass(frozen=True)
-class Sharing:
+class Contention:
     who: str
     # The `time.monotonic()` value up to which the card is known to have been quiet.
     since: float
 
 
-class Neighbours:
-    """`read` may raise anything. `own` gives the ids of the tuner's processes that have the card open."""
-
-    def __init__(self, read: Callable[[], Usage], own: Callable[[], Collection[int]]) -> None:
-        self._read, self._own = read, own
-        self._sharing: Sharing | None = None
+class ContentionMonitor:
+    def __init__(self, probe: UsageProbe) -> None:
+        self._read, self._own = probe.read, probe.own_pids
+        self._sharing: Contention | None = None
         self._quiet_at = self._next_reading = self._next_rest = -math.inf
         self._ours: frozenset[int] = frozenset()
         self._ours_since = -math.inf
@@ -44,7 +42,7 @@ class Neighbours:
         self._hints_help = True
         self._failures = 0
 
-    def look(self, deadline: float, *, closely: bool = False) -> Sharing | None:
+    def look(self, deadline: float, *, closely: bool = False) -> Contention | None:
         """Call it while our work is off the card. Most calls repeat the last answer, unless `closely`."""
         start = time.monotonic()
         if start < self._next_reading and not closely:
@@ -64,7 +62,7 @@ class Neighbours:
                 shared = self._by_resting(usage, deadline)
                 self._hints_help = self._hints_help and not (hinted and shared is False)
         if shared:
-            self._sharing = self._sharing or Sharing(self._who(usage), self._quiet_at - _LAG_S)
+            self._sharing = self._sharing or Contention(self._who(usage), self._quiet_at - _LAG_S)
         elif shared is not None:
             self._sharing, self._quiet_at = None, time.monotonic()
         return self._sharing
