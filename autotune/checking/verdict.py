@@ -13,7 +13,7 @@ from autotune.checking.drift import Drift, Retiming, retime, sentinels_of
 from autotune.checking.unattached import UnattachedRunner, device_kind
 from autotune.devices.locking import DeviceBusyError
 from autotune.errors import AutotuneError
-from autotune.runners import open_runner, with_builds, with_model
+from autotune.runners import open_runner, plugin_of, with_builds, with_model
 from autotune.runners.protocol import Runner
 from autotune.space.catalogue import arch_facts
 from autotune.space.conditions import Conditions
@@ -95,7 +95,7 @@ def check_table(
         return _check_space(table, staleness.without_builds(table, loaded), str(error).rstrip("."))
 
     runner, absence = _open_device(table, loaded, device)
-    if runner is None and loaded.runner["kind"] == "kernel":
+    if runner is None and plugin_of(loaded).compiles_kernels:
         runner = UnattachedRunner(loaded, table)
     if runner is None:
         return _check_space(table, loaded, absence)
@@ -125,7 +125,7 @@ def _open_device(table: Table, space: Space, device: str | None) -> tuple[Runner
     """The runner on the table's device, or else why there is none."""
     if device == "none":
         return None, "no device was asked for"
-    if device is None and space.runner["kind"] == "kernel":
+    if device is None and plugin_of(space).compiles_kernels:
         try:
             runner = open_runner(space, device_kind(table.arch))
         except DeviceBusyError:

@@ -10,19 +10,19 @@ from pydantic import Field
 
 from autotune.errors import AutotuneError, suggest
 from autotune.expr import outcomes, parse
+from autotune.results import ties
 from autotune.space.model import Space, Template, VariantSpec
 from autotune.space.schema import Section
 
 _log = logging.getLogger(__name__)
 # Builds live in processes of their own, and the same kernel differs steadily between two by a percent or so.
 # Repeats cannot reveal that, so runs state the margin under which a difference is a tie.
-TIE = {"tie": "3%"}
+TIE = {"tie": f"{ties.TIE:.0%}"}
 
 
 class BuildOptions(Section):
     """The keys of `[runner]` that concern builds."""
 
-    kind: str
     # Folders by label, relative to the space file.
     builds: dict[str, str] = Field(default_factory=dict)
     # Whether a label that the space does not know adds a variant.

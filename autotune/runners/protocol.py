@@ -1,13 +1,20 @@
 """What a sweep asks of a runner. The sweep decides what to time and when to stop; the runner times it."""
 
+from __future__ import annotations
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from autotune.devices.protocol import Sensors
 from autotune.devices.usage import Usage
 from autotune.results.model import Row, Status
-from autotune.space.model import VariantSpec
+
+if TYPE_CHECKING:
+    from autotune.space.model import Space, VariantSpec
 
 # Told how many of how many steps are done.
 OnProgress: TypeAlias = Callable[[int, int], None]
@@ -23,6 +30,10 @@ class CellError(Exception):
 
 class OutOfTimeError(Exception):
     """The deadline passed. This says nothing about the variant."""
+
+
+class NoMoreSamplesError(Exception):
+    """The cell's recorded samples are used up. Repeating one would claim a precision that it lacks."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,8 @@ class Setup:
     # Of the GPU that the runner has locked, and the means to see what else uses it.
     pci_bus_id: str = ""
     usage: UsageProbe | None = field(default=None, compare=False, repr=False)
+    # Whether the samples are read from a recording, so that no device is used and no time passes.
+    recorded: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,28 +72,49 @@ class Sample:
     flags: tuple[str, ...] = ()
 
 
-class Runner(Protocol):
-    """A deadline is a `time.monotonic()` value, or infinity. Passing it raises `OutOfTimeError`."""
+class Runner(ABC):
+    """The base of all runners. A subclass sets `setup` and implements `sample`; the rest is optional.
 
-    setup: Setup
+    A deadline is a `time.monotonic()` value, or infinity. A method that passes it raises `OutOfTimeError`.
+    """
 
-    def validate(self, problems: Sequence[Row]) -> None:
+    # The axes' values by name, of the problem that was last prepared.
+    problem: dict[str, Any]
+
+    def __init__(self, space: Space, setup: Setup) -> None:
+        self.space, self.setup = space, setup
+
+    def validate(self, problems: Sequence[Row]) -> None:  # noqa: B027
         """Raise `AutotuneError` for a problem that no variant could run, before anything is measured."""
 
     def source_hash(self, variant: VariantSpec, problems: Sequence[Row]) -> str:
-        """Changes when the variant's code or parameters do. `problems` are some that it admits."""
+        """Return a hash that changes with the variant's code. `problems` are some that it admits.
 
-    def build(
+        By default it covers the variant's parameters and the `[runner]` table.
+        """
+        return short_hash([variant.params, self.space.runner])
+
+    def build(  # noqa: B027
         self, cells: Sequence[tuple[Row, VariantSpec]], deadline: float, on_progress: OnProgress
     ) -> None:
         """Compile what the cells need. A failure is reported later, by `prepare`."""
 
     def prepare(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> dict[str, CellError]:
-        """Run and check each variant on the problem, and give the failures by name."""
+        """Run and check each variant on the problem, and return the failures by name."""
+        self.problem = self.space.problem(problem)
+        return {}
 
+    @abstractmethod
     def sample(self, variant: VariantSpec, deadline: float) -> Sample:
-        """Time a variant that passed the last `prepare`. May raise `CellError`."""
+        """Time a variant that passed the last `prepare`. Raise `CellError` if it fails."""
 
-    def sensors(self) -> Sensors: ...
+    def sensors(self) -> Sensors:
+        return Sensors()
 
-    def close(self) -> None: ...
+    def close(self) -> None:  # noqa: B027
+        """Release the device and stop any workers."""
+
+
+def short_hash(content: Any) -> str:
+    """Return a hash of anything that JSON can hold, in the form of a `source_hash`."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[:16]

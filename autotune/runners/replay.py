@@ -1,48 +1,55 @@
-"""Recorded timings in place of a device."""
+"""The runner that reads recorded timings in place of a device."""
 
+from __future__ import annotations
+
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from autotune.devices.protocol import Sensors
-from autotune.results.model import Cell, Row, Status
-from autotune.runners.protocol import CellError, OnProgress, Sample, Setup
-from autotune.space.model import VariantSpec
+from autotune.errors import AutotuneError
+from autotune.results.model import Cell, Row, Run, Status
+from autotune.runners.plugin import RunnerPlugin, read_options
+from autotune.runners.protocol import CellError, NoMoreSamplesError, Runner, Sample, Setup
+
+if TYPE_CHECKING:
+    from autotune.space.model import Space, VariantSpec
+
+_NOTE = "A replay: the search chose among recorded timings, and timed nothing."
 
 
-class NoMoreSamplesError(Exception):
-    """The cell's recorded samples are used up. To repeat one would pass for a precision that it lacks."""
+@dataclass(frozen=True)
+class Options:
+    # A tidy CSV or a store, relative to the space file.
+    timings: str
+    arch: str | None = None
 
 
-class ReplayRunner:
-    """It tells which cells exist. A time or a failure comes out only when its cell is asked for."""
+class ReplayRunner(Runner):
+    """Reveals a recorded time or failure only when its cell is asked for."""
 
     def __init__(self, setup: Setup, cells: Iterable[Cell]) -> None:
-        self.setup = setup
+        self.setup = replace(setup, recorded=True)
         self._cells: dict[Row, dict[str, list[Cell]]] = {}
         for cell in cells:
             self._cells.setdefault(cell.problem, {}).setdefault(cell.variant, []).append(cell)
         self._unread: dict[str, Iterator[Sample]] = {}
 
     def recorded(self, problem: Row) -> frozenset[str]:
-        """The variants that have a cell for the problem."""
+        """Return the variants that have a cell for the problem."""
         return frozenset(self._cells.get(problem, ()))
-
-    def validate(self, problems: Sequence[Row]) -> None:
-        pass
 
     def source_hash(self, variant: VariantSpec, problems: Sequence[Row]) -> str:
         return ""
 
-    def build(
-        self, cells: Sequence[tuple[Row, VariantSpec]], deadline: float, on_progress: OnProgress
-    ) -> None:
-        pass
-
     def prepare(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> dict[str, CellError]:
         failures = {}
         for variant in variants:
-            parts = self._cells[problem][variant.name]
+            parts = self._cells.get(problem, {}).get(variant.name, [])
             self._unread[variant.name] = (Sample(time, part.flags) for part in parts for time in part.times)
-            if failed := [part for part in parts if part.status != Status.OK]:
+            if not parts:
+                failures[variant.name] = CellError(Status.UNSUPPORTED, "the recording has no such cell")
+            elif failed := [part for part in parts if part.status != Status.OK]:
                 failures[variant.name] = CellError(failed[0].status, failed[0].detail)
         return failures
 
@@ -51,8 +58,26 @@ class ReplayRunner:
             raise NoMoreSamplesError
         return sample
 
-    def sensors(self) -> Sensors:
-        return Sensors()
 
-    def close(self) -> None:
-        pass
+def replaying(run: Run, cells: Sequence[Cell]) -> ReplayRunner:
+    """Return a runner over a run's cells. Its fingerprint tells it from that run and from other replays."""
+    content = hashlib.sha256("".join(sorted(map(repr, cells))).encode()).hexdigest()[:16]
+    setup = Setup(run.arch, {**run.fingerprint, "replay": content}, unit=run.unit, notes=(*run.notes, _NOTE))
+    return ReplayRunner(setup, cells)
+
+
+def _open(space: Space, device: str | None) -> ReplayRunner:
+    from autotune.results.frames import to_cells
+    from autotune.results.loading import load_results
+
+    options = read_options(space)
+    recorded, *others = load_results(space.path.parent / options.timings, arch=options.arch)
+    if others or list(recorded.run.axes) != space.axis_names:
+        raise AutotuneError(
+            f"{space.path}: runner.timings: {options.timings} must hold the timings of one arch (set `arch` "
+            f"to choose), with the axes {', '.join(space.axis_names)} in that order."
+        )
+    return replaying(recorded.run, to_cells(recorded))
+
+
+PLUGINS = (RunnerPlugin(name="replay", open=_open, options=Options),)

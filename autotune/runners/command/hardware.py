@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from autotune.devices import default_device, open_device
 from autotune.devices.protocol import DeviceError, DeviceInfo
 from autotune.errors import AutotuneError
+from autotune.runners.command.options import recipe_of
 from autotune.runners.ggml.naming import device_named, gpu_arch
 from autotune.runners.worker import Worker
+from autotune.space.model import Space
 
 _LISTED = re.compile(r"^ +([A-Za-z]+\d+): (.*) \(\d+ MiB, \d+ MiB free\)", re.MULTILINE)
 _PROBE_LIMIT_S = 120
@@ -28,6 +30,16 @@ class Hardware:
 class _Probe:
     def info(self, device: str) -> DeviceInfo:
         return open_device(device).info
+
+
+def check_device(space: Space, device: str | None) -> None:
+    """Raise if a command would run on the first GPU although `device` is another."""
+    for each in space.variants if int(Hardware("", "", device or "").index) else ():
+        if not {"device", "device_index"} & recipe_of(space, each).names:
+            raise AutotuneError(
+                f"the command of {each.name} has neither {{device}} nor {{device_index}}, so it would not "
+                f"run on {device}."
+            )
 
 
 def probed(device: str | None) -> Hardware:

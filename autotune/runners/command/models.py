@@ -7,14 +7,25 @@ from pathlib import Path
 
 from autotune.errors import AutotuneError
 from autotune.results.ggml_types import tensor_type
+from autotune.runners.command.options import recipe_of
 from autotune.space.gguf_header import read_layers
 from autotune.space.model import Space
 
 _LATER_PART = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$")
 
 
-def assign_models(space: Space, given: Path | None) -> Space:
-    """The space with a value of `type` for each GGUF file in `given`, which is one file or a folder."""
+def with_model(space: Space, model: Path | None) -> tuple[Space, Path | None]:
+    """Keep the model for the commands if one of them has `{model}`, and otherwise hand it back."""
+    placeholders = (
+        recipe_of(space, each).names - {*space.axis_names, *each.params} for each in space.variants
+    )
+    if any("model" in names for names in placeholders):
+        return _assign_models(space, model), None
+    return space, model
+
+
+def _assign_models(space: Space, given: Path | None) -> Space:
+    """Return the space with a value of `type` for each GGUF file in `given`, a file or a folder."""
     if given is None:
         raise AutotuneError(f"{space.name} runs a model. Add --model X.gguf, or a folder with a file a type.")
     if not any((axis.name, axis.kind) == ("type", "category") for axis in space.axes):

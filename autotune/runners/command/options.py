@@ -3,13 +3,15 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from autotune.errors import AutotuneError, suggest
-from autotune.runners.builds import BuildOptions, BuildParams
+from autotune.runners.builds import BuildOptions, BuildParams, assign_builds
 from autotune.runners.command.placeholders import names_in
+from autotune.runners.plugin import read_options
 from autotune.space.model import Space, VariantSpec, scalars
 from autotune.space.schema import Section, validated
 
@@ -77,8 +79,8 @@ class Recipe:
 
 
 def options_of(space: Space) -> Options:
+    options: Options = read_options(space)
     try:
-        options = validated(Options, space.runner, "runner")
         for glob in options.watch:
             _check_glob(glob, "runner.watch")
         if unknown := {name for word in options.list_devices or () for name in names_in(word)} - {"build"}:
@@ -86,6 +88,11 @@ def options_of(space: Space) -> Options:
     except AutotuneError as error:
         raise AutotuneError(f"{space.path}: {error}") from error
     return options
+
+
+def with_builds(space: Space, builds: Mapping[str, Path]) -> Space:
+    without = [each.name for each in space.variants if "build" not in recipe_of(space, each).names]
+    return assign_builds(space, options_of(space), builds, without)
 
 
 def recipe_of(space: Space, variant: VariantSpec) -> Recipe:

@@ -20,13 +20,13 @@ from autotune.runners.command.options import Recipe, options_of, recipe_of
 from autotune.runners.command.placeholders import fill, names_in
 from autotune.runners.command.readings import time_us
 from autotune.runners.ggml.environment import steering_variables
-from autotune.runners.protocol import CellError, OnProgress, Sample, Setup
+from autotune.runners.protocol import CellError, OnProgress, Runner, Sample, Setup
 from autotune.runners.worker import Worker
 from autotune.space.catalogue import arch_facts
 from autotune.space.model import Space, VariantSpec
 
 
-class CommandRunner:
+class CommandRunner(Runner):
     def __init__(self, space: Space, device: str | None) -> None:
         self._space, self._options, self._folder = space, options_of(space), space.path.parent
         self._recipes: dict[str, Recipe] = {}

@@ -1,12 +1,15 @@
 """The `[runner]` table of a ggml space, and its variants' `params`."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from autotune.errors import AutotuneError
-from autotune.runners.builds import BuildOptions, BuildParams
+from autotune.runners.builds import BuildOptions, BuildParams, assign_builds
 from autotune.runners.ggml.operations import OPERATIONS
+from autotune.runners.plugin import read_options
 from autotune.space.model import Space, VariantSpec
 from autotune.space.schema import validated
 
@@ -31,10 +34,7 @@ class Params(BuildParams):
 
 
 def options_of(space: Space) -> Options:
-    try:
-        options = validated(Options, space.runner, "runner")
-    except AutotuneError as error:
-        raise AutotuneError(f"{space.path}: {error}") from error
+    options: Options = read_options(space)
     wanted = {"type": "category"} | dict.fromkeys(OPERATIONS[options.operation].sizes, "int")
     if {axis.name: axis.kind for axis in space.axes} != wanted:
         listed = ", ".join(f"{name} ({kind})" for name, kind in wanted.items())
@@ -42,6 +42,10 @@ def options_of(space: Space) -> Options:
     for variant in space.variants:
         params_of(space, variant)
     return options
+
+
+def with_builds(space: Space, builds: Mapping[str, Path]) -> Space:
+    return assign_builds(space, options_of(space), builds)
 
 
 def params_of(space: Space, variant: VariantSpec) -> Params:

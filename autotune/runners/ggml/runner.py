@@ -26,7 +26,7 @@ from autotune.runners.ggml.operations import OPERATIONS
 from autotune.runners.ggml.options import Params, options_of, params_of
 from autotune.runners.ggml.sensors import open_sensors
 from autotune.runners.ggml.tensor_types import TensorType, find_types
-from autotune.runners.protocol import CellError, OnProgress, Sample, Setup
+from autotune.runners.protocol import CellError, OnProgress, Runner, Sample, Setup
 from autotune.runners.worker import Worker
 from autotune.space.model import Space, VariantSpec
 from autotune.table.values import problem_text
@@ -45,7 +45,7 @@ class _Variant:
     worker: Worker
 
 
-class GgmlRunner:
+class GgmlRunner(Runner):
     def __init__(self, space: Space, device: str | None) -> None:
         self._space, self._device, self._options = space, device, options_of(space)
         self._operation = OPERATIONS[self._options.operation]

@@ -1,11 +1,14 @@
 """The runner for kernel sources: a family's plans, compiled and timed on a device."""
 
-from autotune.runners.protocol import Runner
-from autotune.space.model import Space
+from autotune.runners.plugin import RunnerPlugin, deferred
 
+open_runner = deferred(f"{__name__}.runner:KernelRunner")
 
-def open_runner(space: Space, device: str | None) -> Runner:
-    # Imported here so that worker processes, which import this package, start quickly.
-    from autotune.runners.kernel.runner import KernelRunner
-
-    return KernelRunner(space, device)
+PLUGINS = (
+    RunnerPlugin(
+        name="kernel",
+        open=lambda space, device: open_runner(space, device),
+        options=f"{__name__}.options:Options",
+        compiles_kernels=True,
+    ),
+)

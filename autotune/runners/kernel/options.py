@@ -2,21 +2,17 @@
 
 from autotune.errors import AutotuneError
 from autotune.family.loading import Family
+from autotune.runners.plugin import plugin_of, read_options
 from autotune.space.model import Space
-from autotune.space.schema import Section, validated
+from autotune.space.schema import Section
 
 
-class _Options(Section):
-    kind: str
+class Options(Section):
+    # The family's module, relative to the space file.
     family: str
 
 
 def family_of(space: Space) -> Family:
-    """The space's family, whose path is relative to the space file."""
-    try:
-        if space.runner["kind"] != "kernel":
-            raise AutotuneError(f"its runner is {space.runner['kind']!r}, so it has no kernels to compile.")
-        options = validated(_Options, space.runner, "runner")
-    except AutotuneError as error:
-        raise AutotuneError(f"{space.path}: {error}") from error
-    return Family((space.path.parent / options.family).resolve())
+    if not (plugin := plugin_of(space)).compiles_kernels:
+        raise AutotuneError(f"{space.path}: its runner is {plugin.name!r}, so it has no kernels to compile.")
+    return Family((space.path.parent / read_options(space).family).resolve())

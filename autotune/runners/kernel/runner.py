@@ -15,7 +15,7 @@ from autotune.runners.card import Card
 from autotune.runners.kernel.bench import Bench
 from autotune.runners.kernel.compilation import CompilerPool
 from autotune.runners.kernel.options import family_of
-from autotune.runners.protocol import CellError, OnProgress, Sample, Setup
+from autotune.runners.protocol import CellError, OnProgress, Runner, Sample, Setup
 from autotune.runners.worker import Worker
 from autotune.space.model import Space, VariantSpec
 from autotune.table.values import problem_text
@@ -24,7 +24,7 @@ from autotune.table.values import problem_text
 _LOAD_LIMIT_S = 600
 
 
-class KernelRunner:
+class KernelRunner(Runner):
     def __init__(self, space: Space, device: str | None) -> None:
         self._space, self._family, self._sources = space, family_of(space), Sources()
         self._worker = Worker(Bench, device or default_device(), self._family.path, space.timing)
