@@ -37,6 +37,8 @@ class RunnerPlugin:
     with_model: Callable[[Space, Path | None], tuple[Space, Path | None]] = lambda space, path: (space, path)
     # Raises if the space would run on a machine's first GPU although the device is another.
     check_device: Callable[[Space, str | None], None] = lambda space, device: None
+    # Returns the files and folders, by label, that each machine of a cluster needs beside the space.
+    shared_paths: Callable[[Space], Mapping[str, str]] = lambda space: {}
     # Whether the variants are sources of a kernel family, which the tuner compiles for its own devices.
     compiles_kernels: bool = False
     # Whether the space times ggml or llama.cpp, so that the ggml export suits its table.

@@ -10,6 +10,7 @@ PLUGINS = (
         with_builds=deferred(f"{__name__}.options:with_builds"),
         with_model=deferred(f"{__name__}.models:with_model"),
         check_device=deferred(f"{__name__}.hardware:check_device"),
+        shared_paths=lambda space: space.runner.get("builds", {}) | space.runner.get("models", {}),
         runs_ggml=lambda space: "list_devices" in space.runner,
     ),
 )

@@ -8,6 +8,7 @@ PLUGINS = (
         open=deferred(f"{__name__}.runner:GgmlRunner"),
         options=f"{__name__}.options:Options",
         with_builds=deferred(f"{__name__}.options:with_builds"),
+        shared_paths=lambda space: space.runner.get("builds", {}),
         runs_ggml=lambda space: True,
     ),
 )
