@@ -1,61 +1,55 @@
-"""Devices and their compilers. Each kind is a package with `count`, `open_device` and `open_compiler`."""
+"""Devices and their compilers. Each kind is a `DevicePlugin` in the registry `DEVICES`."""
 
-import importlib
 import logging
 import re
-from pathlib import Path
-from types import ModuleType
 
+from autotune.devices.plugin import DevicePlugin, MonitorSpec
 from autotune.devices.protocol import Compiler, Device, Target
 from autotune.errors import AutotuneError
+from autotune.plugins import Registry
 
 _log = logging.getLogger(__name__)
-# A device file shows that a card is attached even when its Python bindings are not installed.
-_GPU_KINDS = {"cuda": Path("/dev/nvidiactl"), "hip": Path("/dev/kfd")}
+DEVICES = Registry(DevicePlugin, "device", "autotune.devices", "autotune.devices")
 
 
-def _backend(kind: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{kind}")
+def gpu_plugins() -> list[DevicePlugin]:
+    return [plugin for plugin in DEVICES if plugin.is_gpu]
 
 
-def gpu_kinds() -> list[str]:
-    return list(_GPU_KINDS)
-
-
-def seems_attached(kind: str) -> bool:
-    return _GPU_KINDS[kind].exists()
-
-
-def device_count(kind: str) -> int:
-    """Raises `AutotuneError` with the reason and the fix where a kind cannot be used."""
-    return _backend(kind).count()
+def plugin_for_arch(arch: str) -> DevicePlugin | None:
+    """Return the kind of device that has this arch, or None if only other programs drive it."""
+    return next((plugin for plugin in DEVICES if re.fullmatch(plugin.archs, arch)), None)
 
 
 def default_device() -> str:
-    """The first GPU that works, or else the CPU."""
-    for kind in _GPU_KINDS:
+    """Return the name of the first GPU that works, or else of the CPU."""
+    for plugin in gpu_plugins():
         try:
-            if device_count(kind):
-                return f"{kind}:0"
+            if plugin.count():
+                return f"{plugin.name}:0"
         except AutotuneError as error:
-            if seems_attached(kind):
+            if plugin.seems_attached():
                 _log.warning("A GPU seems to be attached, but it cannot be used. %s", error)
     return "cpu"
 
 
 def parse_device(name: str) -> tuple[str, int]:
-    """The kind and index in `cpu`, `cuda:N` or `hip:N`."""
-    match = re.fullmatch(r"([a-z]+)(?::([0-9]{1,6}))?", name.strip().lower())
-    if not match or not (match[1] in _GPU_KINDS or match[0] in ("cpu", "cpu:0")):
-        raise AutotuneError(f"There is no device {name!r}. Write cpu, cuda:N or hip:N.")
-    return match[1], int(match[2] or 0)
+    """Return the kind and the index in a name such as `cpu` or `hip:1`."""
+    if match := re.fullmatch(r"([\w-]+)(?::([0-9]{1,6}))?", name.strip().lower()):
+        kind, index = match[1], int(match[2] or 0)
+        if any(plugin.name == kind and (plugin.is_gpu or not index) for plugin in DEVICES):
+            return kind, index
+    *others, last = (plugin.name + ":N" * plugin.is_gpu for plugin in DEVICES)
+    raise AutotuneError(f"There is no device {name!r}. Write {', '.join(others)} or {last}.")
 
 
 def open_device(name: str | None = None, stream: int | None = None) -> Device:
-    """The named device, working on `stream` or on a stream of its own."""
+    """Open the named device. It works on `stream`, or else on a stream of its own."""
     kind, index = parse_device(name or default_device())
-    return _backend(kind).open_device(index, stream)
+    if index >= (count := DEVICES.get(kind).count()):
+        raise AutotuneError(f"There is no device {kind}:{index}: the runtime sees {count}, numbered from 0.")
+    return DEVICES.get(kind).open_device(index, stream)
 
 
 def open_compiler(target: Target) -> Compiler:
-    return _backend(target.kind).open_compiler(target)
+    return DEVICES.get(target.kind).open_compiler(target)

@@ -1,13 +1,14 @@
-"""Where another library's array is, by the DLPack protocol."""
+"""Reading the address and shape of another library's array through the DLPack protocol."""
 
 import ctypes
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
+from autotune.devices import DEVICES, DevicePlugin
 from autotune.errors import AutotuneError
 
-KINDS = {1: "cpu", 2: "cuda", 3: "cpu", 10: "hip", 11: "cpu", 13: "cuda"}
 _TYPE_CODES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -30,19 +31,24 @@ class _Tensor(ctypes.Structure):
 
 @dataclass(frozen=True)
 class Borrowed:
-    """Valid while the array lives."""
+    """A view of an array, valid while the array lives."""
 
     address: int
     shape: tuple[int, ...]
     dtype: str
 
 
+@cache
+def plugin_for_type(dlpack_type: int) -> DevicePlugin | None:
+    return next((plugin for plugin in DEVICES if dlpack_type in plugin.dlpack_types), None)
+
+
 def borrow(array: Any, name: str, stream: int | None) -> Borrowed:
-    """Look at a contiguous array. Its library orders the work that is pending on it before `stream`."""
-    # For CUDA, the protocol calls the default stream 1.
-    default = stream == 0 and KINDS.get(array.__dlpack_device__()[0]) == "cuda"
+    """Return a view of a contiguous array. Its library orders any pending work on it before `stream`."""
+    if stream == 0 and (plugin := plugin_for_type(array.__dlpack_device__()[0])):
+        stream = plugin.dlpack_default_stream
     try:
-        capsule = array.__dlpack__(stream=1 if default else stream)
+        capsule = array.__dlpack__(stream=stream)
     except BufferError as error:
         raise AutotuneError(f"{name} cannot be shared through DLPack: {error}") from error
     tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))

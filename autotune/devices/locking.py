@@ -24,7 +24,7 @@ class DeviceBusyError(AutotuneError):
 
 
 class CardLock:
-    """Keyed by PCI address, which no CUDA_VISIBLE_DEVICES changes. Creating it takes the lock."""
+    """Creating this takes the lock. Its key is the PCI address, which CUDA_VISIBLE_DEVICES cannot change."""
 
     def __init__(self, pci_bus_id: str) -> None:
         from filelock import FileLock, Timeout
@@ -55,7 +55,7 @@ class CardLock:
             self._note.unlink(missing_ok=True)
             with self._note.open("x", encoding="utf-8", errors="replace") as note:
                 os.fchmod(note.fileno(), 0o644)
-                note.write(_introduction())
+                note.write(_describe_this_process())
 
     def release(self) -> None:
         if self._lock.is_locked:
@@ -73,14 +73,14 @@ class CardLock:
 
 
 def normal_address(pci_bus_id: str) -> str:
-    """One spelling, since libraries differ in letter case and in the width of the domain."""
+    """Return one spelling of a PCI address. Libraries differ in case and in the width of the domain."""
     match = re.fullmatch(r"(?:([0-9a-f]+):)?([0-9a-f]+):([0-9a-f]+)\.([0-9a-f])", pci_bus_id.strip().lower())
     if not match:
         return re.sub(r"\W", "_", pci_bus_id)
     return "{:04x}:{:02x}:{:02x}.{:x}".format(*(int(each or "0", 16) for each in match.groups()))
 
 
-def _introduction() -> str:
+def _describe_this_process() -> str:
     import pwd
 
     try:

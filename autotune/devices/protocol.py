@@ -6,17 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
-from autotune.expr import Value
+from autotune.devices.usage import Usage
 from autotune.space.catalogue import arch_facts
 
-# A fleet starts a process for each card, and one that runs commands needs no NumPy.
+# A sweep starts a process for each card, and one that only runs commands needs no NumPy.
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-DeviceKind: TypeAlias = Literal["cpu", "cuda", "hip"]
+# The name of a device plug-in, such as "cpu", "cuda" or "hip".
+DeviceKind: TypeAlias = str
 # Enqueues work on the device's stream. Everything that can be prepared beforehand has been.
 Work: TypeAlias = Callable[[], None]
 
@@ -30,7 +31,7 @@ class OutOfMemoryError(DeviceError):
 
 
 class CompileError(Exception):
-    """The message is the compiler's log."""
+    """A kernel could not be compiled or loaded. The message is the compiler's log."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,15 @@ class Target:
 
     @cached_property
     def facts(self) -> Mapping[str, Any]:
-        """The arch catalogue's entry, keyed as expressions read it: `arch.family`."""
-        facts: Mapping[str, Value] = arch_facts(self.arch)
-        return facts
+        """Return the arch catalogue's entry, keyed as expressions read it: `arch.family`."""
+        return arch_facts(self.arch)
+
+    @property
+    def is_gpu(self) -> bool:
+        # The registry's plug-ins import this module.
+        from autotune.devices import DEVICES
+
+        return DEVICES.get(self.kind).is_gpu
 
     @property
     def wave_size(self) -> int:
@@ -71,7 +78,7 @@ class DeviceInfo:
 
 @dataclass(frozen=True)
 class Sensors:
-    """One reading. None is a sensor that the device lacks."""
+    """One reading of a device's sensors. A sensor that the device lacks reads None."""
 
     temperature_c: float | None = None
     throttled: bool = False
@@ -95,7 +102,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Product:
-    """A family's `Gemm` without the names of its memory."""
+    """The sizes and types of a matrix product: a family's `Gemm` without its arrays."""
 
     m: int
     n: int
@@ -108,12 +115,22 @@ class Product:
 
     @property
     def sum_type(self) -> str:
-        """What BLAS computes in, which is also the type of its alpha and beta."""
+        """Return the type that BLAS computes in, which is also the type of its alpha and beta."""
         return "float32" if self.result == "float16" else self.result
 
 
+class Monitor(Protocol):
+    """A read-only view of one card through its vendor's monitoring library."""
+
+    driver_version: str
+
+    def read(self) -> Sensors: ...
+
+    def usage(self) -> Usage: ...
+
+
 class Compiler(Protocol):
-    """Needs no device. It may crash or hang, so sweeps run it in a worker."""
+    """A compiler for one target. It needs no device. It may crash or hang, so sweeps run it in a worker."""
 
     # Name, version and options: everything but the source and the target that decides the binary.
     identity: str
@@ -133,25 +150,25 @@ class Device(Protocol):
     pci_bus_id: str
 
     def current(self) -> AbstractContextManager[None]:
-        """Every other method is called inside this."""
+        """Make the device current. Every other method is called inside this context."""
 
     def allocate(self, size_bytes: int) -> int:
-        """Memory aligned to 256 bytes."""
+        """Return the address of new memory, aligned to 256 bytes."""
 
     def free(self, address: int) -> None: ...
 
     def upload(self, address: int, array: NDArray[Any]) -> None:
-        """In stream order. The array is contiguous, and may be reused on return."""
+        """Copy a contiguous array to the device in stream order. The array may be reused on return."""
 
     def download(self, array: NDArray[Any], address: int) -> None:
-        """Waits for the stream."""
+        """Copy from the device into a contiguous array, and wait for the stream."""
 
     def copy(self, to: int, source: int, size_bytes: int) -> None: ...
 
     def fill(self, address: int, byte: int, size_bytes: int) -> None: ...
 
     def load(self, binary: bytes, entry: str) -> Any:
-        """A handle for `launcher`."""
+        """Load a binary, and return its kernel's handle for `launcher`."""
 
     def launcher(
         self,
@@ -162,21 +179,21 @@ class Device(Protocol):
         shared_bytes: int,
         overlap: bool,
     ) -> Work:
-        """Pointers are passed as `np.uint64`. `grid` and `block` have three sizes. `overlap` is a hint."""
+        """Prepare a launch. Pointers are `np.uint64`, sizes come in threes, and `overlap` is a hint."""
 
     def gemm(self, a: int, b: int, c: int, product: Product) -> Work: ...
 
     def capture(self, work: Work) -> Work | None:
-        """`work` as a graph, or None if it cannot be captured. It is valid until `drop_graphs`."""
+        """Return `work` as a graph that is valid until `drop_graphs`, or None if capture fails."""
 
     def drop_graphs(self) -> None: ...
 
     def time_us(self, work: Work) -> float:
-        """Runs `work` between two device events, and waits for it."""
+        """Run `work` between two device events, wait for it, and return the time between them."""
 
     def synchronize(self) -> None: ...
 
     def sensors(self) -> Sensors: ...
 
     def close(self) -> None:
-        """Releases the modules, graphs, stream and handles. The caller frees what it allocated."""
+        """Release the modules, graphs, stream and handles. The caller frees what it allocated."""

@@ -8,7 +8,7 @@ BUSY = 0.1
 
 @dataclass(frozen=True)
 class Usage:
-    """In a container the process ids may be the host's, and may differ between the sets or be missing."""
+    """One reading. In a container the process ids may be the host's, and may be missing from any set."""
 
     # The processes that have a context on the card.
     holders: frozenset[int] = frozenset()

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from autotune.devices import device_count, gpu_kinds, open_compiler, open_device, parse_device, seems_attached
-from autotune.devices.protocol import DeviceError, DeviceInfo, DeviceKind, Sensors, Target
+from autotune.devices import DEVICES, DevicePlugin, open_compiler, open_device, parse_device
+from autotune.devices.protocol import DeviceError, DeviceInfo, Sensors, Target
 from autotune.errors import AutotuneError
 from autotune.runners.protocol import CellError
 from autotune.runners.worker import Worker
@@ -14,9 +14,6 @@ from autotune.space.catalogue import listed_archs
 from autotune.version import VERSION
 
 _LIMIT_S = 120
-# `autotune build` needs no card, so each vendor's compiler is tried on an arch that every release knows.
-_BUILD_TARGETS: dict[DeviceKind, str] = {"cuda": "sm_80", "hip": "gfx90a"}
-_SENSOR_FIXES = {"cuda": "pip install nvidia-ml-py", "hip": "pip install /opt/rocm/share/amd_smi"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +26,10 @@ class Finding:
     # What is in the way, and the fix.
     problem: str = ""
 
+    @property
+    def plugin(self) -> DevicePlugin:
+        return DEVICES.get(self.name.partition(":")[0])
+
     def __str__(self) -> str:
         title = f"{self.info.name} ({self.info.target.arch})" if self.info else "not usable"
         details = {**({"problem": self.problem} if self.problem else {}), **self.details}
@@ -40,12 +41,12 @@ class Checkup:
     findings: tuple[Finding, ...]
 
     def chosen(self) -> Finding:
-        """The first GPU that works, or else the CPU. A GPU that is attached but broken is an error."""
-        gpus = [each for each in self.findings if each.name != "cpu"]
+        """Return the first GPU that works, or else the CPU. An attached but broken GPU is an error."""
+        gpus = [each for each in self.findings if each.plugin.is_gpu]
         if working := [each for each in gpus if not each.problem]:
             return working[0]
         for each in gpus:
-            if each.info or seems_attached(each.name.partition(":")[0]):
+            if each.info or each.plugin.seems_attached():
                 raise AutotuneError(
                     f"{each.name}: {each.problem} To test the CPU instead, pass --device cpu."
                 )
@@ -59,20 +60,20 @@ class Checkup:
 
 
 def checkup(device: str | None = None) -> Checkup:
-    """Every device, or only the named one, which raises `AutotuneError` if it cannot be used."""
+    """Examine every device, or only the named one. If that one cannot be used, raise `AutotuneError`."""
     if device is None:
-        return Checkup((_examine("cpu"), *(each for kind in gpu_kinds() for each in _examine_kind(kind))))
+        return Checkup(tuple(each for plugin in DEVICES for each in _examine_kind(plugin)))
     kind, index = parse_device(device)
-    if (finding := _examine(kind if kind == "cpu" else f"{kind}:{index}")).problem:
+    if (finding := _examine(f"{kind}:{index}" if DEVICES.get(kind).is_gpu else kind)).problem:
         raise AutotuneError(finding.problem)
     return Checkup((finding,))
 
 
 class _Probe:
-    """Lives in the worker."""
+    """The calls into drivers and compilers, which a worker process hosts."""
 
     def count(self, kind: str) -> int:
-        return device_count(kind)
+        return DEVICES.get(kind).count()
 
     def device(self, name: str) -> tuple[DeviceInfo, Sensors]:
         device = open_device(name)
@@ -96,7 +97,11 @@ def _ask(method: str, argument: Any) -> Any:
         worker.stop()
 
 
-def _examine_kind(kind: Any) -> Iterator[Finding]:
+def _examine_kind(plugin: DevicePlugin) -> Iterator[Finding]:
+    kind = plugin.name
+    if not plugin.is_gpu:
+        yield _examine(kind)
+        return
     try:
         count, problem = _ask("count", kind), "The driver sees no GPU."
     except AutotuneError as error:
@@ -104,7 +109,7 @@ def _examine_kind(kind: Any) -> Iterator[Finding]:
     yield from (_examine(f"{kind}:{index}") for index in range(count))
     if not count:
         try:
-            compiler = f"{_ask('compiler', Target(kind, _BUILD_TARGETS[kind]))}, so `autotune build` works"
+            compiler = f"{_ask('compiler', Target(kind, plugin.example_arch))}, so `autotune build` works"
         except AutotuneError as error:
             compiler = "none" if str(error) == problem else f"none. {error}"
         yield Finding(kind, None, {"compiler": compiler}, problem)
@@ -123,10 +128,10 @@ def _examine(name: str) -> Finding:
 
 
 def _details(info: DeviceInfo, sensors: Sensors) -> dict[str, str]:
-    target = info.target
+    target, plugin = info.target, DEVICES.get(info.target.kind)
     memory = f"{info.memory_bytes / 2**30:.1f} GiB, last-level cache {info.llc_bytes / 2**20:g} MiB"
     details = {"memory": memory, **info.fingerprint}
-    if target.kind == "cpu":
+    if not plugin.is_gpu:
         return details
     waves = " or ".join(map(str, target.facts["arch.wave_sizes"]))
     listed = f"{target.facts['arch.generation']}, matrix unit {target.facts['arch.matrix']}"
@@ -137,7 +142,7 @@ def _details(info: DeviceInfo, sensors: Sensors) -> dict[str, str]:
         *([f"{sensors.clock_mhz:g} MHz"] if sensors.clock_mhz else []),
         *(["throttled"] if sensors.throttled else []),
     ]
-    missing = f"none, so --max-temp has no effect. Try: {_SENSOR_FIXES[target.kind]}"
+    missing = "none, so --max-temp has no effect." + (f" Try: {plugin.monitor.fix}" if plugin.monitor else "")
     return {
         "arch": listed if target.arch in listed_archs() else unlisted,
         "compute units": f"{target.compute_units}, waves of {waves}",

@@ -23,8 +23,8 @@ from autotune.space.workload import declared_workload, value_of
 from autotune.sweep.progress import ProgressBar
 from autotune.table.values import problem_text
 
-# A variant that has only ever crashed or hung is then left alone: each try costs a restart or the time limit.
-_MAX_LOSSES = 3
+# Give up on a variant that has only ever crashed or hung: each try costs a restart or the time limit.
+_MAX_CRASHES = 3
 _DETAIL_LINES = 12
 
 
@@ -133,7 +133,7 @@ def selftest(
 
 
 def _quant_types(space: Space, space_name: str, given: Sequence[str]) -> tuple[str, ...]:
-    """Only the built-in `qmatmul` has problems made for it, type by type."""
+    """Return the quant types to check. Only the built-in `qmatmul` has them."""
     if space_name != "qmatmul":
         if given:
             raise AutotuneError(f"--types chooses among qmatmul's quant types. Drop it for {space_name}.")
@@ -143,7 +143,7 @@ def _quant_types(space: Space, space_name: str, given: Sequence[str]) -> tuple[s
 
 
 def _check(runner: Runner, row: Row, variants: list[VariantSpec]) -> tuple[dict[str, CellError], set[str]]:
-    """One sample of each variant also tries the graphs and events. Its time is not kept."""
+    """Return the failures and the samples' flags. One sample a variant exercises the graphs and events."""
     failures, flags = runner.prepare(row, variants, math.inf), set[str]()
     for variant in variants:
         if variant.name not in failures:
@@ -160,5 +160,5 @@ def _count(tally: Tally, problem: Problem, failure: CellError | None, fix_up: bo
         tally.with_fix_up += fix_up
         return
     tally.failures.append((problem, failure))
-    losses = sum(error.status in (Status.CRASHED, Status.TIMEOUT) for _, error in tally.failures)
-    tally.given_up = not tally.passed and losses >= _MAX_LOSSES
+    crashes = sum(error.status in (Status.CRASHED, Status.TIMEOUT) for _, error in tally.failures)
+    tally.given_up = not tally.passed and crashes >= _MAX_CRASHES

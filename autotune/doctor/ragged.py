@@ -22,7 +22,7 @@ class RaggedProblems:
     compute_units: int
 
     def of(self, variant: VariantSpec, type_name: str) -> list[Row]:
-        """Empty where the variant does not apply."""
+        """Return the variant's problems for one type, or none where it does not apply."""
         turn = self.space.axes[self.space.axis_names.index("type")].values.index(type_name)
         narrow = (_NARROW_BATCHES * 2)[turn % len(_NARROW_BATCHES) :]
 
@@ -39,7 +39,7 @@ class RaggedProblems:
         return large + other
 
     def _depth(self, type_name: str, least: int) -> int:
-        """The next k after `least` that the type allows."""
+        """Return the next k after `least` that the type allows."""
         for k in (least + 32, least + 64):
             try:
                 self.family.arrays({"type": type_name, "m": 1, "k": k, "n": 1})

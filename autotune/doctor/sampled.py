@@ -18,7 +18,7 @@ class SampledProblems:
         self._values = [set(column) for column in zip(*workload, strict=True)]
 
     def of(self, variant: VariantSpec) -> list[Row]:
-        """The smallest problem with each value of the axes that select code, and one of middling size."""
+        """Return the smallest problem for each value of the axes that select code, and one of median size."""
         admitted = [row for row in self._rows if self._conditions.admits(variant, row)]
         selecting = [
             slot

@@ -6,21 +6,12 @@ from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 
-from autotune.devices import gpu_kinds
-from autotune.devices.addresses import Drivers
-from autotune.devices.cuda.sensors import Nvml
-from autotune.devices.hip.sensors import AmdSmi
+from autotune.devices import DEVICES, gpu_plugins, plugin_for_arch
 from autotune.devices.locking import CardLock
 from autotune.runners.protocol import CellError, UsageProbe
 from autotune.runners.worker import Worker
-from autotune.space.catalogue import arch_facts
 
 _log = logging.getLogger(__name__)
-# By vendor: the reader, the module that it imports, and how to get that.
-_MONITORS = {
-    "nvidia": (Nvml, "pynvml", "pip install nvidia-ml-py"),
-    "amd": (AmdSmi, "amdsmi", "pip install /opt/rocm/share/amd_smi"),
-}
 _READING_LIMIT_S = 5
 _LISTING_LIMIT_S = 120
 
@@ -32,18 +23,18 @@ class Card:
         self.usage: UsageProbe | None = None
         self._lock = CardLock(pci_bus_id) if pci_bus_id else None
         self._monitor: Worker | None = None
-        vendor = str(arch_facts(arch)["arch.vendor"])
-        if not pci_bus_id or vendor not in _MONITORS:
+        plugin = plugin_for_arch(arch)
+        if not (pci_bus_id and plugin and (monitor := plugin.monitor)):
             return
-        reader, module, fix = _MONITORS[vendor]
-        if not find_spec(module):
-            _log.info("Without %s, other processes on the card go unnoticed. Run: %s", module, fix)
+        if not find_spec(monitor.module):
+            _log.info(
+                "Without %s, other processes on the card go unnoticed. Run: %s", monitor.module, monitor.fix
+            )
             return
         # In a worker, because a library that does not match the driver may crash or hang.
-        self._monitor = Worker(reader, pci_bus_id)
-        settings = (arch_facts(arch)["arch.wave_size"] == 32,) if vendor == "amd" else ()
+        self._monitor = Worker(monitor.open, pci_bus_id, arch)
         self.usage = UsageProbe(
-            partial(self._monitor.call, "usage", *settings, limit_s=_READING_LIMIT_S),
+            partial(self._monitor.call, "usage", limit_s=_READING_LIMIT_S),
             lambda: [each.pid for each in users() if each.pid],
         )
 
@@ -54,11 +45,19 @@ class Card:
             self._lock.release()
 
 
+class _Drivers:
+    def pci_bus_ids(self, kind: str) -> list[str]:
+        try:
+            return DEVICES.get(kind).pci_bus_ids()
+        except (OSError, AttributeError):
+            return []
+
+
 def visible_gpus(kinds: Iterable[str] | None = None) -> dict[str, str]:
     """Each GPU's PCI address by its name, such as `cuda:0`. The drivers are loaded only in a worker."""
-    found, worker = dict[str, str](), Worker(Drivers)
+    found, worker = dict[str, str](), Worker(_Drivers)
     try:
-        for kind in kinds or gpu_kinds():
+        for kind in kinds or [plugin.name for plugin in gpu_plugins()]:
             with suppress(CellError):
                 addresses = worker.call("pci_bus_ids", kind, limit_s=_LISTING_LIMIT_S)
                 found |= {f"{kind}:{index}": address for index, address in enumerate(addresses)}
@@ -69,8 +68,9 @@ def visible_gpus(kinds: Iterable[str] | None = None) -> dict[str, str]:
 
 def address_of(device: str) -> str:
     """The PCI address of `cuda:N` or `hip:N`, also by ggml's names for them. Empty if it is unknown."""
-    spelt = device.strip().lower().replace("rocm", "hip").replace(":", "")
-    kind = spelt.rstrip("0123456789")
-    if kind not in gpu_kinds():
-        return ""
-    return visible_gpus([kind]).get(f"{kind}:{int(spelt.removeprefix(kind) or 0)}", "")
+    spelt = device.strip().lower().replace(":", "")
+    prefix = spelt.rstrip("0123456789")
+    for plugin in gpu_plugins():
+        if prefix in (plugin.name, *plugin.aliases):
+            return visible_gpus([plugin.name]).get(f"{plugin.name}:{int(spelt[len(prefix) :] or 0)}", "")
+    return ""

@@ -5,7 +5,7 @@ from typing import Any
 import array_api_compat
 import numpy as np
 
-from autotune.devices.dlpack import KINDS, borrow
+from autotune.devices.dlpack import borrow, plugin_for_type
 from autotune.devices.protocol import Device
 from autotune.errors import AutotuneError
 from autotune.family import Array
@@ -18,6 +18,7 @@ class Arrays:
 
     def __init__(self, device: Device, index: int) -> None:
         self._device, self._place = device, (device.info.target.kind, index)
+        self._on_gpu = device.info.target.is_gpu
         self._blocks: dict[str, tuple[int, int]] = {}
         self._allocations: list[int] = []
 
@@ -40,12 +41,10 @@ class Arrays:
 
     def address(self, name: str, given: Any, array: Array) -> int:
         if not on_host(given):
-            kind, index = given.__dlpack_device__()
-            if (KINDS.get(kind), index) != self._place:
-                ours = ":".join(map(str, self._place))
-                raise AutotuneError(
-                    f"{name} is on {KINDS.get(kind, 'another device')}:{index}, not on {ours}."
-                )
+            dlpack_type, index = given.__dlpack_device__()
+            kind = plugin.name if (plugin := plugin_for_type(dlpack_type)) else "another device"
+            if (kind, index) != self._place:
+                raise AutotuneError(f"{name} is on {kind}:{index}, not on {':'.join(map(str, self._place))}.")
             view = borrow(given, name, self._device.stream)
             _expect(name, view.shape, view.dtype, array)
             if view.address % _ALIGNMENT_BYTES:
@@ -72,13 +71,14 @@ class Arrays:
             self._device.free(self._allocations.pop())
 
     def _usable_in_place(self, host: Any) -> bool:
-        return (
-            self._place[0] == "cpu" and host.flags.c_contiguous and host.ctypes.data % _ALIGNMENT_BYTES == 0
-        )
+        return not self._on_gpu and host.flags.c_contiguous and host.ctypes.data % _ALIGNMENT_BYTES == 0
 
 
 def on_host(array: Any) -> bool:
-    return isinstance(array, np.ndarray) or KINDS.get(array.__dlpack_device__()[0]) == "cpu"
+    if isinstance(array, np.ndarray):
+        return True
+    plugin = plugin_for_type(array.__dlpack_device__()[0])
+    return plugin is not None and not plugin.is_gpu
 
 
 def _as_numpy(array: Any) -> Any:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from os import PathLike
 from typing import Any, Self
 
-from autotune.devices import default_device, open_device, parse_device
+from autotune.devices import default_device, open_device, parse_device, plugin_for_arch
 from autotune.devices.protocol import CompileError, DeviceError
 from autotune.errors import AutotuneError, suggest
 from autotune.expr import parse
@@ -16,15 +16,12 @@ from autotune.results.model import Row
 from autotune.runners.kernel.options import family_of
 from autotune.runtime.arrays import Arrays
 from autotune.runtime.tables import find, for_device
-from autotune.space.catalogue import vendor_of
 from autotune.space.conditions import Conditions
 from autotune.space.model import VariantSpec
 from autotune.space.toolchain import probe
 from autotune.space.workload import declared_workload, value_of
 from autotune.table import Lookup, Table
 from autotune.table.values import problem_text
-
-_DEVICES = {"cpu": "cpu", "nvidia": "cuda:0", "amd": "hip:0"}
 
 
 class Dispatcher:
@@ -51,9 +48,9 @@ class Dispatcher:
                 "Use `autotune export` to give the table to the program that generates them."
             )
         self._family = family_of(self._space)
-        vendors = {vendor_of(each.arch) for each in tables}
-        if device is None and len(vendors) == 1 and table != self._space.name:
-            device = _DEVICES.get(*vendors)
+        kinds = {plugin.name if (plugin := plugin_for_arch(each.arch)) else "cpu" for each in tables}
+        if device is None and len(kinds) == 1 and table != self._space.name:
+            device = kinds.pop()
         device = device or default_device()
         self._device, self._waits = open_device(device, stream), stream is None
         info = self._device.info

@@ -4,6 +4,7 @@ import re
 import tomllib
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -33,10 +34,18 @@ def listed_archs() -> list[str]:
 
 
 def vendor_of(arch: str) -> str:
-    """The vendor is "other" for a card known only by its API and name, such as `vulkan-arc-a770`."""
+    """Return the vendor. It is "other" for a card known only by its API and name: `vulkan-arc-a770`."""
     if arch.startswith(("vulkan-", "mtl-", "metal-", "sycl-")):
         return "other"
+    # So is a card of a device plug-in from another package, whose archs start with its entry point's name.
+    if "-" in arch and not arch.startswith("x86-") and arch.partition("-")[0] in _plugin_names():
+        return "other"
     return "nvidia" if arch.startswith("sm_") else "amd" if arch.startswith("gfx") else "cpu"
+
+
+@cache
+def _plugin_names() -> set[str]:
+    return entry_points(group="autotune.devices").names
 
 
 def instructions_of(arch: str) -> list[Instruction]:
@@ -47,7 +56,7 @@ def instructions_of(arch: str) -> list[Instruction]:
 
 
 def arch_facts(arch: str) -> dict[str, Value]:
-    """Every fact about `arch`, keyed as expressions read them."""
+    """Return every fact about `arch`, keyed as expressions read them."""
     return dict(_facts(arch))
 
 

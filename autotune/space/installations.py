@@ -13,7 +13,7 @@ def rocm_root() -> Path:
 
 
 def rocm_version(root: Path) -> str | None:
-    """The release of the ROCm in `root`, which is not HIP's version: ROCm 10 has HIP 7."""
+    """Return the release of the ROCm in `root`, which is not HIP's version: ROCm 10 has HIP 7."""
     try:
         match = re.match(r"\d{1,6}\.\d{1,6}\.\d{1,6}(?!\d)", read_text(root / ".info" / "version"))
     except AutotuneError:
@@ -22,16 +22,11 @@ def rocm_version(root: Path) -> str | None:
 
 
 def include_folders() -> list[Path]:
-    """In the order in which a compiler that is given ROCm's and CUDA's folders would search."""
+    """Return the include folders in the order of a compiler that is given ROCm's and CUDA's."""
     cuda = Path(os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda")
     system = [Path("/usr/local/include"), Path("/usr/include")]
-    return [
-        *_listed("CPATH"),
-        rocm_root() / "include",
-        cuda / "include",
-        *_listed("CPLUS_INCLUDE_PATH"),
-        *system,
-    ]
+    toolkits = [rocm_root() / "include", cuda / "include"]
+    return [*_listed("CPATH"), *toolkits, *_listed("CPLUS_INCLUDE_PATH"), *system]
 
 
 def _listed(variable: str) -> list[Path]:

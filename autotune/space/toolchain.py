@@ -73,9 +73,9 @@ class ToolSpec(Section):
 def probe(
     space: Space, reported: Mapping[str, str | None], facts: Mapping[str, Value] | None = None
 ) -> dict[str, Tool]:
-    """Every tool that the space may read: as it declares, as the device reports, or from installed headers.
+    """Return the tools that the space may read, with versions from the device or from installed headers.
 
-    Given an arch's `facts`, warns of each unknown version that keeps a variant out there.
+    Given an arch's `facts`, warn of each unknown version that keeps a variant out there.
     """
     declared = {name: Tool(None, tuple(spec.macros), spec.header) for name, spec in space.toolchain.items()}
     read = {name for expr in _conditions(space) for name in expr.names}
@@ -98,7 +98,7 @@ def probe(
 
 
 def installed_version(tool: Tool, first: Sequence[Path] = ()) -> Version:
-    """The version in the copy of the tool's header that a compiler would find."""
+    """Return the version in the copy of the tool's header that a compiler would find."""
     folders = [*first, *include_folders()]
     library = Path(tool.header).parent
     for folder in folders:

@@ -41,27 +41,28 @@ def card(monkeypatch):
 
 
 def test_the_edge_temperature_is_read_or_else_the_hot_spot(card):
-    smi = AmdSmi("0000:03:00.0")
-    reading = smi.read(status_sticks=False)
+    smi = AmdSmi("0000:03:00.0", "gfx942")
+    reading = smi.read()
     assert (reading.temperature_c, reading.throttled, reading.clock_mhz) == (51, False, 2100)
     assert smi.driver_version == "6.14.14"
     del card["EDGE"]
-    assert smi.read(status_sticks=False).temperature_c == 68
+    assert smi.read().temperature_c == 68
 
 
 @pytest.mark.parametrize(
-    ("sticks", "hot_spot_c", "throttled"), [(False, 68, True), (True, 68, False), (True, 104, True)]
+    ("arch", "hot_spot_c", "throttled"),
+    [("gfx90a", 68, True), ("gfx1100", 68, False), ("gfx1100", 104, True)],
 )
-def test_a_status_that_sticks_counts_only_when_the_card_is_hot(card, sticks, hot_spot_c, throttled):
+def test_a_status_that_sticks_counts_only_when_the_card_is_hot(card, arch, hot_spot_c, throttled):
     card.update(HOTSPOT=hot_spot_c, metrics={"throttle_status": True})
-    assert AmdSmi("0000:03:00.0").read(status_sticks=sticks).throttled == throttled
+    assert AmdSmi("0000:03:00.0", arch).read().throttled == throttled
 
 
 def test_an_mi300_is_throttled_while_its_counters_run(card):
-    smi, seen = AmdSmi("0000:03:00.0"), []
+    smi, seen = AmdSmi("0000:03:00.0", "gfx942"), []
     for count in (900, 900, 905, 905):
         card["metrics"] = {"throttle_status": "N/A", "ppt_residency_acc": count, "hbm_thm_residency_acc": 3}
-        seen.append(smi.read(status_sticks=False).throttled)
+        seen.append(smi.read().throttled)
     assert seen == [False, False, True, False]
 
 
@@ -71,5 +72,5 @@ def test_amdsmi_without_its_library_gives_empty_readings_and_prints_nothing(monk
     )
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "amdsmi", raising=False)
-    assert AmdSmi("0000:03:00.0").read(status_sticks=False) == Sensors()
+    assert AmdSmi("0000:03:00.0", "gfx942").read() == Sensors()
     assert capsys.readouterr().out == ""

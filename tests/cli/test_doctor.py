@@ -103,7 +103,7 @@ def test_on_a_gpu_the_selftest_reaches_every_variant_type_and_fix_up(arch, compu
 
 def test_the_selftest_does_not_pass_on_the_cpu_in_place_of_an_attached_card(monkeypatch, tmp_path):
     machine = Checkup((Finding("cpu", None, {}), Finding("hip", None, {}, "No permission.")))
-    monkeypatch.setattr("autotune.devices._GPU_KINDS", {"hip": tmp_path / "kfd"})
+    monkeypatch.setattr("autotune.devices.hip.discovery._KFD", tmp_path / "kfd")
     assert machine.chosen().name == "cpu"
     (tmp_path / "kfd").touch()
     with pytest.raises(AutotuneError, match=r"hip: No permission.*--device cpu"):

@@ -57,7 +57,7 @@ def beside(run, runner, clock, monkeypatch):
             usage = Nvml("0000:01:00.0").usage
         else:
             monkeypatch.setitem(sys.modules, "amdsmi", shared_card.amdsmi(card, library == "rdna"))
-            usage = partial(AmdSmi("0000:01:00.0").usage, library == "rdna")
+            usage = AmdSmi("0000:01:00.0", "gfx1100" if library == "rdna" else "gfx942").usage
         watch = UsageProbe(partial(read, usage) if read else usage, lambda: [OURS] * card.we_stay)
         runner.setup, runner.sample_s = replace(runner.setup, usage=watch), SAMPLE_S
 

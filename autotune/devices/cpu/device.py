@@ -16,14 +16,13 @@ from autotune.devices.protocol import DeviceError, OutOfMemoryError, Product, Se
 
 
 def host_array(address: int, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
-    """A view of host memory."""
+    """Return a NumPy view of host memory."""
     size_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
     return np.frombuffer((ctypes.c_char * size_bytes).from_address(address), dtype).reshape(shape)
 
 
 class CpuDevice:
     pci_bus_id = ""
-
     stream: int | None = None
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""What the host CPU is."""
+"""The host CPU's name, instruction set and cache size."""
 
 import os
 import platform

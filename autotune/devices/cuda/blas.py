@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
+from autotune.devices.gpu import blas_layouts
 from autotune.devices.protocol import DeviceError, Product, Work
 from autotune.errors import AutotuneError
 
@@ -41,22 +42,19 @@ class Cublas:
         self._call("cublasSetWorkspace_v2", self._handle, c_void_p(workspace), c_size_t(WORKSPACE_BYTES))
 
     def gemm(self, a: int, b: int, c: int, product: Product) -> Work:
-        m, n, k = product.m, product.n, product.k
-        given, result = _DATA_TYPES[product.dtype], _DATA_TYPES[product.result]
+        batched = product.batch > 1
         scalar = np.ctypeslib.as_ctypes_type(product.sum_type)
         alpha, beta = (byref(scalar(each)) for each in np.array([1, product.beta], product.sum_type).tolist())
-
-        def matrix(address: int, data_type: int, height: int, size: int) -> tuple[Any, ...]:
-            return c_void_p(address), data_type, height, *[c_longlong(size)][: product.batch > 1]
-
-        # Column-major, the row-major a[m, k] is k x m, b[n, k] is k x n and c[n, m] is m x n.
-        arguments = (
-            *(self._handle, _OP_T if product.a_by_rows else _OP_N, _OP_N, m, n, k, alpha),
-            *matrix(a, given, k if product.a_by_rows else m, m * k),
-            *(*matrix(b, given, k, n * k), beta, *matrix(c, result, m, m * n)),
-            *(*[product.batch][: product.batch > 1], _COMPUTE_TYPES[product.sum_type], _GEMM_DEFAULT),
+        left, right, out = (
+            (c_void_p(address), _DATA_TYPES[dtype], leading, *[c_longlong(stride)] * batched)
+            for address, (dtype, leading, stride) in zip((a, b, c), blas_layouts(product), strict=True)
         )
-        name = "cublasGemmStridedBatchedEx" if product.batch > 1 else "cublasGemmEx"
+        arguments = (
+            *(self._handle, _OP_T if product.a_by_rows else _OP_N, _OP_N, product.m, product.n, product.k),
+            *(alpha, *left, *right, beta, *out, *[product.batch] * batched),
+            *(_COMPUTE_TYPES[product.sum_type], _GEMM_DEFAULT),
+        )
+        name = "cublasGemmStridedBatchedEx" if batched else "cublasGemmEx"
         return lambda: self._call(name, *arguments)
 
     def close(self) -> None:

@@ -10,19 +10,11 @@ import numpy as np
 from cuda.bindings import driver
 from numpy.typing import NDArray
 
-from autotune.devices.arguments import PackedArguments
 from autotune.devices.cuda.blas import WORKSPACE_BYTES, Cublas
 from autotune.devices.cuda.compiler import Nvrtc
 from autotune.devices.cuda.sensors import Nvml
-from autotune.devices.protocol import (
-    DeviceError,
-    DeviceInfo,
-    OutOfMemoryError,
-    Product,
-    Sensors,
-    Target,
-    Work,
-)
+from autotune.devices.gpu import GpuDevice, PackedArguments
+from autotune.devices.protocol import DeviceError, DeviceInfo, OutOfMemoryError, Product, Target, Work
 from autotune.errors import AutotuneError
 
 _ENVIRONMENT = ("CUDA_LAUNCH_BLOCKING", "CUBLAS_WORKSPACE_CONFIG", "NVIDIA_TF32_OVERRIDE")
@@ -38,19 +30,13 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
 
 @lru_cache(maxsize=256)
 def _overlapping(sizes: tuple[int, ...], shared_bytes: int, stream: int) -> Any:
-    """The configuration of a programmatic dependent launch."""
+    """Return the configuration of a programmatic dependent launch."""
     attribute = driver.CUlaunchAttribute()
     attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
     attribute.value.programmaticStreamSerializationAllowed = 1
     config = driver.CUlaunchConfig()
-    (
-        config.gridDimX,
-        config.gridDimY,
-        config.gridDimZ,
-        config.blockDimX,
-        config.blockDimY,
-        config.blockDimZ,
-    ) = sizes
+    config.gridDimX, config.gridDimY, config.gridDimZ = sizes[:3]
+    config.blockDimX, config.blockDimY, config.blockDimZ = sizes[3:]
     config.sharedMemBytes, config.hStream = shared_bytes, driver.CUstream(stream)
     config.attrs, config.numAttrs = [attribute], 1
     return config
@@ -68,16 +54,16 @@ def device_count() -> int:
     return int(_call(driver.cuDeviceGetCount))
 
 
-class CudaDevice:
+class CudaDevice(GpuDevice):
     def __init__(self, index: int, stream: int | None) -> None:
         self._card = _call(driver.cuDeviceGet, index)
         self._context = _call(driver.cuDevicePrimaryCtxRetain, self._card)
         self._blas = Cublas()
         self.pci_bus_id: str = _call(driver.cuDeviceGetPCIBusId, 32, self._card).partition(b"\0")[0].decode()
-        self._nvml = Nvml(self.pci_bus_id)
+        self._monitor = Nvml(self.pci_bus_id)
         self.info = self._describe()
         self._can_overlap = int(self.info.target.arch.removeprefix("sm_")) >= 90
-        self._modules: dict[bytes, Any] = {}
+        self._modules = {}
         self._graphs: list[Any] = []
         self._workspace = 0
         self._owns_stream = stream is None
@@ -87,6 +73,9 @@ class CudaDevice:
             self._events = [_call(driver.cuEventCreate, 0) for _ in range(2)]
         self.stream: int | None = stream
         self._stream = driver.CUstream(stream)
+
+    def _api(self, name: str, *arguments: Any) -> Any:
+        return _call(getattr(driver, f"cu{name}"), *arguments)
 
     def _describe(self) -> DeviceInfo:
         def attribute(name: str) -> int:
@@ -104,7 +93,7 @@ class CudaDevice:
             llc_bytes=attribute("L2_CACHE_SIZE"),
             peak_bytes_per_s=peak_bytes_per_s or None,
             fingerprint={
-                "driver": f"{self._nvml.driver_version} (API {_call(driver.cuDriverGetVersion)})",
+                "driver": f"{self._monitor.driver_version} (API {_call(driver.cuDriverGetVersion)})",
                 "blas": f"cuBLAS {self._blas.version}",
                 **{name: os.environ[name] for name in _ENVIRONMENT if name in os.environ},
             },
@@ -140,9 +129,7 @@ class CudaDevice:
         _call(driver.cuMemsetD8Async, address, byte, size_bytes, self._stream)
 
     def load(self, binary: bytes, entry: str) -> Any:
-        if binary not in self._modules:
-            self._modules[binary] = _call(driver.cuModuleLoadData, binary)
-        return _call(driver.cuModuleGetFunction, self._modules[binary], entry.encode())
+        return self._function(binary, entry)
 
     def launcher(
         self,
@@ -171,11 +158,8 @@ class CudaDevice:
         return self._blas.gemm(a, b, c, product)
 
     def capture(self, work: Work) -> Work | None:
-        _call(
-            driver.cuStreamBeginCapture,
-            self._stream,
-            driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED,
-        )
+        relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        _call(driver.cuStreamBeginCapture, self._stream, relaxed)
         whole = True
         try:
             work()
@@ -202,29 +186,10 @@ class CudaDevice:
         while self._graphs:
             _call(driver.cuGraphExecDestroy, self._graphs.pop())
 
-    def time_us(self, work: Work) -> float:
-        start, stop = self._events
-        _call(driver.cuEventRecord, start, self._stream)
-        work()
-        _call(driver.cuEventRecord, stop, self._stream)
-        _call(driver.cuEventSynchronize, stop)
-        return 1000 * _call(driver.cuEventElapsedTime, start, stop)
-
-    def synchronize(self) -> None:
-        _call(driver.cuStreamSynchronize, self._stream)
-
-    def sensors(self) -> Sensors:
-        return self._nvml.read()
-
     def close(self) -> None:
         self.synchronize()
         self.drop_graphs()
         self._blas.close()
         if self._workspace:
             self.free(self._workspace)
-        for module in self._modules.values():
-            _call(driver.cuModuleUnload, module)
-        for event in self._events:
-            _call(driver.cuEventDestroy, event)
-        if self._owns_stream:
-            _call(driver.cuStreamDestroy, self._stream)
+        self._release_handles()

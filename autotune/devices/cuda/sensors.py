@@ -10,9 +10,9 @@ _THROTTLING = 0x4 | 0x8 | 0x20 | 0x40 | 0x80
 
 
 class Nvml:
-    """Gives empty readings where NVML is missing or does not serve the card."""
+    """The monitor of an NVIDIA card. Its readings are empty where NVML is missing or ignores the card."""
 
-    def __init__(self, pci_bus_id: str) -> None:
+    def __init__(self, pci_bus_id: str, arch: str = "") -> None:
         self.driver_version = "unknown"
         self._card = None
         self._seen_us: int | None = None
@@ -40,7 +40,7 @@ class Nvml:
         return Sensors(temperature_c, bool(reasons & _THROTTLING), clock_mhz)
 
     def usage(self) -> Usage:
-        """Under MIG and WSL, NVML lacks some or all of it."""
+        """Return who is using the card. Under MIG and WSL, NVML lacks some or all of this."""
         if self._card is None:
             raise RuntimeError("NVML does not serve the card")
         lists = (self._ask(f"nvmlDeviceGet{kind}RunningProcesses") for kind in ("Compute", "Graphics"))

@@ -1,30 +1,26 @@
 """AMD GPUs, through hip-python: the HIP runtime, hipRTC and hipBLAS. clang alone is enough to compile."""
 
 import os
+from dataclasses import asdict
 
+from autotune.devices.hip import discovery
+from autotune.devices.hip.clang import Clang, find_clang
+from autotune.devices.hip.code_object import kernels_in
+from autotune.devices.hip.hiprtc import Hiprtc
+from autotune.devices.hip.sensors import AmdSmi
+from autotune.devices.plugin import DevicePlugin, MonitorSpec
 from autotune.devices.protocol import Compiler, Device, Target
 from autotune.errors import AutotuneError
 
 
-def count() -> int:
-    from autotune.devices.hip.discovery import device_count
-
-    return device_count()
-
-
-def open_device(index: int, stream: int | None) -> Device:
-    if index >= (found := count()):
-        raise AutotuneError(f"There is no device hip:{index}: the runtime sees {found}, numbered from 0.")
+def _open_device(index: int, stream: int | None) -> Device:
     from autotune.devices.hip.device import HipDevice
 
     return HipDevice(index, stream)
 
 
-def open_compiler(target: Target) -> Compiler:
-    """hipRTC if it knows the arch, or else clang. AUTOTUNE_CLANG names a clang to use in any case."""
-    from autotune.devices.hip.clang import Clang, find_clang
-    from autotune.devices.hip.hiprtc import Hiprtc
-
+def _open_compiler(target: Target) -> Compiler:
+    """Return hipRTC if it knows the arch, or else clang. AUTOTUNE_CLANG names a clang to use in any case."""
     if named := os.environ.get("AUTOTUNE_CLANG"):
         try:
             return Clang(target, named)
@@ -40,3 +36,21 @@ def open_compiler(target: Target) -> Compiler:
                 f"Neither hipRTC nor clang can compile for {target.arch}{target.arch_suffix}. "
                 f"{without_hiprtc} {without_clang}"
             ) from without_clang
+
+
+PLUGINS = (
+    DevicePlugin(
+        name="hip",
+        archs=r"gfx[0-9][0-9a-f]{2,3}(:sramecc[+-])?(:xnack[+-])?",
+        example_arch="gfx90a",
+        count=discovery.device_count,
+        open_device=_open_device,
+        open_compiler=_open_compiler,
+        seems_attached=discovery.seems_attached,
+        pci_bus_ids=discovery.pci_bus_ids,
+        monitor=MonitorSpec(AmdSmi, "amdsmi", "pip install /opt/rocm/share/amd_smi"),
+        aliases=("rocm",),
+        dlpack_types=(10,),
+        describe_binary=lambda binary: {"kernels": [asdict(each) for each in kernels_in(binary)]},
+    ),
+)

@@ -1,4 +1,4 @@
-"""hip-python 6, 7 and 10 behind one face, and the ROCm libraries that it has loaded."""
+"""hip-python 6, 7 and 10 behind one interface, and the ROCm libraries that it has loaded."""
 
 import importlib
 import re
@@ -23,7 +23,7 @@ _OUT_OF_MEMORY = {"hipErrorOutOfMemory", "hipErrorMemoryAllocation", "HIPBLAS_ST
 
 @cache
 def load(name: str) -> Any:
-    """hip-python's module `hip`, `hiprtc` or `hipblas`, with its library loaded."""
+    """Return hip-python's module `hip`, `hiprtc` or `hipblas`, with its library loaded."""
     library, touch = _MODULES[name]
     module = _import(name)
     try:
@@ -45,7 +45,7 @@ def load(name: str) -> Any:
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """The result of a HIP or hipBLAS function, if it has one. A bad status raises `DeviceError`."""
+    """Call a HIP or hipBLAS function, and return its result, if any. A bad status raises `DeviceError`."""
     try:
         status, *results = function(*arguments)
     except (RuntimeError, ValueError) as error:
@@ -65,13 +65,13 @@ def release() -> str:
 
 
 def hip_major() -> int:
-    """The major version of HIP that the bindings were made for. It is 7 in hip-python 10."""
+    """Return the major version of HIP that the bindings were made for. It is 7 in hip-python 10."""
     module = "rocm.version" if load("hip").__name__.startswith("rocm.") else "hip"
     return int(importlib.import_module(module).HIP_VERSION_TUPLE[0])
 
 
 def loaded_library(stem: str) -> Path | None:
-    """The file behind a library that this process has loaded, with links resolved."""
+    """Return the file of a library that this process has loaded, with links resolved."""
     try:
         maps = Path("/proc/self/maps").read_text(errors="surrogateescape")
     except OSError:
@@ -81,7 +81,7 @@ def loaded_library(stem: str) -> Path | None:
 
 
 def library_version(stem: str) -> str | None:
-    """The version in a loaded library's file name, as in libhiprtc.so.6.3.42134."""
+    """Return the version in a loaded library's file name, as in libhiprtc.so.6.3.42134."""
     library = loaded_library(stem)
     match = library and re.search(r"\.so\.(\d{1,6}\.\d{1,6}(?:\.\d{1,6})?)(?!\d)", library.name)
     return match[1] if match else None

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from autotune.devices.gpu import blas_layouts
 from autotune.devices.hip import bindings
 from autotune.devices.hip.bindings import call
 from autotune.devices.protocol import CompileError, Product, Work
@@ -13,7 +14,7 @@ _DATA_TYPES = {"float16": "16F", "float32": "32F", "float64": "64F", "int8": "8I
 
 
 class Hipblas:
-    """A missing hipBLAS costs only the variants that call it."""
+    """hipBLAS on one stream. If it is missing, only the variants that call it fail."""
 
     def __init__(self) -> None:
         self._handle: Any = None
@@ -34,24 +35,27 @@ class Hipblas:
             handle = call(blas.hipblasCreate)
             call(blas.hipblasSetStream, handle, stream)
             self._handle = handle
-        m, n, k = product.m, product.n, product.k
-        given, result = (
-            getattr(types, f"HIP_R_{_DATA_TYPES[each]}") for each in (product.dtype, product.result)
-        )
+        batched = product.batch > 1
         plain, transposed = blas.hipblasOperation_t.HIPBLAS_OP_N, blas.hipblasOperation_t.HIPBLAS_OP_T
         scalars = np.array([1, product.beta], product.sum_type)
-        name = "hipblasGemmStridedBatchedEx" if product.batch > 1 else "hipblasGemmEx"
+        name = "hipblasGemmStridedBatchedEx" if batched else "hipblasGemmEx"
         # In ROCm 6 the plain name has an older signature, with other enums.
         function = getattr(blas, f"{name}_v2" if bindings.hip_major() == 6 else name)
-
-        def matrix(address: int, data_type: Any, height: int, size: int) -> tuple[Any, ...]:
-            return address, data_type, height, *[size][: product.batch > 1]
-
-        # Column-major, the row-major a[m, k] is k x m, b[n, k] is k x n and c[n, m] is m x n.
-        sizes = self._handle, transposed if product.a_by_rows else plain, plain, m, n, k
-        inputs = *matrix(a, given, k if product.a_by_rows else m, m * k), *matrix(b, given, k, n * k)
+        left, right, out = (
+            (address, getattr(types, f"HIP_R_{_DATA_TYPES[dtype]}"), leading, *[stride] * batched)
+            for address, (dtype, leading, stride) in zip((a, b, c), blas_layouts(product), strict=True)
+        )
+        sizes = (
+            self._handle,
+            transposed if product.a_by_rows else plain,
+            plain,
+            product.m,
+            product.n,
+            product.k,
+        )
+        inputs = *left, *right
         rest = (
-            *(*matrix(c, result, m, m * n), *[product.batch][: product.batch > 1]),
+            *(*out, *[product.batch] * batched),
             getattr(blas.hipblasComputeType_t, f"HIPBLAS_COMPUTE_{_DATA_TYPES[product.sum_type]}"),
             blas.hipblasGemmAlgo_t.HIPBLAS_GEMM_DEFAULT,
         )

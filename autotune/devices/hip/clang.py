@@ -1,4 +1,4 @@
-"""clang and lld, which need nothing of ROCm."""
+"""Compiling for AMD GPUs with clang and lld, which need nothing of ROCm."""
 
 import hashlib
 import os
@@ -60,14 +60,14 @@ class Clang:
 
 
 def installed_clangs() -> list[str]:
-    """ROCm's own, then those on the path from the newest."""
+    """Return ROCm's own clang, then those on the path, newest first."""
     numbered = {each.name for folder in os.get_exec_path() for each in Path(folder).glob("clang-[1-9][0-9]")}
     names = [str(rocm_root() / "llvm" / "bin" / "clang"), *sorted(numbered, reverse=True), "clang"]
     return [found for name in names if (found := shutil.which(name))]
 
 
 def find_clang(target: Target) -> Clang:
-    """The first that compiles for the target."""
+    """Return the first installed clang that compiles for the target."""
     refusals = []
     for program in installed_clangs():
         try:

@@ -7,23 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.devices.arguments import PackedArguments
+from autotune.devices.gpu import GpuDevice, PackedArguments
 from autotune.devices.hip import bindings, discovery
 from autotune.devices.hip.bindings import call
 from autotune.devices.hip.blas import Hipblas
 from autotune.devices.hip.code_object import KernelInfo, kernels_in
 from autotune.devices.hip.sensors import AmdSmi
-from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryError, Product, Sensors, Work
+from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryError, Product, Work
 
 
-class HipDevice:
+class HipDevice(GpuDevice):
     def __init__(self, index: int, stream: int | None) -> None:
         hip = self._hip = bindings.load("hip")
         self._index, self.pci_bus_id = index, discovery.pci_bus_id(index)
-        self._blas, self._smi = Hipblas(), AmdSmi(self.pci_bus_id)
-        self.info = discovery.describe(index, driver=self._smi.driver_version, blas=self._blas.identity)
-        # The keys also keep each image alive, since HIP may read it after hipModuleLoadData returns.
-        self._modules: dict[bytes, Any] = {}
+        self._blas, self._monitor = Hipblas(), AmdSmi(self.pci_bus_id, discovery.arch_of(index))
+        self.info = discovery.describe(index, driver=self._monitor.driver_version, blas=self._blas.identity)
+        self._modules = {}
         self._graphs: list[tuple[Any, Any]] = []
         self._owns_stream = stream is None
         with self.current():
@@ -32,6 +31,9 @@ class HipDevice:
             self._events = [call(hip.hipEventCreate) for _ in range(2)]
         self.stream: int | None = stream
         self._stream = stream
+
+    def _api(self, name: str, *arguments: Any) -> Any:
+        return call(getattr(self._hip, f"hip{name}"), *arguments)
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -72,10 +74,7 @@ class HipDevice:
         if len(matching) != 1:
             found = ", ".join(each.symbol for each in kernels) or "none"
             raise CompileError(f"there must be one kernel called {entry}, and the source has {found}")
-        if binary not in self._modules:
-            self._modules[binary] = call(self._hip.hipModuleLoadData, binary)
-        symbol = matching[0].symbol.encode()
-        return call(self._hip.hipModuleGetFunction, self._modules[binary], symbol), matching[0]
+        return self._function(binary, matching[0].symbol), matching[0]
 
     def launcher(
         self,
@@ -103,8 +102,8 @@ class HipDevice:
     def capture(self, work: Work) -> Work | None:
         hip, graph = self._hip, None
         try:
-            call(
-                hip.hipStreamBeginCapture, self._stream, hip.hipStreamCaptureMode.hipStreamCaptureModeRelaxed
+            self._api(
+                "StreamBeginCapture", self._stream, hip.hipStreamCaptureMode.hipStreamCaptureModeRelaxed
             )
             try:
                 work()
@@ -129,36 +128,17 @@ class HipDevice:
             call(self._hip.hipGraphExecDestroy, runnable)
             call(self._hip.hipGraphDestroy, graph)
 
-    def time_us(self, work: Work) -> float:
-        hip, (start, stop) = self._hip, self._events
-        call(hip.hipEventRecord, start, self._stream)
-        work()
-        call(hip.hipEventRecord, stop, self._stream)
-        call(hip.hipEventSynchronize, stop)
-        return 1000 * call(hip.hipEventElapsedTime, start, stop)
-
-    def synchronize(self) -> None:
-        call(self._hip.hipStreamSynchronize, self._stream)
-
-    def sensors(self) -> Sensors:
-        return self._smi.read(status_sticks=self.info.target.wave_size == 32)
-
     def close(self) -> None:
         self.synchronize()
         self.drop_graphs()
         self._blas.close()
-        for module in self._modules.values():
-            call(self._hip.hipModuleUnload, module)
-        for event in self._events:
-            call(self._hip.hipEventDestroy, event)
-        if self._owns_stream:
-            call(self._hip.hipStreamDestroy, self._stream)
+        self._release_handles()
 
     def _copy(self, to: int, source: int, size_bytes: int, direction: str) -> None:
         kind = self._hip.hipMemcpyKind[f"hipMemcpy{direction}"]
         call(self._hip.hipMemcpyAsync, to, source, size_bytes, kind, self._stream)
 
     def _forget_error(self) -> None:
-        """HIP keeps an error until it is read, and the next library to look would take it for its own."""
+        """Clear HIP's last error, which the next library to look would otherwise take for its own."""
         with suppress(DeviceError):
             call(self._hip.hipGetLastError)

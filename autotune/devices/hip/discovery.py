@@ -1,14 +1,16 @@
 """Finding AMD GPUs, and saying why when there is none."""
 
+import ctypes
 import os
 from pathlib import Path
 from typing import Any
 
+from autotune.devices.gpu import list_pci_bus_ids
 from autotune.devices.hip import bindings
 from autotune.devices.hip.bindings import call
 from autotune.devices.protocol import DeviceError, DeviceInfo, Target
 from autotune.errors import AutotuneError
-from autotune.space.installations import rocm_version
+from autotune.space.installations import rocm_root, rocm_version
 
 # HIP on Linux reaches every GPU through this file, and each one through its render node.
 _KFD = Path("/dev/kfd")
@@ -41,14 +43,12 @@ def device_count() -> int:
     raise AutotuneError(f"There is no usable AMD GPU ({status}). {why_no_device()}")
 
 
+def arch_of(index: int) -> str:
+    return _text(_properties(index).gcnArchName).partition(":")[0]
+
+
 def describe(index: int, *, driver: str, blas: str) -> DeviceInfo:
-    hip = bindings.load("hip")
-    try:
-        properties = call(hip.hipGetDeviceProperties, index)
-    except TypeError:
-        # Before version 10 the caller brings the struct.
-        properties = hip.hipDeviceProp_t()
-        call(hip.hipGetDeviceProperties, properties, index)
+    hip, properties = bindings.load("hip"), _properties(index)
     arch, colon, suffix = _text(properties.gcnArchName).partition(":")
     # RDNA, which is what runs 32 lanes, counts work-group processors of two compute units each.
     paired = properties.warpSize == 32 and os.environ.get("GPU_ENABLE_WGP_MODE") not in ("0", "false")
@@ -75,8 +75,33 @@ def pci_bus_id(index: int) -> str:
     return _text(bytes(call(bindings.load("hip").hipDeviceGetPCIBusId, 32, index)))
 
 
+def pci_bus_ids() -> list[str]:
+    try:
+        bindings.load("hip")
+        library = bindings.loaded_library("libamdhip64")
+    except AutotuneError:
+        library = min((rocm_root() / "lib").glob("libamdhip64.so*"), default=None)
+    runtime = ctypes.CDLL(str(library or "libamdhip64.so"))
+    return list_pci_bus_ids(runtime.hipGetDeviceCount, runtime.hipDeviceGetPCIBusId)
+
+
+def seems_attached() -> bool:
+    return _KFD.exists()
+
+
+def _properties(index: int) -> Any:
+    hip = bindings.load("hip")
+    try:
+        return call(hip.hipGetDeviceProperties, index)
+    except TypeError:
+        # Before version 10 the caller brings the struct.
+        properties = hip.hipDeviceProp_t()
+        call(hip.hipGetDeviceProperties, properties, index)
+        return properties
+
+
 def _peak_bytes_per_s(properties: Any, target: Target) -> float | None:
-    """An upper bound, since it only serves to flag the impossible."""
+    """Return an upper bound on the memory bandwidth, which serves to flag impossible times."""
     rate = 0 if properties.integrated else _TRANSFERS.get(target.facts["arch.generation"], 0)
     return rate * properties.memoryClockRate * 1000 * properties.memoryBusWidth / 8 or None
 
@@ -90,7 +115,7 @@ def _runtime_version(hip: Any) -> str:
 
 
 def _check_versions(hip: Any) -> None:
-    """Structs and hipBLAS's enums change with HIP's major version, so a mismatch gives wrong results."""
+    """Refuse bindings for another major version of HIP, whose structs and hipBLAS enums differ."""
     major, minor, _ = map(int, _runtime_version(hip).split("."))
     if major < 6:
         raise AutotuneError(f"The installed HIP is {major}.{minor}. Upgrade to ROCm 6 or later.")

@@ -2,10 +2,8 @@
 
 import ctypes
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from autotune.devices.hip import bindings
 from autotune.devices.hip.wave_size import checked, wave_options
@@ -44,7 +42,10 @@ class Hiprtc:
         options = [
             os.fsencode(each) for each in (arch, *_OPTIONS, *self._includes, *wave_options(source, target))
         ]
-        with self._program(source) as program:
+        status, program = rtc.hiprtcCreateProgram(source.text.encode(), source.name.encode(), 0, [], [])
+        if status.value:
+            raise CompileError(f"hiprtcCreateProgram: {status.name}")
+        try:
             (status,) = rtc.hiprtcCompileProgram(program, len(options), options)
             if status.value:
                 # One more byte, since releases differ on whether the size counts the final NUL.
@@ -53,22 +54,13 @@ class Hiprtc:
                 raise CompileError(log.rstrip(b"\0").decode(errors="replace") or status.name)
             binary = bytearray(rtc.hiprtcGetCodeSize(program)[1])
             rtc.hiprtcGetCode(program, binary)
-        return checked(bytes(binary), source, target)
-
-    @contextmanager
-    def _program(self, source: Source) -> Iterator[Any]:
-        text, name = source.text.encode(), source.name.encode()
-        status, program = self._module.hiprtcCreateProgram(text, name, 0, [], [])
-        if status.value:
-            raise CompileError(f"hiprtcCreateProgram: {status.name}")
-        try:
-            yield program
         finally:
-            self._module.hiprtcDestroyProgram(program.createRef())
+            rtc.hiprtcDestroyProgram(program.createRef())
+        return checked(bytes(binary), source, target)
 
 
 def _known_archs(hiprtc: Path | None) -> set[str]:
-    """Asked of comgr, the compiler behind hipRTC, because an unknown arch makes hipRTC itself crash."""
+    """Ask comgr, the compiler behind hipRTC, which archs it knows. hipRTC crashes on any other."""
     if not hiprtc or not (found := sorted(hiprtc.parent.glob("libamd_comgr.so*"))):
         return set()
     try:

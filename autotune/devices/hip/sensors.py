@@ -9,6 +9,7 @@ from typing import Any
 
 from autotune.devices.protocol import Sensors
 from autotune.devices.usage import Usage
+from autotune.space.catalogue import arch_facts
 
 # From MI300 on there is no throttle status, only counters that run while a limit is holding the clock down.
 _LIMITS = ("prochot", "ppt", "socket_thm", "vr_thm", "hbm_thm")
@@ -22,9 +23,10 @@ _RDNA_LEAST_MEMORY_PERCENT = 3
 
 
 class AmdSmi:
-    """Gives empty readings where amdsmi is missing or does not serve the card."""
+    """The monitor of an AMD card. Its readings are empty where amdsmi is missing or ignores the card."""
 
-    def __init__(self, pci_bus_id: str) -> None:
+    def __init__(self, pci_bus_id: str, arch: str) -> None:
+        self._is_rdna = arch_facts(arch)["arch.wave_size"] == 32
         self.driver_version = "unknown"
         self._card: Any = None
         self._counters: tuple[float, int] = (-math.inf, 0)
@@ -38,18 +40,18 @@ class AmdSmi:
             self._card = amdsmi.amdsmi_get_processor_handle_from_bdf(pci_bus_id)
             self.driver_version = str(amdsmi.amdsmi_get_gpu_driver_info(self._card)["driver_version"])
 
-    def read(self, *, status_sticks: bool) -> Sensors:
+    def read(self) -> Sensors:
         if self._card is None:
             return Sensors()
         edge_c, hot_spot_c = self._temperature_c("EDGE"), self._temperature_c("HOTSPOT")
         metrics: Mapping[str, Any] = self._ask("amdsmi_get_gpu_metrics_info") or {}
         claimed = bool(_number(metrics.get("throttle_status")))
-        believed = claimed and (not status_sticks or (hot_spot_c or 0) >= _RDNA_HOT_C)
+        believed = claimed and (not self._is_rdna or (hot_spot_c or 0) >= _RDNA_HOT_C)
         # MI300 has no edge sensor.
         return Sensors(edge_c or hot_spot_c, self._counters_ran(metrics) or believed, self._clock_mhz())
 
-    def usage(self, status_sticks: bool) -> Usage:
-        """The list has compute processes only, and no account of their work: `engine_usage` omits HIP's."""
+    def usage(self) -> Usage:
+        """Return who is using the card. amdsmi lists only compute processes, and omits their HIP work."""
         if self._card is None:
             raise RuntimeError("amdsmi does not serve the card")
         # The first releases of ROCm 6 list bare handles.
@@ -59,7 +61,7 @@ class AmdSmi:
         waves = {each["pid"]: _number(each.get("cu_occupancy")) for each in processes}
         activity = self._ask("amdsmi_get_gpu_activity") or {}
         percent, memory_percent = (_number(activity.get(f"{each}_activity")) for each in ("gfx", "umc"))
-        if percent and status_sticks and (memory_percent or 0) < _RDNA_LEAST_MEMORY_PERCENT:
+        if percent and self._is_rdna and (memory_percent or 0) < _RDNA_LEAST_MEMORY_PERCENT:
             percent = 0
         busy = percent / 100 if percent is not None and percent <= 100 else None
         return Usage(frozenset(waves), None, frozenset(pid for pid in waves if waves[pid]), busy)
@@ -85,5 +87,5 @@ class AmdSmi:
 
 
 def _number(value: Any) -> float | None:
-    """amdsmi writes "N/A" for what a card lacks."""
+    """Return None for the "N/A" that amdsmi gives where a card lacks a sensor."""
     return value if isinstance(value, int | float) else None

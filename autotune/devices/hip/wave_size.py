@@ -13,7 +13,7 @@ def wave_options(source: Source, target: Target) -> list[str]:
 
 
 def checked(binary: bytes, source: Source, target: Target) -> bytes:
-    """A compiler ignores a wave size that it cannot give."""
+    """Return the binary if it has the wanted wave size. A compiler ignores one that it cannot give."""
     wanted = source.wave_size or target.wave_size
     for kernel in kernels_in(binary):
         if kernel.wave_size != wanted:

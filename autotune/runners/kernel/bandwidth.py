@@ -4,14 +4,15 @@ import statistics
 
 from autotune.devices.protocol import Device, OutOfMemoryError
 
-_LEAST_BYTES = {"cpu": 64 << 20, "cuda": 512 << 20, "hip": 512 << 20}
+_LEAST_CPU_BYTES, _LEAST_GPU_BYTES = 64 << 20, 512 << 20
 _SAMPLES = 5
 
 
 def copy_bytes_per_s(device: Device) -> float | None:
     """Bytes read and bytes written both count. The blocks are too large for the last-level cache."""
     info = device.info
-    size_bytes = min(max(_LEAST_BYTES[info.target.kind], 2 * info.llc_bytes), info.memory_bytes // 16)
+    least_bytes = _LEAST_GPU_BYTES if info.target.is_gpu else _LEAST_CPU_BYTES
+    size_bytes = min(max(least_bytes, 2 * info.llc_bytes), info.memory_bytes // 16)
     try:
         source = device.allocate(2 * size_bytes)
     except OutOfMemoryError:

@@ -33,7 +33,7 @@ class Bench:
         self._binder, self._memory = Binder(self._device), Memory(self._device)
         self._harness = Harness(self._device, self._binder, self._memory)
         self._family, self._timing = Family(family), timing
-        self._on_gpu = self._device.info.target.kind != "cpu"
+        self._on_gpu = self._device.info.target.is_gpu
         self._next_copy = 0
 
     def describe(self) -> tuple[DeviceInfo, str]:

@@ -7,14 +7,12 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from autotune.devices import open_compiler
-from autotune.devices.hip.code_object import kernels_in
-from autotune.devices.protocol import DeviceKind, Source, Target
+from autotune.devices import DEVICES, open_compiler, plugin_for_arch
+from autotune.devices.protocol import Source, Target
 from autotune.errors import AutotuneError
 from autotune.family import Kernel
 from autotune.family.sources import Sources
@@ -22,14 +20,11 @@ from autotune.files import write_atomically
 from autotune.runners.kernel.compilation import CompilerPool
 from autotune.runners.kernel.options import family_of
 from autotune.runners.protocol import OnProgress
-from autotune.space.catalogue import vendor_of
 from autotune.space.conditions import Conditions
 from autotune.space.loading import load_space
 from autotune.space.toolchain import probe
 from autotune.space.workload import chosen_workload, with_operators
 
-_KINDS: dict[str, DeviceKind] = {"cpu": "cpu", "nvidia": "cuda", "amd": "hip"}
-_ARCH = r"x86-64(-v[234])?|aarch64|sm_[0-9]+[a-z]?|gfx[0-9][0-9a-f]{2,3}(:sramecc[+-])?(:xnack[+-])?"
 # Plans need some number. It sizes grids, which a binary does not contain.
 _COMPUTE_UNITS = 61
 
@@ -75,9 +70,8 @@ def build(
                 "defines": dict(kernel.defines),
                 "wave_size": kernel.wave_size,
                 "variants": sorted(users[source]),
+                **DEVICES.get(target.kind).describe_binary(binary),
             }
-            if target.kind == "hip":
-                manifest[file]["kernels"] = [asdict(each) for each in kernels_in(binary)]
     document = {
         "format": 1,
         "space": loaded.name,
@@ -95,12 +89,12 @@ def build(
 
 
 def _target(arch: str) -> Target:
-    if not re.fullmatch(_ARCH, spelt := arch.strip().lower()):
+    if not (plugin := plugin_for_arch(spelt := arch.strip().lower())):
         raise AutotuneError(
             f"{arch!r} is not an arch. Write one such as sm_90, gfx942, gfx90a:sramecc+:xnack- or x86-64-v3."
         )
     name, colon, suffix = spelt.partition(":")
-    return Target(_KINDS[vendor_of(name)], name, _COMPUTE_UNITS, colon + suffix)
+    return Target(plugin.name, name, _COMPUTE_UNITS, colon + suffix)
 
 
 def _file_name(source: Source, variants: list[str], kernel: Kernel) -> str:

@@ -22,7 +22,7 @@ _COMPARED = ["float16", "float32", "float64", "int32"]
 class Harness:
     def __init__(self, device: Device, binder: Binder, memory: Memory) -> None:
         self._device, self._binder, self._memory = device, binder, memory
-        self._on_gpu = device.info.target.kind != "cpu"
+        self._on_gpu = device.info.target.is_gpu
         self._blocks = 8 * device.info.target.compute_units
 
     def write(self, name: str, address: int, values: NDArray[Any] | Pooled) -> None:

@@ -88,7 +88,7 @@ class Operands:
         cover_bytes, size_bytes = 2 * self._device.info.llc_bytes, sum(self._strides.values())
         copies = 1 if size_bytes > 2 * cover_bytes else -(-cover_bytes // size_bytes) + 1
         # A GPU's cache is evicted before each sample, so one sample's launches are all that must differ.
-        return copies if self._device.info.target.kind == "cpu" else min(copies, most_launches)
+        return min(copies, most_launches) if self._device.info.target.is_gpu else copies
 
     def _place(self, name: str, values: NDArray[Any] | Pooled | None) -> int:
         size_bytes, key = self._arrays[name].size_bytes, f"array {name}"

@@ -42,7 +42,7 @@ class KernelRunner(Runner):
             ) from error
         target = self._target = self._info.target
         self._compilers = CompilerPool(target, compiler, space.timing.compile_limit_s)
-        launch = "plain" if target.kind == "cpu" else space.timing.launch
+        launch = space.timing.launch if target.is_gpu else "plain"
         fingerprint = {
             "device": self._info.name,
             "compute_units": str(target.compute_units),

@@ -1,0 +1,88 @@
+"""What CUDA's driver API and HIP do in the same way, under names that differ only in their prefix."""
+
+import ctypes
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from autotune.devices.protocol import Monitor, Product, Sensors, Work
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class GpuDevice(ABC):
+    """The events, modules and stream of one GPU."""
+
+    _monitor: Monitor
+    _stream: Any
+    _owns_stream: bool
+    _events: list[Any]
+    # The keys also keep each binary alive, since HIP may read it after it has loaded the module.
+    _modules: dict[bytes, Any]
+
+    @abstractmethod
+    def _api(self, name: str, *arguments: Any) -> Any:
+        """Call the function `cuNAME` or `hipNAME`, and return its result."""
+
+    def time_us(self, work: Work) -> float:
+        start, stop = self._events
+        self._api("EventRecord", start, self._stream)
+        work()
+        self._api("EventRecord", stop, self._stream)
+        self._api("EventSynchronize", stop)
+        return 1000 * self._api("EventElapsedTime", start, stop)
+
+    def synchronize(self) -> None:
+        self._api("StreamSynchronize", self._stream)
+
+    def sensors(self) -> Sensors:
+        return self._monitor.read()
+
+    def _function(self, binary: bytes, symbol: str) -> Any:
+        if binary not in self._modules:
+            self._modules[binary] = self._api("ModuleLoadData", binary)
+        return self._api("ModuleGetFunction", self._modules[binary], symbol.encode())
+
+    def _release_handles(self) -> None:
+        for module in self._modules.values():
+            self._api("ModuleUnload", module)
+        for event in self._events:
+            self._api("EventDestroy", event)
+        if self._owns_stream:
+            self._api("StreamDestroy", self._stream)
+
+
+class PackedArguments:
+    """Kernel arguments for a launch. `address` is an array of pointers to them, valid while this lives."""
+
+    def __init__(self, arguments: "Sequence[np.generic]") -> None:
+        import numpy as np
+
+        padded = b"".join(each.tobytes().ljust(8, b"\0") for each in arguments)
+        self._values = np.frombuffer(padded, np.uint64)
+        first = self._values.ctypes.data
+        self._pointers = np.arange(first, first + 8 * len(arguments), 8, dtype=np.uint64)
+        self.address: int = self._pointers.ctypes.data
+
+
+def blas_layouts(product: Product) -> list[tuple[str, int, int]]:
+    """Return the type, the leading dimension and the batch stride of A, B and C for a column-major BLAS.
+
+    There the row-major a[m, k] is k x m, b[n, k] is k x n and c[n, m] is m x n.
+    """
+    m, n, k, dtype = product.m, product.n, product.k, product.dtype
+    return [(dtype, k if product.a_by_rows else m, m * k), (dtype, k, n * k), (product.result, m, m * n)]
+
+
+def list_pci_bus_ids(get_count: Callable[..., int], write_id: Callable[[Any, int, int], Any]) -> list[str]:
+    """Ask a driver's C functions, so that runners of other programs' builds need no Python bindings."""
+    count = ctypes.c_int()
+    texts = (
+        []
+        if get_count(ctypes.byref(count))
+        else [ctypes.create_string_buffer(32) for _ in range(count.value)]
+    )
+    for index, text in enumerate(texts):
+        write_id(text, len(text), index)
+    return [text.value.decode() for text in texts]
