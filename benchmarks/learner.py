@@ -1,4 +1,4 @@
-"""The learner against an entropy tree on held-out shape families, and what a fit costs.
+"""The learner against an entropy tree on held-out shape groups, and what a fit costs.
 
 python benchmarks/learner.py results [--only cost ggml guard gfx942 gfx908]
 
@@ -27,9 +27,9 @@ from autotune.table import Lookup, Table
 
 FOLDS = 5
 GGML_RULE = '"mmvq" if n <= 8 else "mmq"'
-GGML_FAMILY = ("m", "k")
+GGML_SHAPE = ("m", "k")
 GGML_PRODUCTS = ["m * k", "m * n", "k * n", "m * k * n"]
-MIOPEN_FAMILY = ("in_c", "out_c", "in_h", "fil_h")
+MIOPEN_SHAPE = ("in_c", "out_c", "in_h", "fil_h")
 # The sizes of the equivalent matrix product, of the tensors, and the work.
 MIOPEN_PRODUCTS = [
     "batch * out_h * out_w",
@@ -43,22 +43,22 @@ MIOPEN_PRODUCTS = [
 
 
 def times_of(results: Results) -> pd.DataFrame:
-    """Median times: a row a problem and a column a variant."""
+    """Return median times, with a row for each problem and a column for each variant."""
     valid = results.samples[results.samples["time"] > 0]
     return valid.groupby([*results.run.axes, "variant"], observed=True)["time"].median().unstack()
 
 
 def splits(
-    train: Results, test: Results, family: tuple[str, ...], seed: int, most: int
+    train: Results, test: Results, group: tuple[str, ...], seed: int, most: int
 ) -> Iterator[tuple[Results, pd.DataFrame]]:
-    """For each fold, the results without its families, and the times of its families."""
-    shapes = train.samples[list(family)].drop_duplicates().sort_values(list(family))
+    """Yield, for each fold, the results without its groups and the times of its groups."""
+    shapes = train.samples[list(group)].drop_duplicates().sort_values(list(group))
     fold = pd.Series(
         np.random.default_rng(seed).permutation(len(shapes)) % FOLDS, pd.MultiIndex.from_frame(shapes)
     )
 
     def fold_of(problems: pd.DataFrame) -> np.ndarray:
-        return fold.reindex(pd.MultiIndex.from_frame(problems[list(family)])).to_numpy()
+        return fold.reindex(pd.MultiIndex.from_frame(problems[list(group)])).to_numpy()
 
     times = times_of(test)
     for number in range(most):
@@ -67,7 +67,7 @@ def splits(
 
 
 def choices(table: Table, times: pd.DataFrame) -> list[str]:
-    """The first variant of each ranking that was measured."""
+    """Return the first variant of each ranking that was measured."""
     lookup, names, chosen = Lookup(table), times.columns.to_numpy(), []
     for problem, timed in zip(times.index, times.notna().to_numpy(), strict=True):
         ranking = lookup.explain(dict(zip(times.index.names, problem, strict=True))).ranking
@@ -108,7 +108,7 @@ def compare(
 
 
 def scored(picks: dict[str, list[str]], times: pd.DataFrame, table: Table) -> pd.DataFrame:
-    """Each learner's regret on each problem, and whether the problem is inside the table's ranges."""
+    """Return each learner's regret on each problem, and whether it is inside the table's ranges."""
     inside = [all(axis.covers(v) for axis, v in zip(table.axes, row, strict=True)) for row in times.index]
     return pd.DataFrame({name: regrets(times, chosen) for name, chosen in picks.items()}).assign(
         inside=inside
@@ -144,7 +144,7 @@ def guard(folds: Iterator[tuple[Results, pd.DataFrame]]) -> None:
 
 
 def cost(title: str, csv: Path, *flags: str) -> float:
-    """Runs the whole command, start-up and validation included, and gives its processor time."""
+    """Run the whole command, start-up and validation included, and return its processor time."""
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         command = [sys.executable, "-m", "autotune", "fit", str(csv), "--out", f"{folder}/table.json", *flags]
@@ -180,7 +180,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parts = ["cost", "ggml", "guard", "gfx942", "gfx908"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--seed", type=int, default=1, help="deals the families into folds")
+    parser.add_argument("--seed", type=int, default=1, help="deals the groups into folds")
     parser.add_argument(
         "--folds", type=int, choices=range(1, FOLDS + 1), default=FOLDS, help="how many to score"
     )
@@ -192,18 +192,18 @@ def main() -> None:
         costs(args.data)
     runs = [load_results(args.data / f"ggml-h100/run{number}.csv.gz")[0] for number in (1, 2)]
     if "ggml" in args.only:
-        folds = splits(*runs, GGML_FAMILY, args.seed, args.folds)
+        folds = splits(*runs, GGML_SHAPE, args.seed, args.folds)
         compare("ggml-h100", folds, FitOptions(max_leaves=32), GGML_PRODUCTS)
     if "guard" in args.only:
-        guard(splits(*runs, GGML_FAMILY, args.seed, args.folds))
+        guard(splits(*runs, GGML_SHAPE, args.seed, args.folds))
     for arch, leaves in (("gfx942", 64), ("gfx908", 256)):
         path = args.data / f"miopen/{arch}.csv.gz"
         if arch in args.only and not path.exists():
             print(f"{arch}: skipped, there is no {path}")
         elif arch in args.only:
             results = load_results(path)[0]
-            folds = splits(results, results, MIOPEN_FAMILY, args.seed, args.folds)
-            compare(arch, folds, FitOptions(max_leaves=leaves, group_by=MIOPEN_FAMILY), MIOPEN_PRODUCTS)
+            folds = splits(results, results, MIOPEN_SHAPE, args.seed, args.folds)
+            compare(arch, folds, FitOptions(max_leaves=leaves, group_by=MIOPEN_SHAPE), MIOPEN_PRODUCTS)
 
 
 if __name__ == "__main__":

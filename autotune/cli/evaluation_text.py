@@ -65,7 +65,7 @@ def counted(count: int, one: str, many: str = "") -> str:
 
 
 def columns(rows: Sequence[Sequence[str]]) -> str:
-    """Indented rows with their cells lined up."""
+    """Return the rows indented, with their cells lined up."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -14,7 +14,7 @@ _MOST_SIDES = 5
 
 
 def print_fit(fit: "Fit") -> None:
-    """The rule, its regret and gains, the size curve, and what became of each variant."""
+    """Print the rule, its regret and gains, the size curve, and what became of each variant."""
     table, evaluation = fit.table, fit.evaluation
     leaves = counted(len(table.leaves()), "leaf", "leaves")
     print(
@@ -22,7 +22,7 @@ def print_fit(fit: "Fit") -> None:
     )
     print(f"\n{rule_text(table)}\n")
 
-    families = counted(fit.families, "shape family", "shape families")
+    families = counted(fit.families, "shape group", "shape groups")
     by = f" by {', '.join(fit.group_by)}" if fit.group_by else ""
     if fit.held_out:
         print(f"Held out, over {counted(evaluation.problems, 'problem')} of {families}{by}:")

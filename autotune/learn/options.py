@@ -26,7 +26,7 @@ class FitOptions:
     split_on: tuple[str, ...] = ()
     # Whether the tree may test products and remainders of sizes that the fit finds, if the space allows it.
     derived_features: bool = True
-    # The axes that make a shape family. Empty takes the run's, or else the sizes other than the batch.
+    # The axes that define a shape group. Empty takes the run's, or else the sizes other than the batch.
     group_by: tuple[str, ...] = ()
     # Conditions by variant, which hold in addition to any that the run records.
     requires: Mapping[str, str] = field(default_factory=dict)
@@ -48,7 +48,7 @@ class FitOptions:
             raise AutotuneError(f"--outside must be incumbent or nearest, not {self.outside!r}.")
 
     def as_json(self) -> dict[str, Any]:
-        """The options that were given. The table holds the incumbent itself."""
+        """Return the options that were given, less the incumbent, which the table itself holds."""
         given = {
             **vars(self),
             "incumbent": None,

@@ -16,7 +16,7 @@ _LONGEST_DETAIL = 600
 
 @dataclass(frozen=True)
 class VariantCounts:
-    """Of problems."""
+    """On how many problems a variant was timed, failed, was fastest and is chosen."""
 
     name: str
     timed: int
@@ -69,7 +69,7 @@ def axis_ranges(evidence: Evidence) -> dict[str, str]:
 
 
 def failures(evidence: Evidence) -> list[Failures]:
-    """The commonest first."""
+    """Return the failures by status and variant, the commonest first."""
     samples, axes = evidence.results.samples, list(evidence.results.run.axes)
     failed = samples[samples["status"] != Status.OK.value].drop_duplicates([*axes, "variant", "status"])
     found = [
@@ -86,7 +86,7 @@ def failures(evidence: Evidence) -> list[Failures]:
 
 
 def flag_counts(evidence: Evidence) -> dict[str, int]:
-    """The samples that carry each flag."""
+    """Return the number of samples that carry each flag."""
     counts: Counter[str] = Counter()
     for flags, samples in evidence.results.samples["flags"].value_counts().items():
         counts.update(dict.fromkeys(flags.split(), int(samples)))

@@ -36,11 +36,11 @@ def draw_crossover(ax: Axes, evidence: Evidence, x: str, part: Slice) -> None:
     near = near[:_FEWEST_CURVES] + [slot for slot in near[_FEWEST_CURVES:] if closest[slot] == 0]
     keys: list[tuple[Any, str]] = []
     for slot in sorted(near):
-        look, curve, noise = evidence.looks[here.variants[slot]], regret[:, slot], here.noise[:, slot]
+        style, curve, noise = evidence.styles[here.variants[slot]], regret[:, slot], here.noise[:, slot]
         ax.fill_between(
-            values, np.exp(curve - noise), np.exp(curve + noise), color=look.colour, alpha=0.25, lw=0
+            values, np.exp(curve - noise), np.exp(curve + noise), color=style.colour, alpha=0.25, lw=0
         )
-        [line] = ax.plot(values, np.exp(curve), color=look.colour, marker=look.marker, markersize=4, lw=1.4)
+        [line] = ax.plot(values, np.exp(curve), color=style.colour, marker=style.marker, markersize=4, lw=1.4)
         keys.append((line, label(here.variants[slot], 28)))
     if evidence.table is not None:
         rings = ax.scatter(
@@ -55,7 +55,7 @@ def draw_crossover(ax: Axes, evidence: Evidence, x: str, part: Slice) -> None:
         ax.legend(
             *zip(*keys, strict=True), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8
         )
-    _quieten(ax)
+    _light_frame(ax)
 
 
 def draw_gain(ax: Axes, evidence: Evidence) -> None:
@@ -74,7 +74,7 @@ def draw_gain(ax: Axes, evidence: Evidence) -> None:
     _plain_numbers(ax.yaxis, "{:.4g}x")
     ax.set(xlim=(0, 100), xlabel=f"% of {len(gain):,} problems, from worst to best")
     ax.set_ylabel("speed-up over the incumbent")
-    _quieten(ax)
+    _light_frame(ax)
 
 
 def draw_size_curve(ax: Axes, curve: Mapping[int, float], leaves: int, *, held_out: bool) -> None:
@@ -86,7 +86,7 @@ def draw_size_curve(ax: Axes, curve: Mapping[int, float], leaves: int, *, held_o
     ax.ticklabel_format(axis="y", useOffset=False)
     ax.set(xlabel="most leaves allowed", ylabel=f"{'held-out' if held_out else 'in-sample'} regret")
     ax.legend(frameon=False)
-    _quieten(ax)
+    _light_frame(ax)
 
 
 def _thinned(rows: Any) -> Any:
@@ -98,7 +98,7 @@ def _plain_numbers(axis: Any, form: str) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def _quieten(ax: Axes) -> None:
+def _light_frame(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="#EAEAEA", lw=0.6)
     ax.set_axisbelow(True)

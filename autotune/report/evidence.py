@@ -1,4 +1,4 @@
-"""Results beside a table's answers for them: what every plot and every part of the page reads."""
+"""Results together with a table's choices for them, as the plots and the page read them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from autotune.learn.data.choices import NO_CHOICE, at
 from autotune.learn.data.columns import Array
 from autotune.learn.data.measurements import Measurements, summarise
 from autotune.learn.evaluation.scoring import Picks, pick, with_axes_of
-from autotune.report.palette import Look, palette
+from autotune.report.palette import Style, palette
 from autotune.results.model import Results
 from autotune.table import Table
 
@@ -23,11 +23,11 @@ class Evidence:
     table: Table | None
     # Without a table, only `incumbent` means anything.
     picks: Picks
-    looks: Mapping[str, Look]
+    styles: Mapping[str, Style]
 
     @property
     def log_gain(self) -> Array:
-        """For each problem, the logarithm of the incumbent's time over that of the table's choice, or NaN."""
+        """Return each problem's log speed-up of the table's choice over the incumbent, or NaN."""
         log_time = self.measurements.log_time
         return at(log_time, self.picks.incumbent) - at(log_time, self.picks.timed)
 
@@ -44,7 +44,7 @@ def gather(results: Results, table: Table | Fit | None) -> Evidence:
 
 
 def recorded(table: Table | Fit) -> tuple[dict[int, float], bool]:
-    """The size curve from when the table was fitted, and whether its regrets were held out."""
+    """Return the size curve recorded by the fit, and whether its regrets were held out."""
     if isinstance(table, Fit):
         return dict(table.size_curve), table.held_out
     curve: Any = table.provenance.get("size_curve")

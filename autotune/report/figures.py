@@ -27,7 +27,7 @@ _MANY_PROBLEMS = 1_000
 
 @dataclass(frozen=True)
 class Figures:
-    """Each is a `data:` address."""
+    """The plots of one section, each as a `data:` URL."""
 
     gain: str | None
     maps: list[str]
@@ -64,7 +64,7 @@ def figures(evidence: Evidence, fit: Fit | None) -> Figures:
 
 
 def _image(draw: Callable[[Axes], None], width: float, height: float) -> str:
-    """An image, and not inline SVG: nothing in it can run, or clash with the page's names."""
+    """Draw a plot as a `data:` URL. Unlike inline SVG, it cannot run scripts or clash with ids."""
     svg = io.BytesIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The browser draws the text, with its own fonts.

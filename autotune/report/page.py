@@ -21,7 +21,7 @@ from autotune.learn.evaluation.scoring import score
 from autotune.report import coverage
 from autotune.report.evidence import Evidence, gather
 from autotune.report.figures import figures
-from autotune.report.palette import Look, palette
+from autotune.report.palette import Style, palette
 from autotune.results.model import Results
 from autotune.table import Leaf, Table
 from autotune.table.display import tree_html, visible
@@ -30,7 +30,7 @@ from autotune.version import VERSION
 
 log = logging.getLogger(__name__)
 
-# The least effort at which a fit still holds families out.
+# The least effort at which a fit still holds shapes out.
 _OWN_EFFORT = 0.2
 # The most rows of any list on the page.
 _MOST_LISTED = 200
@@ -51,9 +51,9 @@ def write_report(
         parts = _matching(parts, table.table if isinstance(table, Fit) else table)
     rules = [table or _own_fit(each) for each in parts]
     gathered = [gather(each, rule) for each, rule in zip(parts, rules, strict=True)]
-    looks = palette([each.measurements for each in gathered])
+    styles = palette([each.measurements for each in gathered])
     sections = [
-        _section(replace(each, looks=looks), rule if isinstance(rule, Fit) else None)
+        _section(replace(each, styles=styles), rule if isinstance(rule, Fit) else None)
         for each, rule in zip(gathered, rules, strict=True)
     ]
     environment = jinja2.Environment(
@@ -68,7 +68,7 @@ def write_report(
     page = environment.get_template("report.html").render(
         sections=sections,
         disputes=disputes(parts),
-        mark=lambda name: _mark(looks, name),
+        mark=lambda name: _mark(styles, name),
         own_effort=_OWN_EFFORT if table is None else None,
         most=_MOST_LISTED,
         version=VERSION,
@@ -86,16 +86,16 @@ def _matching(parts: list[Results], table: Table) -> list[Results]:
 
 
 def _own_fit(results: Results) -> Fit | None:
-    """None if every cell failed: the report then has only the causes to show."""
+    """Fit a quick table, or return None if every cell failed."""
     time = results.samples["time"]
     return fit(results, FitOptions(effort=_OWN_EFFORT)) if (np.isfinite(time) & (time > 0)).any() else None
 
 
-def _mark(looks: Mapping[str, Look], name: str) -> Markup:
-    if (look := looks.get(name)) is None:
+def _mark(styles: Mapping[str, Style], name: str) -> Markup:
+    if (style := styles.get(name)) is None:
         return Markup()
     return Markup('<span class="key" style="background:{0.colour};color:{0.ink}">{0.letter}</span>').format(
-        look
+        style
     )
 
 
@@ -135,7 +135,7 @@ def _verdict(evidence: Evidence, table: Table) -> dict[str, Any]:
     tree = tree_html(
         table.root,
         table.incumbent is not None,
-        lambda name: str(_mark(evidence.looks, name)),
+        lambda name: str(_mark(evidence.styles, name)),
         lambda leaf: f' <span class="remark">{remarks.get(id(leaf), "nothing measured")}</span>',
     )
     then, hashes = (
@@ -167,7 +167,7 @@ def _verdict(evidence: Evidence, table: Table) -> dict[str, Any]:
 
 
 def _passed_over(leaf: Leaf, evidence: Evidence, rows: Array) -> str:
-    """A leaf's first variant may be one that cannot run on most of its problems."""
+    """Return a remark if the leaf's first variant cannot run on all of its problems."""
     first, names = next(iter(leaf.ranking), None), evidence.measurements.variants
     if first not in names:
         return ""

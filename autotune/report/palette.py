@@ -30,7 +30,7 @@ _LONGEST_LABEL = 44
 
 
 @dataclass(frozen=True)
-class Look:
+class Style:
     colour: str
     # Legible on `colour`.
     ink: str
@@ -38,8 +38,8 @@ class Look:
     marker: str
 
 
-def palette(parts: Sequence[Measurements]) -> dict[str, Look]:
-    """By name while the distinct colours last, so that other results of the same variants match.
+def palette(parts: Sequence[Measurements]) -> dict[str, Style]:
+    """Assign styles in order of name, so that other results of the same variants match.
 
     With more variants, the distinct colours go to those that win most.
     """
@@ -47,20 +47,20 @@ def palette(parts: Sequence[Measurements]) -> dict[str, Look]:
     for part in parts:
         wins.update(dict(zip(part.variants, np.sum(part.log_regret == 0, axis=0).tolist(), strict=True)))
     names = sorted(wins, key=lambda name: (-wins[name] if len(wins) > len(_DISTINCT) else 0, name))
-    looks = {}
+    styles = {}
     for slot, name in enumerate(names):
         colour, (lap, letter) = _COLOURS[slot % len(_COLOURS)], divmod(slot, 26)
-        looks[name] = Look(
+        styles[name] = Style(
             colour,
             "#FFFFFF" if colour in _DARK else "#111111",
             f"{string.ascii_uppercase[letter]}{lap or ''}",
             _MARKERS[slot % len(_MARKERS)],
         )
-    return looks
+    return styles
 
 
 def label(text: object, longest: int = _LONGEST_LABEL) -> str:
-    """A user's name for Matplotlib, which would take text between dollar signs for a formula."""
+    """Shorten and escape a name for Matplotlib, which reads text between dollar signs as a formula."""
     shown = visible(text)
     if len(shown) > longest:
         shown = f"{shown[: longest // 2]}\N{HORIZONTAL ELLIPSIS}{shown[1 - longest // 2 :]}"
@@ -68,5 +68,5 @@ def label(text: object, longest: int = _LONGEST_LABEL) -> str:
 
 
 def title(text: str, width: int) -> str:
-    """On as many lines as it takes to name a slice, within reason."""
+    """Wrap a title onto at most six lines."""
     return "\n".join(label(line, width) for line in textwrap.wrap(visible(text), width, max_lines=6))

@@ -25,7 +25,7 @@ def plot_winners(
     y: str | Sequence[str] | None = None,
     where: Mapping[str, Any] | None = None,
 ) -> None:
-    """The fastest variant over `x` and `y`, with the table's boundaries. Several axes may share `y`.
+    """Map the fastest variant over `x` and `y`, with the table's boundaries. `y` may list axes.
 
     `where` gives values to other axes. The rest are held where most was measured, and the title says where.
     """
@@ -50,14 +50,14 @@ def plot_crossover(
     x: str | None = None,
     where: Mapping[str, Any] | None = None,
 ) -> None:
-    """Each variant's time over the fastest along `x`, in a band of its noise, and the table's choices."""
+    """Plot each variant's time over the fastest along `x`, with its noise and the table's choices."""
     evidence = gather(results, table)
     x = x or across(evidence.measurements)
     draw_crossover(ax, evidence, x, *slices(evidence.measurements, [x], where))
 
 
 def plot_gain(ax: Axes, results: Results, table: Table | Fit) -> None:
-    """The table's speed-up over its incumbent on each problem, sorted."""
+    """Plot the table's speed-up over its incumbent on each problem, sorted."""
     evidence = gather(results, table)
     if np.isnan(evidence.log_gain).all():
         raise AutotuneError(
@@ -67,7 +67,7 @@ def plot_gain(ax: Axes, results: Results, table: Table | Fit) -> None:
 
 
 def plot_size_curve(ax: Axes, table: Table | Fit) -> None:
-    """Regret against the number of leaves, as found when the table was fitted."""
+    """Plot regret against the number of leaves, as found when the table was fitted."""
     curve, held_out = recorded(table)
     if not curve:
         raise AutotuneError("The table records no size curve. Fit it again.")

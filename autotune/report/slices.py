@@ -9,7 +9,7 @@ import numpy as np
 from autotune.errors import AutotuneError, suggest
 from autotune.learn.data.columns import Array, group_ids
 from autotune.learn.data.measurements import Measurements
-from autotune.learn.data.shape_groups import family_axes
+from autotune.learn.data.shape_groups import shape_axes
 from autotune.table import AxisKind, AxisValue
 from autotune.table.values import axis_value
 
@@ -34,16 +34,16 @@ def is_category(measurements: Measurements, axis: str) -> bool:
 
 
 def across(measurements: Measurements) -> str:
-    """The axis to plot along: the batch, or else whichever varies."""
+    """Return the axis to plot along: the batch, or else whichever varies."""
     names = varied(measurements) or list(measurements.problems)
     if not names:
         raise AutotuneError("These results have no axis to plot along.")
-    shape = family_axes(measurements.problems)
+    shape = shape_axes(measurements.problems)
     return min(names, key=lambda name: (is_category(measurements, name), name in shape))
 
 
 def row_axes(measurements: Measurements, x: str) -> list[list[str]]:
-    """The ways to fill a map's rows: with the categories, and with the other sizes."""
+    """Return the sets of axes that can make a map's rows: the categories, and the other sizes."""
     others = [name for name in varied(measurements) if name != x]
     ways = [[name for name in others if is_category(measurements, name) == kind] for kind in (True, False)]
     return [way for way in ways if way] or [[]]
@@ -52,7 +52,7 @@ def row_axes(measurements: Measurements, x: str) -> list[list[str]]:
 def slices(
     measurements: Measurements, plotted: Sequence[str], where: Mapping[str, Any] | None = None, most: int = 1
 ) -> list[Slice]:
-    """Up to `most` slices that match `where`, spread evenly over the fullest that have several winners."""
+    """Return up to `most` slices that match `where`, from the fullest that have several winners."""
     problems, matches = measurements.problems, np.ones(len(measurements), dtype=bool)
     for name in (*plotted, *(where or {})):
         if name not in problems:
@@ -77,7 +77,7 @@ def slices(
 
 
 def fullest(codes: Array, most: int) -> Array:
-    """In order, the `most` codes that occur most often. Among equals, they are spread evenly."""
+    """Return the `most` commonest codes, sorted. Among equals, spread the choice evenly."""
     counts = np.bincount(codes)
     if len(counts) <= most:
         return np.arange(len(counts))

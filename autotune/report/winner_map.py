@@ -63,8 +63,8 @@ def draw_winners(ax: Axes, evidence: Evidence, grid: Grid) -> None:
     beaten = regret > np.hypot(here.noise, at(here.noise, winner)[:, None])
     tied = timed & ((~beaten).sum(axis=1) > 1)
 
-    looks = [evidence.looks[name] for name in measurements.variants]
-    colours = np.array([to_rgb(look.colour) for look in looks])[winner]
+    styles = [evidence.styles[name] for name in measurements.variants]
+    colours = np.array([to_rgb(style.colour) for style in styles])[winner]
     colours = 1 - (1 - colours) * np.where(tied, _PALE, timed)[:, None]
     ax.pcolormesh(colours.reshape(*squares.shape, 3), edgecolors="white", linewidth=0.4)
     row, column = (each.ravel() + 0.5 for each in np.indices(squares.shape))
@@ -75,16 +75,16 @@ def draw_winners(ax: Axes, evidence: Evidence, grid: Grid) -> None:
     lettered = None
     for place in np.flatnonzero(timed & ~missed):
         if lettered != (lettered := (row[place], winner[place], tied[place])):
-            look = looks[winner[place]]
-            ink = _INK if tied[place] else look.ink
+            style = styles[winner[place]]
+            ink = _INK if tied[place] else style.ink
             text = ax.text(
-                column[place], row[place], look.letter, color=ink, size=7, ha="center", va="center"
+                column[place], row[place], style.letter, color=ink, size=7, ha="center", va="center"
             )
             text.set_in_layout(False)
 
     keys: list[tuple[Any, str]] = [
-        (Patch(color=look.colour), f"{look.letter}  {label(name)}")
-        for name, look in evidence.looks.items()
+        (Patch(color=style.colour), f"{style.letter}  {label(name)}")
+        for name, style in evidence.styles.items()
         if name in {measurements.variants[slot] for slot in {*winner[timed], *chosen[missed]}}
     ]
     if tied.any():
@@ -95,7 +95,7 @@ def draw_winners(ax: Axes, evidence: Evidence, grid: Grid) -> None:
         ax.add_collection(LineCollection(lines, colors=_INK, linewidths=1.8, capstyle="projecting"))
         keys.append((Line2D([], [], color=_INK, linewidth=1.8), "the table's boundaries"))
     if missed.any():
-        fills = [looks[slot].colour for slot in chosen[missed]]
+        fills = [styles[slot].colour for slot in chosen[missed]]
         costly = at(regret, chosen)[missed] >= np.log1p(_COSTLY)
         areas = np.where(costly, _LARGE_DOT, _SMALL_DOT) ** 2
         ax.scatter(column[missed], row[missed], s=areas, c=fills, edgecolors=_INK, linewidths=0.7, zorder=3)
@@ -115,7 +115,7 @@ def draw_winners(ax: Axes, evidence: Evidence, grid: Grid) -> None:
 
 
 def _boundaries(evidence: Evidence, grid: Grid) -> list[list[tuple[int, int]]]:
-    """The edges between squares for which the table answers differently, measured or not."""
+    """Return the edges between squares for which the table answers differently, measured or not."""
     if evidence.table is None:
         return []
     height, width = grid.squares.shape

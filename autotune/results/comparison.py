@@ -17,7 +17,7 @@ _MOST_ROWS = 30
 
 
 def before_and_after(table: Table, results: Results) -> dict[str, Any] | None:
-    """Plain JSON: counts of the problems that got slower and faster, and rows for some, slowest first.
+    """Return, as JSON, counts of the problems that got slower and faster, and rows for some of them.
 
     "Before" is the incumbent, or without one the table's best single ranking. Times are medians. The result
     is None if no problem has a time on both sides.

@@ -13,20 +13,20 @@ NO_CHOICE = -1
 
 
 def at(matrix: Array, chosen: Array) -> Array:
-    """Each row's entry in its chosen column, or NaN where it has none."""
+    """Return each row's entry in its chosen column, or NaN where there is none."""
     known = (chosen != NO_CHOICE) & (chosen < matrix.shape[1])
     return np.where(known, matrix[np.arange(len(chosen)), np.where(known, chosen, 0)], np.nan)
 
 
 def nameable(rule: Expr | Table | None) -> list[str]:
-    """Every variant that a table or an incumbent can return."""
+    """Return every variant that a table or an incumbent can give."""
     if isinstance(rule, Table):
         return list(dict.fromkeys([*(each.name for each in rule.variants), *nameable(rule.incumbent)]))
     return [] if rule is None else sorted(outcomes(rule))
 
 
 def unmeasured(table: Table, problems: Columns, *, sizes: bool = True) -> Array:
-    """Which problems have a category value, or also a size, outside what the table was fitted on."""
+    """Return a mask of the problems with a category, or with `sizes` a size, that was not fitted."""
     outside = np.zeros(length(problems), dtype=bool)
     for axis in table.axes:
         if axis.values is not None:
@@ -51,11 +51,11 @@ class Chooser:
         return self._choices(self._rule)
 
     def incumbent(self) -> Array:
-        """What the table's incumbent gives for each problem."""
+        """Return the incumbent's choice for each problem."""
         return self._incumbent(self._rule)
 
     def admissible(self) -> Array:
-        """Problems by names: whether a ranking may return the variant."""
+        """Return a mask, problems by names, of the variants that a ranking may give."""
         return self._admissible(self._rule, ranked=True)
 
     def _admissible(self, rule: Rule, *, ranked: bool) -> Array:

@@ -20,7 +20,7 @@ _TILES = (2, 4, 8, 16, 32, 64, 128, 256, 512)
 
 
 def to_columns(axes: Mapping[str, AxisKind], rows: Iterable[Sequence[AxisValue]]) -> dict[str, Array]:
-    """Problems, each a value for every axis in order, as columns."""
+    """Convert rows, each with a value for every axis in order, to columns."""
     listed = list(rows)
     return {
         name: np.array([row[slot] for row in listed], dtype=DTYPES[kind])
@@ -29,7 +29,7 @@ def to_columns(axes: Mapping[str, AxisKind], rows: Iterable[Sequence[AxisValue]]
 
 
 def length(columns: Columns) -> int:
-    """The number of problems. A space without axes has one."""
+    """Return the number of problems. A space without axes has one."""
     return len(next(iter(columns.values()))) if columns else 1
 
 
@@ -38,7 +38,7 @@ def take(columns: Columns, rows: Array) -> dict[str, Array]:
 
 
 def group_ids(columns: Iterable[Array], count: int) -> Array:
-    """Numbers the distinct rows of the columns from 0, in sorted order."""
+    """Number the distinct rows of the columns from 0, in sorted order."""
     ids, bound = np.zeros(count, dtype=np.int64), 1
     for column in columns:
         values, codes = np.unique(column, return_inverse=True)
@@ -49,7 +49,7 @@ def group_ids(columns: Iterable[Array], count: int) -> Array:
 
 
 def tiles_of(column: Array) -> list[int]:
-    """The tiles whose effect the measured values can tell apart from the effect of size."""
+    """Return the tile sizes whose effect these values can tell apart from the effect of size."""
     values = np.unique(column)
     tiles: dict[bytes, int] = {}
     for tile in _TILES if values.dtype.kind == "i" else ():
@@ -61,7 +61,7 @@ def tiles_of(column: Array) -> list[int]:
 
 
 def evaluate_columns(expr: Expr, columns: Columns) -> Array:
-    """The value of a checked expression for every problem. Fold facts, features and versions in first."""
+    """Evaluate a checked expression on every problem. Fold facts, features and versions in first."""
     with np.errstate(all="ignore"):
         return np.broadcast_to(_value(expr.tree, columns), length(columns))
 

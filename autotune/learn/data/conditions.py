@@ -1,4 +1,4 @@
-"""Conditions on single axes, which regions and failure zones are written in."""
+"""Building the conditions that describe measured regions and failure zones."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ def among(axis: str, values: Iterable[str]) -> str:
 
 
 def all_of(*conditions: Expr | str | None) -> Expr | None:
-    """The conjunction of the conditions that say anything, or None if all are None."""
+    """Return the conjunction of the conditions, or None if all of them are None."""
     given = [str(each) for each in conditions if each is not None]
     if not given:
         return None

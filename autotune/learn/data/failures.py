@@ -19,8 +19,8 @@ _TILES = (2, 4, 8, 16, 32, 64, 128, 256)
 _FEWEST_MISALIGNED = 3
 
 
-def clear_of_failures(problems: Columns, failed: Array, passed: Array) -> Expr | None:
-    """A condition that is false on every failed problem and from there up to the nearest that passed."""
+def failure_condition(problems: Columns, failed: Array, passed: Array) -> Expr | None:
+    """Return a condition that is false on each failed problem and up to the nearest that passed."""
     if not failed.any():
         return None
     zones: list[str] = []
@@ -36,7 +36,7 @@ def clear_of_failures(problems: Columns, failed: Array, passed: Array) -> Expr |
 
 
 def _zone(bad: Columns, good: Columns) -> tuple[str, Array]:
-    """A conjunction that holds on the first bad problem and on no good one, and the bad ones it covers."""
+    """Return a conjunction true on the first bad problem and no good one, and the bad ones it covers."""
     covered = np.ones(len(next(iter(bad.values()))), dtype=bool)
     tests: list[str] = []
     while remaining := len(next(iter(good.values()))):
@@ -52,7 +52,7 @@ def _zone(bad: Columns, good: Columns) -> tuple[str, Array]:
 
 
 def _tests(bad: Columns, good: Columns, covered: Array) -> Iterator[tuple[str, Array, Array]]:
-    """Tests that hold on the first bad problem, with the bad and the good problems that each holds on."""
+    """Yield each test that holds on the first bad problem, with its masks of bad and good problems."""
     for name, ours in bad.items():
         theirs, value = good[name], ours[0]
         if ours.dtype.kind == "U":

@@ -47,7 +47,7 @@ class Measurements:
 
     @cached_property
     def log_regret(self) -> Array:
-        """`log_time` less that of the problem's fastest variant."""
+        """Return `log_time` minus that of each problem's fastest variant."""
         return self.log_time - np.fmin.reduce(self.log_time, axis=1, keepdims=True)
 
     def subset(self, rows: Array) -> "Measurements":
@@ -114,7 +114,7 @@ def summarise(results: Results) -> Measurements:
 
 
 def _cell_statistics(cell: Array, time: Array) -> tuple[Array, Array, Array]:
-    """The distinct cells, the logarithm of each one's median, and its noise."""
+    """Return the distinct cells, the logarithm of each one's median, and its noise."""
     order = np.lexsort((time, cell))
     time = time[order]
     cells, start, owner, count = np.unique(cell[order], True, True, True)

@@ -40,7 +40,7 @@ def infer_coverage(measurements: Measurements, unknown: Collection[str]) -> Cove
 
 
 def _region(problems: Columns, tried: Array) -> tuple[Expr | None, int]:
-    """The fewest bounds of the box around `tried` that exclude the same problems, and how many they leave."""
+    """Return the fewest bounds that describe the box around `tried`, and how many problems it holds."""
     bounds: dict[str, Array] = {}
     for name, column in problems.items():
         seen = column[tried]

@@ -1,4 +1,4 @@
-"""Shape families: the sets of problems that validation keeps together."""
+"""Shape groups: the problems that share a shape, which validation keeps together."""
 
 import bisect
 
@@ -9,8 +9,8 @@ from autotune.learn.data.columns import Array, Columns, group_ids, length
 _BATCH_NAMES = ("n", "batch", "batch_size", "n_batch", "n_ubatch", "n_tokens", "tokens", "bs")
 
 
-def family_axes(problems: Columns) -> tuple[str, ...]:
-    """The sizes other than the batch.
+def shape_axes(problems: Columns) -> tuple[str, ...]:
+    """Return the axes that define a shape: the sizes other than the batch.
 
     The batch is known by its name, or else as the size that is swept most within the others.
     """
@@ -21,28 +21,30 @@ def family_axes(problems: Columns) -> tuple[str, ...]:
     def others(batch: str | None) -> tuple[str, ...]:
         return tuple(name for name in varied if name != batch)
 
-    return others(min(named or varied, key=lambda name: families(problems, others(name)).max(), default=None))
+    return others(
+        min(named or varied, key=lambda name: shape_groups(problems, others(name)).max(), default=None)
+    )
 
 
-def families(problems: Columns, axes: tuple[str, ...]) -> Array:
-    """The family of each problem, numbered from 0."""
+def shape_groups(problems: Columns, axes: tuple[str, ...]) -> Array:
+    """Return the group of each problem, numbered from 0."""
     return group_ids((problems[name] for name in axes), length(problems))
 
 
-def folds(family: Array, count: int) -> Array:
-    """The fold of each problem. Families are dealt in sorted order, so each fold has small and large ones."""
+def folds(group: Array, count: int) -> Array:
+    """Return each problem's fold. Groups are dealt in sorted order, so each fold has all sizes."""
     rng = np.random.default_rng(0)
-    dealt = np.concatenate([rng.permutation(count) for _ in range(family.max() // count + 1)])
-    return dealt[family]
+    dealt = np.concatenate([rng.permutation(count) for _ in range(group.max() // count + 1)])
+    return dealt[group]
 
 
-def thinned(family: Array, most: int) -> tuple[Array, Array]:
-    """About `most` problems, left by cutting down the largest families, and how many each one stands for."""
-    sizes = np.bincount(family)
+def subsample(group: Array, most: int) -> tuple[Array, Array]:
+    """Thin the largest groups to about `most` problems. Return them, and how many each represents."""
+    sizes = np.bincount(group)
     cap = max(
         1, bisect.bisect(range(1, sizes.max() + 1), most, key=lambda each: np.minimum(sizes, each).sum())
     )
-    order = np.lexsort((np.random.default_rng(0).random(len(family)), family))
-    place = np.arange(len(family)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    order = np.lexsort((np.random.default_rng(0).random(len(group)), group))
+    place = np.arange(len(group)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     rows = np.sort(order[place < cap])
-    return rows, np.maximum(sizes / cap, 1)[family[rows]]
+    return rows, np.maximum(sizes / cap, 1)[group[rows]]

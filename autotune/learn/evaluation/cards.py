@@ -53,7 +53,7 @@ def card_of(results: Results) -> str:
 
 
 def disputes(results: Iterable[Results]) -> list[Dispute]:
-    """One for each two cards that measured one space on one arch, and disagree."""
+    """Return a dispute for each pair of cards that measured one space on one arch and disagree."""
     groups: dict[object, list[Results]] = {}
     for each in results:
         groups.setdefault((each.run.space, each.run.arch, frozenset(each.run.axes.items())), []).append(each)
@@ -105,7 +105,7 @@ def _dispute(one: Results, other: Results, ours: Measurements, theirs: Measureme
 
 
 def _cells(measurements: Measurements, rows: Array, names: list[str]) -> Array:
-    """The logarithm of each cell's time, which is infinite if it failed, and then its noise."""
+    """Return each cell's log time, which is infinite if it failed, stacked on its noise."""
     cells = np.ix_(rows, np.array([measurements.variants.index(name) for name in names]))
     log_time = np.where(measurements.failed[cells], np.inf, measurements.log_time[cells])
     return np.stack([log_time, measurements.noise[cells]])

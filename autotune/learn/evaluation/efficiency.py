@@ -28,7 +28,7 @@ class Efficiency:
 
 
 def efficiency(measurements: Measurements, log_regret: Array) -> Efficiency | None:
-    """`log_regret` is that of each problem's choice, or NaN."""
+    """Return the efficiency of the choices, given each one's log regret or NaN."""
     if measurements.copy_bytes_per_s is None or measurements.traffic_bytes is None:
         return None
     rows = ~np.isnan(log_regret) & (measurements.traffic_bytes > 0)

@@ -68,7 +68,7 @@ def pick(table: Table, measurements: Measurements) -> Picks:
 
 
 def regret_of(log_regret: Array, weight: Array) -> Regret:
-    """Summarises the entries that are not NaN."""
+    """Summarise the log regrets that are not NaN."""
     known = ~np.isnan(log_regret)
     values, weight = log_regret[known], _usable(weight[known])
     p99 = np.quantile(values, 0.99, weights=weight, method="inverted_cdf")

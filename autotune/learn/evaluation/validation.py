@@ -1,4 +1,4 @@
-"""Scoring trees of several sizes on shape families that they were not fitted to."""
+"""Scoring trees of several sizes on shape groups that they were not fitted to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -14,8 +14,8 @@ from autotune.learn.tree.learner import Learner, Method
 from autotune.learn.tree.objective import Objective
 
 _FOLDS = 5
-# Folds are scored until this many families and problems have been held out. More would change little.
-_ENOUGH_FAMILIES = 300
+# Folds are scored until this many groups and problems have been held out. More would change little.
+_ENOUGH_GROUPS = 300
 _ENOUGH_PROBLEMS = 3_000
 # A smaller tree is as good as the best if it loses this share more, or this much more mean log time.
 _NEAR_SHARE = 0.05
@@ -25,7 +25,7 @@ _NEAR = 5e-4
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     measurements: Measurements
-    # By size. Each problem was answered by a tree that saw none of its family.
+    # By size. Each problem was answered by a tree that saw none of its group.
     picks: dict[int, Picks]
 
 
@@ -34,10 +34,10 @@ def folds_scored(effort: float) -> int:
 
 
 def cross_validate(
-    objective: Objective, measurements: Measurements, method: Method, family: Array, sizes: Sequence[int]
+    objective: Objective, measurements: Measurements, method: Method, group: Array, sizes: Sequence[int]
 ) -> HeldOut:
-    """The model, the features and the tree are all made afresh for each fold."""
-    fold = folds(family, _FOLDS)
+    """Score each size on held-out folds, refitting the time model, features and tree for each."""
+    fold = folds(group, _FOLDS)
     held: list[Array] = []
     picks: dict[int, list[Picks]] = {size: [] for size in sizes}
     for number in range(folds_scored(objective.options.effort)):
@@ -52,13 +52,13 @@ def cross_validate(
                 last, answers = tree, pick(learner.table(tree, size), unseen)
             picks[size].append(answers)
         rows = np.concatenate(held)
-        if len(rows) >= _ENOUGH_PROBLEMS and len(np.unique(family[rows])) >= _ENOUGH_FAMILIES:
+        if len(rows) >= _ENOUGH_PROBLEMS and len(np.unique(group[rows])) >= _ENOUGH_GROUPS:
             break
     return HeldOut(measurements.subset(rows), {size: _joined(parts) for size, parts in picks.items()})
 
 
 def smallest_good_size(objective: Objective, held_out: HeldOut) -> int:
-    """Judged by the fit's own objective, so that a guard and a margin count."""
+    """Return the smallest size near the best held-out loss, which counts the guard and margin."""
     loss = objective.measured(held_out.measurements).loss[:, :-1]
     mean = {size: float(np.nansum(at(loss, each.timed))) / len(loss) for size, each in held_out.picks.items()}
     best = min(mean.values())

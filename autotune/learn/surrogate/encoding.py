@@ -29,21 +29,21 @@ class Encoding:
                 self._scales[name] = (unit, (low + high) / 2, max((high - low) / 2, 0.5))
 
     def basis(self, problems: Columns) -> Array:
-        """The terms of the trend, each scaled by the size that its coefficient is expected to have."""
+        """Return the trend's terms, each scaled by the expected size of its coefficient."""
         half_widths = np.array([half for _, _, half in self._scales.values()])
         sizes = np.clip(self._logs(problems) / half_widths, -_REACH, _REACH)
-        marks = self._marks(problems)
-        terms = [np.ones((len(sizes), 1)), sizes, 0.3 * sizes**2, 0.3 * marks]
+        one_hot = self._one_hot(problems)
+        terms = [np.ones((len(sizes), 1)), sizes, 0.3 * sizes**2, 0.3 * one_hot]
         if sizes.shape[1] <= _MOST_CROSSED:
             terms += [0.3 * a[:, None] * b[:, None] for a, b in itertools.combinations(sizes.T, 2)]
-            terms += [0.15 * marks * size[:, None] for size in sizes.T]
+            terms += [0.15 * one_hot * size[:, None] for size in sizes.T]
         terms += [0.05 * (problems[name] % tile != 0)[:, None] for name, tile in self._tiles]
         return np.hstack(terms)
 
     def inputs(self, problems: Columns) -> Array:
-        """What the trees split on."""
+        """Return the features that the boosted trees split on."""
         logs = self._logs(problems)
-        terms = [logs, logs.sum(axis=1), self._marks(problems)]
+        terms = [logs, logs.sum(axis=1), self._one_hot(problems)]
         if logs.shape[1] <= _MOST_CROSSED:
             terms += [a + b for a, b in itertools.combinations(logs.T, 2)]
         terms += [problems[name] % tile != 0 for name, tile in self._tiles]
@@ -55,6 +55,6 @@ class Encoding:
         ]
         return np.column_stack([np.empty((length(problems), 0)), *logs])
 
-    def _marks(self, problems: Columns) -> Array:
-        marks = [problems[name][:, None] == values for name, values in self._values.items()]
-        return np.hstack([np.empty((length(problems), 0)), *marks])
+    def _one_hot(self, problems: Columns) -> Array:
+        one_hot = [problems[name][:, None] == values for name, values in self._values.items()]
+        return np.hstack([np.empty((length(problems), 0)), *one_hot])

@@ -77,7 +77,7 @@ class TimeModel:
             self._steps.append((tree, step))
 
     def predict(self, problems: Columns, *, with_spread: bool = True) -> Prediction:
-        """With many variants the spread takes most of the time. Without `with_spread` it is zero."""
+        """Predict relative log times. The spread is slow with many variants; without it, it is zero."""
         log_time, spread = np.zeros((2, length(problems), len(self.variants)))
         with threadpool_limits(1):
             for start in range(0, len(log_time), _MOST_PROBLEMS):

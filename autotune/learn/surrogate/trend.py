@@ -13,7 +13,7 @@ _PRIOR_CELLS = 2
 
 
 def centred(values: Array, weight: Array) -> Array:
-    """Problems by variants, less each problem's weighted mean."""
+    """Subtract each problem's weighted mean from a matrix of problems by variants."""
     return values - (values * weight).sum(axis=1, keepdims=True) / weight.sum(axis=1, keepdims=True)
 
 

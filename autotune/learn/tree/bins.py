@@ -16,12 +16,12 @@ class Feature:
 
     name: str
     expr: Expr
-    # Found by the learner, rather than declared by the user. It has to pay for itself.
+    # Found by the learner, rather than declared by the user. Testing it carries a penalty.
     derived: bool = False
 
 
-class Grid:
-    """The bins of all features, numbered end to end. A bin of a number ends at one of its values."""
+class Bins:
+    """The bins of all features, numbered consecutively. A numeric bin ends at a value that occurs."""
 
     def __init__(self, features: Sequence[Feature], problems: Columns, most_bins: int) -> None:
         self.features = tuple(features)
@@ -60,7 +60,7 @@ class Grid:
         return slice(self.starts[feature], self.starts[feature + 1])
 
     def histogram(self, rows: Array, amounts: Array) -> Array:
-        """Bins by columns of `amounts`, which has an entry for each of `rows`."""
+        """Sum `amounts`, which has an entry for each of `rows`, into a matrix of bins by its columns."""
         bins, width = self._bins.take(rows, axis=0).ravel(), len(self.features)
         if amounts.ndim == 1:
             return np.bincount(bins, np.repeat(amounts, width), len(self.owner))
@@ -69,7 +69,7 @@ class Grid:
         return csc_array((ones, bins, pointers), shape=(len(self.owner), len(rows))) @ amounts
 
     def below(self, histogram: Array) -> Array:
-        """For each bin, the sum over its feature's bins up to and including it."""
+        """Return, for each bin, the sum over its feature's bins up to and including it."""
         running = np.cumsum(histogram, axis=0, dtype=np.float64)
         before = running[self.starts[:-1]] - histogram[self.starts[:-1]]
         running -= before.take(self.owner, axis=0)
@@ -86,5 +86,5 @@ class Grid:
 @dataclass(frozen=True, eq=False)
 class Test:
     feature: int
-    # For each bin of the feature.
+    # Whether the test holds, for each bin of the feature.
     holds: Array

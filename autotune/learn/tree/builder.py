@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from autotune.learn.data.columns import Array
-from autotune.learn.tree.bins import Grid, Test
+from autotune.learn.tree.bins import Bins, Test
 from autotune.learn.tree.rankings import Losses, Ranking
 from autotune.learn.tree.splits import best_test, moves_from, propose_tests
 
 # Well inside the format's limit, and C's on nested blocks.
 MAX_DEPTH = 24
 # What a test of a derived feature costs, in leaves.
-_DERIVED_PRICE = 0.3
+_DERIVED_PENALTY = 0.3
 # How much a split's contrast counts beside the loss it saves at once.
 _CONTRAST = 2.0
 # The spread of the random factor on each feature's score, as a logarithm.
@@ -24,7 +24,7 @@ _VARIATION = 0.4
 
 @dataclass(eq=False)
 class Branch:
-    """A leaf while `test` is None."""
+    """A node of a tree under construction. It is a leaf while `test` is None."""
 
     rows: Array
     ranking: Ranking
@@ -48,13 +48,13 @@ class Branch:
         self.ranking, self.test, self.children = other.ranking, other.test, other.children
 
 
-class Editor:
-    """Edits trees in place so as to lower their loss plus `leaf_price` a leaf."""
+class TreeBuilder:
+    """Edits trees in place to lower their loss plus `leaf_penalty` for each leaf."""
 
-    def __init__(self, grid: Grid, losses: Losses, leaf_price: float) -> None:
-        self.grid, self.losses, self.leaf_price = grid, losses, leaf_price
-        # Of one test, by feature. An infinite price bars the feature.
-        self.prices = grid.derived * _DERIVED_PRICE * leaf_price
+    def __init__(self, bins: Bins, losses: Losses, leaf_penalty: float) -> None:
+        self.bins, self.losses, self.leaf_penalty = bins, losses, leaf_penalty
+        # The penalty for one test of each feature. Infinity bars the feature.
+        self.penalties = bins.derived * _DERIVED_PENALTY * leaf_penalty
         self._scratch = np.empty(len(losses))
 
     def stump(self, order: Array) -> Branch:
@@ -65,12 +65,12 @@ class Editor:
         return float(sum(self.losses.of(leaf.ranking, leaf.rows).sum() for leaf in tree.leaves()))
 
     def cost(self, tree: Branch) -> float:
-        """The loss, and the price of the leaves and of the derived features."""
+        """Return the loss plus the penalties for leaves and derived features."""
         tests = [branch.test.feature for branch, _ in tree.walk() if branch.test]
-        return self.loss(tree) + self.leaf_price * len(tests) + float(self.prices[tests].sum())
+        return self.loss(tree) + self.leaf_penalty * len(tests) + float(self.penalties[tests].sum())
 
     def row_losses(self, tree: Branch, rows: Array) -> Array:
-        """What any rows would lose in this subtree."""
+        """Return the loss that each of `rows` would have in this subtree."""
         pending = [(tree, rows)]
         while pending:
             branch, here = pending.pop()
@@ -108,7 +108,7 @@ class Editor:
             count += 1
 
     def prune(self, tree: Branch, size: int) -> None:
-        """Remove the leaves that save least: down to `size`, and then those that do not pay their price."""
+        """Remove the leaves that save least: down to `size`, then any that save under the penalty."""
         count = len(tree.leaves())
         parents = {child: branch for branch, _ in tree.walk() for child in branch.children}
         queue: list[tuple[float, int, Branch]] = []
@@ -120,7 +120,7 @@ class Editor:
 
         for branch, _ in tree.walk():
             offer(branch)
-        while queue and (count > size or queue[0][0] < self.leaf_price):
+        while queue and (count > size or queue[0][0] < self.leaf_penalty):
             queued, _, branch = heapq.heappop(queue)
             # Earlier removals may have changed what this one costs.
             if not (found := self._without_a_leaf(branch)):
@@ -150,8 +150,8 @@ class Editor:
             matters = np.flatnonzero(extra)
             rows, extra = rows.take(matters), extra.take(matters)
             test = tree.test
-            cost = extra[self.grid.divide(test, rows)].sum() + self.prices[test.feature]
-            found = best_test(self.grid, rows, extra, self.prices) if len(rows) else None
+            cost = extra[self.bins.divide(test, rows)].sum() + self.penalties[test.feature]
+            found = best_test(self.bins, rows, extra, self.penalties) if len(rows) else None
             if found and found[1] < cost - self.losses.tolerance:
                 test, cost = found
             yes.rows, no.rows = self._sides(test, tree.rows)
@@ -164,36 +164,36 @@ class Editor:
         tree.ranking = self.losses.improve(tree.ranking, tree.rows)[0]
 
     def _sides(self, test: Test, rows: Array) -> tuple[Array, Array]:
-        holds = self.grid.divide(test, rows)
+        holds = self.bins.divide(test, rows)
         return rows.compress(holds), rows.compress(~holds)
 
     def _split(self, leaf: Branch, rng: np.random.Generator | None) -> tuple[float, Branch] | None:
-        """A split of the leaf, and its promise."""
+        """Return the priority of the leaf's best split, and the split."""
         if len(leaf.rows) < 2 or not (moves := moves_from(self.losses, leaf.ranking, leaf.rows)):
             return None
-        favour = np.where(self.grid.derived, 0.97, 1.0) * np.isfinite(self.prices)
+        preference = np.where(self.bins.derived, 0.97, 1.0) * np.isfinite(self.penalties)
         if rng is not None:
-            favour *= np.exp(rng.normal(0, _VARIATION, len(favour)))
+            preference *= np.exp(rng.normal(0, _VARIATION, len(preference)))
         before, splits = self.losses.of(leaf.ranking, leaf.rows).sum(), []
-        for test, contrast in propose_tests(self.grid, moves, favour):
+        for test, contrast in propose_tests(self.bins, moves, preference):
             sides = self._sides(test, leaf.rows)
             if all(map(len, sides)):
                 rankings, after = zip(
                     *(self.losses.improve(leaf.ranking, side) for side in sides), strict=True
                 )
-                promise = before - sum(after) + _CONTRAST * contrast * len(leaf.rows) / len(moves.rows)
+                priority = before - sum(after) + _CONTRAST * contrast * len(leaf.rows) / len(moves.rows)
                 splits.append(
-                    (promise, Branch(leaf.rows, leaf.ranking, test, tuple(map(Branch, sides, rankings))))
+                    (priority, Branch(leaf.rows, leaf.ranking, test, tuple(map(Branch, sides, rankings))))
                 )
         return max(splits, key=lambda each: each[0], default=None)
 
     def _without_a_leaf(self, branch: Branch) -> tuple[float, Branch] | None:
-        """What could stand in for a branch with one leaf fewer, and the loss that would add."""
+        """Return the loss added by removing one leaf under the branch, and the branch without it."""
         leaves = [child for child in branch.children if child.test is None]
         if branch.test is None or not leaves:
             return None
         now = sum(self.losses.of(leaf.ranking, leaf.rows).sum() for leaf in leaves)
-        now += self.prices[branch.test.feature]
+        now += self.penalties[branch.test.feature]
         if len(leaves) == 2:
             larger = max(leaves, key=lambda leaf: len(leaf.rows))
             ranking, loss = self.losses.improve(larger.ranking, branch.rows)

@@ -8,8 +8,8 @@ import numpy as np
 
 from autotune.expr import parse
 from autotune.learn.data.columns import Array, Columns, take, tiles_of
-from autotune.learn.tree.bins import Feature, Grid
-from autotune.learn.tree.builder import Editor
+from autotune.learn.tree.bins import Bins, Feature
+from autotune.learn.tree.builder import TreeBuilder
 from autotune.learn.tree.rankings import Losses
 from autotune.learn.tree.splits import Moves, contrast_by_feature, moves_from
 
@@ -38,8 +38,8 @@ class _Monomial:
     above: tuple[str, ...]
     below: tuple[str, ...] = ()
 
-    def neighbours(self, sizes: Sequence[str]) -> Iterator["_Monomial"]:
-        """This with one more factor. Integer division is coarse below 1, so ratios come both ways up."""
+    def extensions(self, sizes: Sequence[str]) -> Iterator["_Monomial"]:
+        """Yield this with one more factor. Integer division is coarse below 1, so invert ratios too."""
         for name in sizes:
             if name not in self.above + self.below:
                 yield _Monomial(tuple(sorted((*self.above, name), key=sizes.index)), self.below)
@@ -59,7 +59,7 @@ class _Monomial:
 def discover(
     given: Sequence[Feature], measured: Columns, problems: Columns, loss: Array, order: Array, effort: float
 ) -> list[Feature]:
-    """Derived features of the axes in `measured` that divide the nodes of a pilot tree better than `given`.
+    """Return derived features that split a pilot tree's nodes better than the `given` ones do.
 
     Products are built up a factor at a time from the best so far, as there are too many to try them all.
     """
@@ -70,10 +70,10 @@ def discover(
 
     rows = np.sort(np.random.default_rng(0).permutation(len(loss))[:_PILOT_ROWS])
     sample = take(problems, rows)
-    editor = Editor(Grid(given, sample, _PILOT_BINS), Losses(loss[rows]), 0.0)
-    pilot = editor.stump(order)
-    editor.grow(pilot, max(4, round(_PILOT_LEAVES * math.sqrt(effort))))
-    nodes = list(filter(None, (moves_from(editor.losses, b.ranking, b.rows) for b, _ in pilot.walk())))
+    builder = TreeBuilder(Bins(given, sample, _PILOT_BINS), Losses(loss[rows]), 0.0)
+    pilot = builder.stump(order)
+    builder.grow(pilot, max(4, round(_PILOT_LEAVES * math.sqrt(effort))))
+    nodes = list(filter(None, (moves_from(builder.losses, b.ranking, b.rows) for b, _ in pilot.walk())))
     if not nodes:
         return []
 
@@ -85,7 +85,7 @@ def discover(
     for _ in range(_MOST_FACTORS - 1):
         fresh = {
             each.feature(measured): each
-            for each in dict.fromkeys(new for old in frontier for new in old.neighbours(sizes))
+            for each in dict.fromkeys(new for old in frontier for new in old.extensions(sizes))
             if all(
                 math.prod(map(largest.__getitem__, s)) < _LARGEST_PRODUCT for s in (each.above, each.below)
             )
@@ -98,15 +98,15 @@ def discover(
 
 
 def _contrasts(features: Sequence[Feature], problems: Columns, nodes: Sequence[Moves]) -> Array:
-    """Features by nodes."""
+    """Return the best contrast of each feature at each node."""
     if not features:
         return np.empty((0, len(nodes)))
-    grid = Grid(features, problems, _PILOT_BINS)
-    return np.column_stack([contrast_by_feature(grid, moves) for moves in nodes])
+    bins = Bins(features, problems, _PILOT_BINS)
+    return np.column_stack([contrast_by_feature(bins, moves) for moves in nodes])
 
 
 def _best(scores: dict[Feature, Array], baseline: Array, most: int) -> list[Feature]:
-    """Greedily, the features that add most to the best contrast at each node. Long ones must add more."""
+    """Greedily pick the features that add most contrast over the nodes. Longer ones must add more."""
     features, chosen = list(scores), list[Feature]()
     if features:
         factors = np.array([each.expr.text.count(" ") // 2 for each in features])

@@ -1,4 +1,4 @@
-"""One set of measurements, prepared for the tree search."""
+"""Preparing one set of measurements for the tree search: costs, features and bins."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,24 +9,24 @@ from autotune.errors import AutotuneError
 from autotune.expr import fold, parse
 from autotune.learn.data.columns import Array
 from autotune.learn.data.measurements import Measurements
-from autotune.learn.surrogate.augmentation import neighbours
+from autotune.learn.surrogate.augmentation import augment
 from autotune.learn.surrogate.time_model import TimeModel
 from autotune.learn.tree.assembly import assemble
-from autotune.learn.tree.bins import Feature, Grid
-from autotune.learn.tree.builder import Branch, Editor
+from autotune.learn.tree.bins import Bins, Feature
+from autotune.learn.tree.builder import Branch, TreeBuilder
 from autotune.learn.tree.features import discover
 from autotune.learn.tree.objective import Objective
 from autotune.learn.tree.rankings import Losses
-from autotune.learn.tree.search import drop_idle_features, improve, mended, trees_of_sizes
+from autotune.learn.tree.search import adapt, drop_idle_features, improve, trees_of_sizes
 from autotune.table import Table
 
-# What a leaf must take off the mean log regret. It is higher where no validation checks the size.
-_LEAF_PRICE = 1e-5
-_UNVALIDATED_LEAF_PRICE = 2e-4
-# And what it must save in all, in log time on a problem of mean weight.
-_LEAST_LEAF_PRICE = 0.005
+# A leaf must lower the mean log regret by this much. It is higher where no validation checks the size.
+_LEAF_PENALTY = 1e-5
+_UNVALIDATED_LEAF_PENALTY = 2e-4
+# It must also save this much in total, in log time on a problem of mean weight.
+_LEAST_LEAF_PENALTY = 0.005
 _BINS = 48
-# A grid needs a feature, and results may have no axis.
+# Binning needs a feature, but results may have no axis.
 _NO_AXIS = Feature("constant", parse("0"))
 
 
@@ -39,17 +39,17 @@ class Method:
 
 class Learner:
     def __init__(self, objective: Objective, measurements: Measurements, method: Method) -> None:
-        self._draft, self._effort = objective.draft, objective.options.effort
+        self._base, self._effort = objective.base, objective.options.effort
         model = TimeModel(measurements, self._effort) if method.modelled else None
         costs = objective.measured(measurements, model, ties=not (method.validated and method.modelled))
         if model is not None:
-            near = neighbours(measurements, self._effort, fill=not self._draft.patchy)
-            costs = costs.beside(objective.predicted(measurements, near, model), method.modelled)
+            augmented = augment(measurements, self._effort, fill=not self._base.sparse)
+            costs = costs.joined(objective.predicted(measurements, augmented, model), method.modelled)
         costs = costs.decidable()
         if not len(costs):
             raise AutotuneError("No variant that has a time meets its `requires` on any problem.")
 
-        table, order = self._draft.table, _by_mean_loss(costs.loss)
+        table, order = self._base.table, _by_mean_loss(costs.loss)
         allowed = objective.options.split_on or measurements.problems
         axes = {
             name: column
@@ -66,22 +66,22 @@ class Learner:
         if objective.options.derived_features:
             found = discover(given, axes, costs.problems, costs.loss, order, self._effort)
         found = [each for each in found if each.name not in taken]
-        price = len(measurements) * (_LEAF_PRICE if method.validated else _UNVALIDATED_LEAF_PRICE)
-        grid = Grid([*given, *found] or [_NO_AXIS], costs.problems, _BINS)
-        self._editor = Editor(grid, Losses(costs.loss), max(price, _LEAST_LEAF_PRICE))
-        self._stump = self._editor.stump(order)
-        self._strict: Editor | None = None
+        penalty = len(measurements) * (_LEAF_PENALTY if method.validated else _UNVALIDATED_LEAF_PENALTY)
+        bins = Bins([*given, *found] or [_NO_AXIS], costs.problems, _BINS)
+        self._builder = TreeBuilder(bins, Losses(costs.loss), max(penalty, _LEAST_LEAF_PENALTY))
+        self._stump = self._builder.stump(order)
+        self._strict: TreeBuilder | None = None
         if costs.breach.any():
-            # Here a breach outweighs all else, and a leaf can always avoid it by staying with the incumbent.
-            strict = Losses(costs.loss + costs.breach * 2 * (1 + self._editor.losses.loss.max(axis=1).sum()))
-            strict.tolerance = max(self._editor.losses.tolerance, strict.tolerance / 100)
-            self._strict = Editor(grid, strict, self._editor.leaf_price)
+            # Breaking the guard now outweighs every other loss. A leaf avoids it by keeping the incumbent.
+            strict = Losses(costs.loss + costs.breach * 2 * (1 + self._builder.losses.loss.max(axis=1).sum()))
+            strict.tolerance = max(self._builder.losses.tolerance, strict.tolerance / 100)
+            self._strict = TreeBuilder(bins, strict, self._builder.leaf_penalty)
 
-        # The best single ranking is that of the variants alone, with the incumbent out of the way.
+        # The best single ranking is found on time alone, ignoring the incumbent.
         plain = (
             costs.loss[:, :-1]
             if table.incumbent is None
-            else objective.alone().measured(measurements, model).loss[:, :-1]
+            else objective.without_incumbent().measured(measurements, model).loss[:, :-1]
         )
         losses = Losses(plain)
         best = losses.improve(losses.ranking(_by_mean_loss(plain)), np.arange(len(plain)))[0]
@@ -89,24 +89,24 @@ class Learner:
         self._overall = tuple(v.name for v in ranked if "False" not in (str(v.requires), str(v.measured)))
 
     def trees(self, sizes: Sequence[int]) -> Iterator[Branch]:
-        """A quick tree of at most each size, in rising order."""
-        return trees_of_sizes(self._editor, self._stump, sizes)
+        """Yield a quickly found tree of at most each size, in rising order."""
+        return trees_of_sizes(self._builder, self._stump, sizes)
 
     def is_exact(self, tree: Branch) -> bool:
-        """Whether no further leaf could pay."""
-        return self._editor.loss(tree) < self._editor.leaf_price
+        """Return whether the tree loses so little that no further leaf could pay."""
+        return self._builder.loss(tree) < self._builder.leaf_penalty
 
     def table(self, tree: Branch, size: int, *, thorough: bool = False) -> Table:
-        """The table for one of the quick trees. With `thorough`, the search goes on from it first."""
-        editor = self._editor
+        """Return the table for a tree from `trees`. With `thorough`, improve the tree first."""
+        builder = self._builder
         if thorough:
-            tree = improve(editor, tree, size, self._effort)
-        if self._strict is not None and self._strict.loss(tree) > editor.loss(tree) + 1:
-            tree = mended(self._strict, tree, size)
-        editor = self._strict or editor
+            tree = improve(builder, tree, size, self._effort)
+        if self._strict is not None and self._strict.loss(tree) > builder.loss(tree) + 1:
+            tree = adapt(self._strict, tree, size)
+        builder = self._strict or builder
         if thorough:
-            tree = drop_idle_features(editor, tree)
-        return assemble(self._draft, editor, tree, self._overall)
+            tree = drop_idle_features(builder, tree)
+        return assemble(self._base, builder, tree, self._overall)
 
 
 def _by_mean_loss(loss: Array) -> Array:

@@ -1,25 +1,25 @@
-"""What each choice costs on each problem: time lost, and the price of leaving the incumbent."""
+"""What each choice costs on each problem: time lost, and the penalty of leaving the incumbent."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr
 
+from autotune.learn.data.base_table import BaseTable
 from autotune.learn.data.choices import NO_CHOICE, Chooser, at
 from autotune.learn.data.columns import Array, Columns, take
-from autotune.learn.data.draft import Draft
 from autotune.learn.data.measurements import LOG_TIE, Measurements
 from autotune.learn.options import FitOptions
-from autotune.learn.surrogate.augmentation import Neighbours
+from autotune.learn.surrogate.augmentation import Augmentation
 from autotune.learn.surrogate.time_model import TimeModel
 
 # What breaking the guard on a problem costs, in log time, while the tree takes shape.
 _BREACH = 0.5
 # A predicted time is taken to be this many standard deviations slower than predicted.
 _CAUTION = 0.5
-# What is left of a difference within noise: enough to order a ranking, too little to pay for a leaf.
+# A difference within noise is scaled by this: enough to order a ranking, too little to pay for a leaf.
 _TIE_SHARE = 0.02
-# Where a variant is the incumbent's own choice, the leaf should say "incumbent".
+# A tiny cost for naming a variant, so that a leaf says "incumbent" where both choose the same.
 _NAMING = 1e-6
 _BLOCK = 10_000
 
@@ -37,12 +37,12 @@ class Costs:
         return len(self.loss)
 
     def decidable(self) -> "Costs":
-        """Without the problems that admit no entry."""
+        """Return the costs without the problems that admit no entry."""
         rows = np.flatnonzero(~np.isnan(self.loss).all(axis=1))
         return Costs(take(self.problems, rows), self.loss[rows], self.breach[rows])
 
-    def beside(self, other: "Costs", share: float) -> "Costs":
-        """Both sets of problems, weighing as much as this one did, with `share` of that on the other."""
+    def joined(self, other: "Costs", share: float) -> "Costs":
+        """Join two sets of problems at this one's total weight, with `share` of it on the other."""
         return Costs(
             {name: np.concatenate([column, other.problems[name]]) for name, column in self.problems.items()},
             np.concatenate([self.loss * (1 - share), other.loss * (share * len(self) / max(len(other), 1))]),
@@ -52,17 +52,17 @@ class Costs:
 
 @dataclass(frozen=True)
 class Objective:
-    draft: Draft
+    base: BaseTable
     options: FitOptions
 
-    def alone(self) -> "Objective":
-        """Time lost and nothing else, as if there were no incumbent."""
-        return Objective(replace(self.draft, table=replace(self.draft.table, incumbent=None)), self.options)
+    def without_incumbent(self) -> "Objective":
+        """Return the objective of time alone, as if there were no incumbent."""
+        return Objective(replace(self.base, table=replace(self.base.table, incumbent=None)), self.options)
 
     def measured(
         self, measurements: Measurements, model: TimeModel | None = None, *, ties: bool = False
     ) -> Costs:
-        """The costs of measured problems. With `ties`, a difference within noise is next to nothing."""
+        """Return the measured problems' costs. With `ties`, a difference within noise costs little."""
         missing = self._missing(measurements)
         if model is None and missing.any():
             model = TimeModel(measurements, self.options.effort)
@@ -93,36 +93,36 @@ class Objective:
         return self._costs(measurements.problems, measurements.weight, behind, lost, noise + spread, spread)
 
     def _missing(self, measurements: Measurements) -> Array:
-        """The cells that a lookup could choose and that have no time, on problems that have one."""
+        """Return the untimed cells that a lookup could choose, on problems that have some time."""
         timed = measurements.timed
-        if self.draft.patchy or not measurements.problems:
+        if self.base.sparse or not measurements.problems:
             return np.zeros_like(timed)
-        allowed = Chooser(self.draft.table, measurements.problems, measurements.variants).admissible()
+        allowed = Chooser(self.base.table, measurements.problems, measurements.variants).admissible()
         return allowed & ~timed & timed.any(axis=1, keepdims=True)
 
-    def predicted(self, measurements: Measurements, near: Neighbours, model: TimeModel) -> Costs:
-        # Patchy neighbours keep to the variants measured beside them, so only a guard needs the spread.
-        with_spread = not self.draft.patchy or self.options.guard is not None
-        prediction = model.predict(near.problems, with_spread=with_spread)
+    def predicted(self, measurements: Measurements, augmented: Augmentation, model: TimeModel) -> Costs:
+        # On sparse results an augmented problem has only measured variants, so only a guard needs spread.
+        with_spread = not self.base.sparse or self.options.guard is not None
+        prediction = model.predict(augmented.problems, with_spread=with_spread)
         mean, spread = prediction.log_time, prediction.spread
-        if self.draft.patchy:
+        if self.base.sparse:
             # Each has the variants of the problem it came from.
-            mean = np.where(measurements.timed[near.source], mean, np.nan)
+            mean = np.where(measurements.timed[augmented.source], mean, np.nan)
         noise = np.broadcast_to(np.median(measurements.noise[measurements.timed]), mean.shape)
-        weight = near.weight / (near.weight.mean() or 1)
-        return self._costs(near.problems, weight, mean, mean + _CAUTION * spread, noise, spread)
+        weight = augmented.weight / (augmented.weight.mean() or 1)
+        return self._costs(augmented.problems, weight, mean, mean + _CAUTION * spread, noise, spread)
 
     def _costs(
         self, problems: Columns, weight: Array, log_time: Array, lost: Array, noise: Array, spread: Array
     ) -> Costs:
-        table = self.draft.table
+        table = self.base.table
         names = [each.name for each in table.variants]
         lost = np.where(Chooser(table, problems, names).admissible(), lost, np.nan)
         loss = np.full((len(lost), len(names) + 1), np.nan, dtype=np.float32)
         breach = np.zeros(loss.shape, dtype=bool)
         loss[:, :-1] = lost
         if table.incumbent is not None:
-            available = ~np.isnan(log_time) if self.draft.patchy else None
+            available = ~np.isnan(log_time) if self.base.sparse else None
             incumbent = Chooser(table, problems, names, available).incumbent()
             theirs = at(log_time, incumbent)
             # An incumbent with no time at all has not been beaten.
@@ -138,12 +138,12 @@ class Objective:
             idle = np.fmax(lost, staying[:, None] + 2 * margin - gain)
             charged = np.where(leaves & (gain <= margin), idle, lost + _NAMING)
             if self.options.guard is not None:
-                beyond, doubt = (
+                beyond, uncertainty = (
                     -gain - np.log1p(self.options.guard),
                     np.hypot(spread, at(spread, incumbent)[:, None]),
                 )
-                charged += _BREACH * np.where(leaves, ndtr(beyond / (doubt + 1e-12)), 0)
-                breach[:, :-1] = leaves & (beyond > 0) & (doubt == 0)
+                charged += _BREACH * np.where(leaves, ndtr(beyond / (uncertainty + 1e-12)), 0)
+                breach[:, :-1] = leaves & (beyond > 0) & (uncertainty == 0)
             loss[:, :-1], loss[:, -1] = np.where(np.isnan(lost), np.nan, charged), staying
         loss -= np.fmin.reduce(loss, axis=1, keepdims=True)
         loss *= weight[:, None]

@@ -9,9 +9,9 @@ import numpy as np
 
 from autotune.errors import AutotuneError
 from autotune.expr import parse
+from autotune.learn.data.base_table import BaseTable
 from autotune.learn.data.choices import NO_CHOICE, Chooser
 from autotune.learn.data.columns import Array
-from autotune.learn.data.draft import Draft
 from autotune.learn.data.measurements import Measurements
 from autotune.learn.options import FitOptions
 from autotune.learn.tree.objective import Objective
@@ -22,11 +22,11 @@ _UNCOVERED = 20.0
 _MOST_EXHAUSTIVE = 2e7
 
 
-def with_best_variants(draft: Draft, measurements: Measurements, options: FitOptions) -> Draft:
-    """The draft with all but the best `max_variants` variants ruled out."""
-    table, names, most = draft.table, measurements.variants, options.max_variants
+def with_best_variants(base: BaseTable, measurements: Measurements, options: FitOptions) -> BaseTable:
+    """Return the base table with all but the best `max_variants` variants ruled out."""
+    table, names, most = base.table, measurements.variants, options.max_variants
     if most is None or most >= len(names):
-        return draft
+        return base
     needed: list[int] = []
     if options.guard is not None:
         chosen = Chooser(table, measurements.problems, names).incumbent()
@@ -36,7 +36,7 @@ def with_best_variants(draft: Draft, measurements: Measurements, options: FitOpt
             f"--max-variants {most}: a guard needs the {len(needed)} variants that the incumbent uses "
             f"({', '.join(names[slot] for slot in needed)}). Allow that many, or fit without --guard."
         )
-    loss = Objective(draft, options).alone().measured(measurements).loss[:, :-1]
+    loss = Objective(base, options).without_incumbent().measured(measurements).loss[:, :-1]
     loss = np.where(np.isnan(loss), _UNCOVERED * (measurements.weight[:, None].astype(np.float32) + 1), loss)
     kept = best_subset(loss, most, needed)
     never = parse("False")
@@ -44,11 +44,11 @@ def with_best_variants(draft: Draft, measurements: Measurements, options: FitOpt
         each if slot in kept else replace(each, requires=never) for slot, each in enumerate(table.variants)
     ]
     left_out = tuple(name for slot, name in enumerate(names) if slot not in kept)
-    return replace(draft, table=replace(table, variants=tuple(variants)), left_out=left_out)
+    return replace(base, table=replace(table, variants=tuple(variants)), left_out=left_out)
 
 
 def best_subset(loss: Array, size: int, needed: Sequence[int] = ()) -> list[int]:
-    """The `size` columns, `needed` among them, whose least entries by row have the least sum."""
+    """Return the `size` columns, including `needed`, whose row minima have the least sum."""
     free = [slot for slot in range(loss.shape[1]) if slot not in needed]
     count = size - len(needed)
 

@@ -45,11 +45,11 @@ class Losses:
         return Ranking(order, self.positions(order)[self.members].argmin(axis=1))
 
     def of(self, ranking: Ranking, rows: Array) -> Array:
-        """The loss of each row."""
+        """Return the loss of each row under the ranking."""
         return self.loss.take(rows * self.width + ranking.slots.take(self.pattern.take(rows)))
 
     def sums(self, rows: Array) -> tuple[Array, Array]:
-        """The patterns among `rows`, and the loss of each of their slots."""
+        """Return the patterns among `rows`, and the total loss of each of their slots."""
         pattern = self.pattern.take(rows)
         present = np.flatnonzero(np.bincount(pattern))
         cells = np.searchsorted(present, pattern)[:, None] * self.width + np.arange(self.width)
@@ -58,7 +58,7 @@ class Losses:
         )
 
     def improve(self, ranking: Ranking, rows: Array) -> tuple[Ranking, float]:
-        """A ranking that no move of one entry improves on `rows`, and its loss."""
+        """Move single entries until no move improves the ranking on `rows`. Return it and its loss."""
         return self.improve_on(ranking, *self.sums(rows)) if len(rows) else (ranking, 0.0)
 
     def improve_on(self, ranking: Ranking, patterns: Array, sums: Array) -> tuple[Ranking, float]:
@@ -72,7 +72,7 @@ class Losses:
             if paid.sum() <= floor + self.tolerance:
                 break
             change = sums - paid[:, None]
-            # Raising the entry at place i to place j takes over the patterns now settled at j or later.
+            # Raising the entry at place i to place j takes over the patterns now decided at j or later.
             raised = np.bincount((places * size + top[:, None]).ravel(), change.ravel(), size * size)
             raised = raised.reshape(size, size)[:-1, ::-1].cumsum(axis=1)[:, :0:-1]
             # Lowering it to place j hands over its patterns whose runner-up is at j or earlier.

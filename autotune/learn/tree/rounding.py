@@ -5,19 +5,19 @@ from collections.abc import Iterator
 
 
 def roundest(low: int | float, high: int | float) -> int | float:
-    """The roundest `t` with `low <= t < high`; of equally round ones, the nearest to the middle.
+    """Return the roundest `t` with `low <= t < high`. Break a tie with the nearest to the middle.
 
     Integers give an integer, which may be round in binary (128, 192) or in decimal (100, 5000).
     """
     if low <= 0 < high:
         return type(low)(0)
     middle = math.sqrt(low) * math.sqrt(high) if low > 0 else low / 2 + high / 2
-    fitting = [(digits, abs(t - middle), t) for digits, t in _neighbours(middle, low) if low <= t < high]
+    fitting = [(digits, abs(t - middle), t) for digits, t in _round_numbers(middle, low) if low <= t < high]
     return min(fitting)[2] if fitting else low
 
 
-def _neighbours(middle: float, like: int | float) -> Iterator[tuple[float, int | float]]:
-    """Round numbers on both sides of `middle`, each with the bits it takes to write."""
+def _round_numbers(middle: float, like: int | float) -> Iterator[tuple[float, int | float]]:
+    """Yield round numbers on both sides of `middle`, each with the bits it takes to write."""
     whole = isinstance(like, int)
     magnitude = math.floor(math.log10(abs(middle)))
     for digits in range(1, 13):

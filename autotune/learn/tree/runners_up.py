@@ -9,12 +9,12 @@ from autotune.learn.tree.rankings import Losses
 
 
 def with_runners_up(losses: Losses, rows: Array, order: list[int]) -> list[int]:
-    """`order` with entries raised while the better of the top two loses less. No first place changes."""
+    """Reorder to lower the loss of the better of the top two, without changing a first place."""
     patterns, pattern = np.unique(losses.pattern[rows], return_inverse=True)
     members, loss = losses.members[patterns], losses.loss[rows]
 
     def top_two(listed: list[int]) -> Array:
-        """For each pattern, the slots of its first two entries."""
+        """Return the slots of each pattern's first two entries."""
         places = np.full(losses.entries + 1, len(listed))
         places[listed] = np.arange(len(listed))
         return places[members].argsort(axis=1, kind="stable")[:, :2]

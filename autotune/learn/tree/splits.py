@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autotune.learn.data.columns import Array
-from autotune.learn.tree.bins import Grid, Test
+from autotune.learn.tree.bins import Bins, Test
 from autotune.learn.tree.rankings import Losses, Ranking
 
 _MOST_MOVES = 32
@@ -24,14 +24,14 @@ class Moves:
     # Moves are grouped by b. Each group starts at one of these columns.
     groups: Array
     # The columns, largest possible saving first.
-    promise: Array
+    priority: Array
 
     def contrast(self, side: Array, total: Array) -> Array:
-        """How well a split sorts gains from losses, in the manner of Gini impurity.
+        """Return how well a split separates gains from losses, in the manner of Gini impurity.
 
         Unlike `saving`, it sees a step towards a region that takes several tests to cut out.
         """
-        count = len(self.promise)
+        count = len(self.priority)
 
         def purity(sums: Array) -> Array:
             return (sums[..., :count] ** 2 / (np.abs(sums[..., count:]) + 1e-6 * total[count:])).sum(axis=-1)
@@ -39,8 +39,8 @@ class Moves:
         return (purity(side) + purity(total - side) - purity(total)) / 4
 
     def saving(self, side: Array, total: Array) -> Array:
-        """The loss saved if each side of a split makes its best move for every b."""
-        count = len(self.promise)
+        """Return the loss saved if each side of a split makes its best move for every b."""
+        count = len(self.priority)
 
         def best(sums: Array) -> Array:
             return np.minimum(np.minimum.reduceat(sums, self.groups, axis=1), 0).sum(axis=1)
@@ -49,7 +49,7 @@ class Moves:
 
 
 def moves_from(losses: Losses, ranking: Ranking, rows: Array) -> Moves | None:
-    """None if the ranking is already the best on every row."""
+    """Return the moves that could improve the ranking, or None if it is best on every row."""
     rows = rows[:: -(-len(rows) // _MOST_ROWS)]
     pattern, size = losses.pattern.take(rows), losses.entries + 1
     members = losses.members.take(pattern, axis=0)
@@ -78,43 +78,43 @@ def moves_from(losses: Losses, ranking: Ranking, rows: Array) -> Moves | None:
         rows=rows,
         amounts=np.hstack([changes[:, :-1], np.abs(changes[:, :-1])]),
         groups=np.flatnonzero(np.diff(kept // size, prepend=-1)),
-        promise=np.argsort(possible[kept], kind="stable"),
+        priority=np.argsort(possible[kept], kind="stable"),
     )
 
 
-def contrast_by_feature(grid: Grid, moves: Moves) -> Array:
-    """The contrast of each numeric feature's best threshold."""
-    below = grid.below(grid.histogram(moves.rows, moves.amounts))
-    contrast = moves.contrast(below, below[grid.starts[1] - 1])
-    return np.maximum.reduceat(np.where(grid.cuts, contrast, 0), grid.starts[:-1])
+def contrast_by_feature(bins: Bins, moves: Moves) -> Array:
+    """Return the contrast of each numeric feature's best threshold."""
+    below = bins.below(bins.histogram(moves.rows, moves.amounts))
+    contrast = moves.contrast(below, below[bins.starts[1] - 1])
+    return np.maximum.reduceat(np.where(bins.cuts, contrast, 0), bins.starts[:-1])
 
 
-def propose_tests(grid: Grid, moves: Moves, favour: Array) -> list[tuple[Test, float]]:
-    """The best tests by contrast and by saving, with their contrasts. `favour` scales each feature."""
-    histogram = grid.histogram(moves.rows, moves.amounts)
-    below = grid.below(histogram)
-    total, count = below[grid.starts[1] - 1], len(moves.promise)
-    cuts = np.flatnonzero(grid.cuts & histogram[:, count:].any(axis=1))
-    sides, owners = [below[cuts]], [grid.owner[cuts]]
+def propose_tests(bins: Bins, moves: Moves, preference: Array) -> list[tuple[Test, float]]:
+    """Return the best tests by contrast and by saving, with their contrasts."""
+    histogram = bins.histogram(moves.rows, moves.amounts)
+    below = bins.below(histogram)
+    total, count = below[bins.starts[1] - 1], len(moves.priority)
+    cuts = np.flatnonzero(bins.cuts & histogram[:, count:].any(axis=1))
+    sides, owners = [below[cuts]], [bins.owner[cuts]]
     subsets: list[tuple[int, Array]] = []
-    for feature in grid.categories:
-        sums = histogram[grid.span(feature)]
+    for feature in bins.categories:
+        sums = histogram[bins.span(feature)]
         seen = np.flatnonzero(sums[:, count:].any(axis=1))
         # For one move, the best subset is a run of the categories in order of that move's gain.
-        for move in moves.promise[:_CATEGORY_ORDERS]:
+        for move in moves.priority[:_CATEGORY_ORDERS]:
             order = seen[np.argsort(sums[seen, move] / (sums[seen, count + move] + 1e-30), kind="stable")]
             sides.append(np.cumsum(sums[order[:-1]], axis=0))
             owners.append(np.full(len(order) - 1, feature))
             subsets += [(feature, order[:end]) for end in range(1, len(order))]
-    side, scale = np.concatenate(sides), favour[np.concatenate(owners)]
+    side, scale = np.concatenate(sides), preference[np.concatenate(owners)]
     if not len(side):
         return []
 
     def test(index: int) -> Test:
         if index < len(cuts):
-            return grid.up_to(cuts[index])
+            return bins.up_to(cuts[index])
         feature, values = subsets[index - len(cuts)]
-        holds = np.zeros(len(grid.levels[feature]), dtype=bool)
+        holds = np.zeros(len(bins.levels[feature]), dtype=bool)
         holds[values] = True
         return Test(feature, holds)
 
@@ -123,19 +123,19 @@ def propose_tests(grid: Grid, moves: Moves, favour: Array) -> list[tuple[Test, f
     return [(test(int(index)), float(contrast[index])) for index in dict.fromkeys(best) if scale[index] > 0]
 
 
-def best_test(grid: Grid, rows: Array, extra: Array, prices: Array) -> tuple[Test, float] | None:
-    """The test with the least `extra` loss over the rows where it holds, plus its feature's price."""
-    histogram = grid.histogram(rows, extra)
-    below = grid.below(histogram)
-    price = np.where(grid.cuts, prices[grid.owner], np.inf)
+def best_test(bins: Bins, rows: Array, extra: Array, penalties: Array) -> tuple[Test, float] | None:
+    """Return the test that minimises `extra` over the rows where it holds, plus its penalty."""
+    histogram = bins.histogram(rows, extra)
+    below = bins.below(histogram)
+    penalty = np.where(bins.cuts, penalties[bins.owner], np.inf)
     # The sides may also swap, so each threshold is tried both ways round.
-    costs = np.concatenate([below + price, extra.sum() - below + price])
+    costs = np.concatenate([below + penalty, extra.sum() - below + penalty])
     swapped, last_bin = divmod(int(costs.argmin()), len(below))
-    test, cost = grid.up_to(last_bin), float(costs.min())
+    test, cost = bins.up_to(last_bin), float(costs.min())
     if swapped:
         test = Test(test.feature, ~test.holds)
-    for feature in grid.categories:
-        sums = histogram[grid.span(feature)]
-        if (own := float(sums[sums < 0].sum() + prices[feature])) < cost:
+    for feature in bins.categories:
+        sums = histogram[bins.span(feature)]
+        if (own := float(sums[sums < 0].sum() + penalties[feature])) < cost:
             test, cost = Test(feature, sums < 0), own
     return (test, cost) if np.isfinite(cost) else None

@@ -14,8 +14,8 @@ from autotune.table import Node, Split, Table
 _RIVALS = 4
 
 
-def sentinels(table: Table, measurements: Measurements) -> list[dict[str, Any]]:
-    """Plain JSON, the root's first. There are none for imported timings, which cannot be taken again."""
+def boundary_problems(table: Table, measurements: Measurements) -> list[dict[str, Any]]:
+    """Return them as JSON, the root's first. Imported timings cannot be repeated, and have none."""
     if not any(each.source_hash for each in table.variants):
         return []
     chosen = pick(table, measurements).first

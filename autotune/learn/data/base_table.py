@@ -1,4 +1,4 @@
-"""Everything of a table but its tree: axes, variants with their conditions, and the incumbent."""
+"""A table without its tree: the axes, the variants with their conditions, and the incumbent."""
 
 import logging
 from collections.abc import Collection, Iterable, Mapping
@@ -11,7 +11,7 @@ from autotune.expr import Expr, check, outcomes, parse
 from autotune.learn.data.choices import NO_CHOICE, Chooser, nameable
 from autotune.learn.data.columns import Array
 from autotune.learn.data.conditions import all_of
-from autotune.learn.data.failures import clear_of_failures
+from autotune.learn.data.failures import failure_condition
 from autotune.learn.data.measurements import Measurements
 from autotune.learn.data.regions import infer_coverage
 from autotune.learn.options import FitOptions
@@ -22,19 +22,19 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Draft:
+class BaseTable:
     # Its variants are those of the measurements, in their order.
     table: Table
     # See `Coverage.patchy`.
-    patchy: bool
+    sparse: bool
     regions: Mapping[str, Expr]
     clear_of_failures: Mapping[str, Expr]
     left_out: tuple[str, ...] = ()
     top_two: bool = False
 
 
-def draft(run: Run, measurements: Measurements, options: FitOptions) -> Draft:
-    """Check the options against the run, and settle where each variant may be chosen."""
+def base_table(run: Run, measurements: Measurements, options: FitOptions) -> BaseTable:
+    """Check the options against the run, and work out where each variant may be chosen."""
     _check_names("--split-on", "axis", options.split_on, run.axes)
     _check_names("--group-by", "axis", options.group_by, run.axes)
     _check_names("--requires", "variant", options.requires, measurements.variants)
@@ -68,7 +68,7 @@ def draft(run: Run, measurements: Measurements, options: FitOptions) -> Draft:
     failed = Chooser(table, measurements.problems, measurements.variants, measurements.failed).admissible()
     cleared = {}
     for slot, variant in enumerate(variants):
-        if clear := clear_of_failures(measurements.problems, failed[:, slot], measurements.timed[:, slot]):
+        if clear := failure_condition(measurements.problems, failed[:, slot], measurements.timed[:, slot]):
             cleared[variant.name] = clear
         # Only `requires` binds the incumbent.
         binds = variant.name in nameable(table.incumbent)
@@ -79,7 +79,7 @@ def draft(run: Run, measurements: Measurements, options: FitOptions) -> Draft:
         )
     table = replace(table, variants=tuple(variants))
     _warn_of_gaps_in_incumbent(table, measurements)
-    return Draft(table, coverage.patchy, coverage.regions, cleared, top_two=run.top_two)
+    return BaseTable(table, coverage.patchy, coverage.regions, cleared, top_two=run.top_two)
 
 
 def _check_names(flag: str, what: str, given: Iterable[str], known: Collection[str]) -> None:
