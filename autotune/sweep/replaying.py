@@ -99,7 +99,7 @@ class _RecordedDefinition:
         # A few cells would not show where each variant can run, so that is settled from all, without times.
         blind = Results(run, recorded.samples.assign(time=1.0, status="ok"))
         coverage = infer_coverage(summarise(blind), {each.name for each in run.variants if not each.requires})
-        self.patchy = coverage.patchy
+        self.patchy = coverage.sparse
         variants = [
             each
             if each.requires or self.patchy

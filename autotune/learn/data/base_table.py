@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 class BaseTable:
     # Its variants are those of the measurements, in their order.
     table: Table
-    # See `Coverage.patchy`.
+    # See `Coverage.sparse`.
     sparse: bool
     regions: Mapping[str, Expr]
     clear_of_failures: Mapping[str, Expr]
@@ -79,7 +79,7 @@ def base_table(run: Run, measurements: Measurements, options: FitOptions) -> Bas
         )
     table = replace(table, variants=tuple(variants))
     _warn_of_gaps_in_incumbent(table, measurements)
-    return BaseTable(table, coverage.patchy, coverage.regions, cleared, top_two=run.top_two)
+    return BaseTable(table, coverage.sparse, coverage.regions, cleared, top_two=run.top_two)
 
 
 def _check_names(flag: str, what: str, given: Iterable[str], known: Collection[str]) -> None:

@@ -21,7 +21,7 @@ class Coverage:
     regions: dict[str, Expr]
     # Most cells are missing and no regions explain it, as in a library's own record of the kernels that
     # applied to each problem. A missing cell is then taken for a variant that the caller will not have.
-    patchy: bool
+    sparse: bool
 
 
 def infer_coverage(measurements: Measurements, unknown: Collection[str]) -> Coverage:
@@ -35,8 +35,8 @@ def infer_coverage(measurements: Measurements, unknown: Collection[str]) -> Cove
             cells += int(tried[:, slot].sum())
             cells_inside += inside
             cells_in_all += len(measurements)
-    patchy = cells < 0.5 * cells_in_all and cells < 0.9 * cells_inside
-    return Coverage({} if patchy else regions, patchy)
+    sparse = cells < 0.5 * cells_in_all and cells < 0.9 * cells_inside
+    return Coverage({} if sparse else regions, sparse)
 
 
 def _region(problems: Columns, tried: Array) -> tuple[Expr | None, int]:
