@@ -15,6 +15,7 @@ from autotune.expr import Version, parse
 from autotune.results.database import connect, damaged, reporting
 from autotune.results.model import Cell, Row, Run, Status
 from autotune.table import Tool, Variant
+from autotune.table.source_hash import SourceHash, earlier_hashes
 
 _TYPES = {"int": int, "float": float, "category": str}
 # A run's cells as four JSON arrays, since a row for each would take most of the time of a load.
@@ -87,6 +88,7 @@ class Store:
             ).fetchall()
             self._db.execute("UPDATE variants SET position = NULL WHERE run = ?", (run_id,))
             for position, each in enumerate(run.variants):
+                self._adopt_earlier_hash(run_id, each)
                 requires, params = each.requires and each.requires.text, json.dumps(dict(each.params))
                 self._db.execute(
                     "INSERT INTO variants VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
@@ -222,6 +224,21 @@ class Store:
                 "INSERT OR REPLACE INTO memos VALUES (?, ?, ?)", (run_id, key, json.dumps(value))
             )
 
+    def _adopt_earlier_hash(self, run_id: int, variant: Variant) -> None:
+        """Give the variant the cells that were measured under an earlier hash of the same code."""
+        name, new = variant.name, variant.source_hash
+        for old in earlier_hashes(new):
+            if self._db.execute(
+                "UPDATE OR IGNORE variants SET source_hash = ? "
+                "WHERE run = ? AND name = ? AND source_hash = ?",
+                (new, run_id, name, old),
+            ).rowcount:
+                # A confirmed crossover is remembered with "NAME HASH" for each of its variants.
+                self._db.execute(
+                    "UPDATE memos SET value = replace(value, ?, ?) WHERE run = ?",
+                    (f' {old}"', f' {new}"', run_id),
+                )
+
     def _variants(self, run_id: int) -> tuple[Variant, ...]:
         return tuple(
             Variant(name, requires and parse(requires), None, source_hash, json.loads(params), returns)
@@ -280,14 +297,20 @@ def _encode_definition(run: Run, now: str) -> str:
             "traffic": run.traffic and run.traffic.text,
             "copy_bytes_per_s": run.copy_bytes_per_s,
             "resumed": now,
+            "earlier_hashes": {each.name: earlier_hashes(each.source_hash) for each in run.variants},
         }
     )
 
 
 def _decode_definition(run: Run, definition: str, fingerprint: str) -> Run:
     data = json.loads(definition)
+    earlier = data.get("earlier_hashes", {})
     return replace(
         run,
+        variants=tuple(
+            replace(each, source_hash=SourceHash(each.source_hash, earlier.get(each.name, ())))
+            for each in run.variants
+        ),
         features={name: parse(text) for name, text in data["features"].items()},
         incumbent=data["incumbent"] and parse(data["incumbent"]),
         group_by=tuple(data["group_by"]),
