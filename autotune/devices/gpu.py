@@ -3,27 +3,58 @@
 import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from autotune.devices.protocol import Monitor, Product, Sensors, Work
+from autotune.devices.protocol import DeviceError, Monitor, Product, Sensors, Work
 
 if TYPE_CHECKING:
     import numpy as np
 
 
 class GpuDevice(ABC):
-    """The events, modules and stream of one GPU."""
+    """The stream, events, modules and graphs of one GPU."""
 
-    _monitor: Monitor
     _stream: Any
-    _owns_stream: bool
     _events: list[Any]
-    # The keys also keep each binary alive, since HIP may read it after it has loaded the module.
-    _modules: dict[bytes, Any]
+    _capture_mode: Any
+    # The function that makes a graph runnable. It takes the graph and flags.
+    _instantiate: str
+
+    def __init__(self, monitor: Monitor, owns_stream: bool) -> None:
+        self._monitor, self._owns_stream = monitor, owns_stream
+        # The keys also keep each binary alive, since HIP may read it after it has loaded the module.
+        self._modules: dict[bytes, Any] = {}
+        self._graphs: list[tuple[Any, Any]] = []
 
     @abstractmethod
     def _api(self, name: str, *arguments: Any) -> Any:
         """Call the function `cuNAME` or `hipNAME`, and return its result."""
+
+    def capture(self, work: Work) -> Work | None:
+        graph = None
+        try:
+            self._api("StreamBeginCapture", self._stream, self._capture_mode)
+            try:
+                work()
+            finally:
+                graph = self._api("StreamEndCapture", self._stream)
+            runnable = self._api(self._instantiate, graph, 0)
+        except DeviceError:
+            if graph is not None:
+                with suppress(DeviceError):
+                    self._api("GraphDestroy", graph)
+            return None
+        self._graphs.append((graph, runnable))
+        return lambda: self._api("GraphLaunch", runnable, self._stream)
+
+    def drop_graphs(self) -> None:
+        if self._graphs:
+            self.synchronize()
+        while self._graphs:
+            graph, runnable = self._graphs.pop()
+            self._api("GraphExecDestroy", runnable)
+            self._api("GraphDestroy", graph)
 
     def time_us(self, work: Work) -> float:
         start, stop = self._events

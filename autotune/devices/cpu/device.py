@@ -40,9 +40,9 @@ class CpuDevice:
     def allocate(self, size_bytes: int) -> int:
         # The system would grant more than it has, and kill the process later.
         held = sum(each.nbytes for each in self._allocations.values())
-        if held + size_bytes > self.info.memory_bytes * 0.9:
-            raise OutOfMemoryError(f"cannot allocate {size_bytes:,} bytes")
         try:
+            if held + size_bytes > self.info.memory_bytes * 0.9:
+                raise MemoryError
             memory = np.empty(size_bytes + 256, np.uint8)
         except MemoryError as error:
             raise OutOfMemoryError(f"cannot allocate {size_bytes:,} bytes") from error

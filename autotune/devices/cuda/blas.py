@@ -32,10 +32,6 @@ class Cublas:
             self._call("cublasGetProperty", which, byref(part))
         self.version = ".".join(str(part.value) for part in parts)
 
-    @property
-    def started(self) -> bool:
-        return bool(self._handle)
-
     def start(self, stream: int, workspace: int) -> None:
         self._call("cublasCreate_v2", byref(self._handle))
         self._call("cublasSetStream_v2", self._handle, c_void_p(stream))
@@ -58,7 +54,7 @@ class Cublas:
         return lambda: self._call(name, *arguments)
 
     def close(self) -> None:
-        if self.started:
+        if self._handle:
             self._call("cublasDestroy_v2", self._handle)
 
     def _call(self, name: str, *arguments: Any) -> None:

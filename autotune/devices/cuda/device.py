@@ -55,18 +55,18 @@ def device_count() -> int:
 
 
 class CudaDevice(GpuDevice):
+    _capture_mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    _instantiate = "GraphInstantiate"
+
     def __init__(self, index: int, stream: int | None) -> None:
         self._card = _call(driver.cuDeviceGet, index)
         self._context = _call(driver.cuDevicePrimaryCtxRetain, self._card)
         self._blas = Cublas()
         self.pci_bus_id: str = _call(driver.cuDeviceGetPCIBusId, 32, self._card).partition(b"\0")[0].decode()
-        self._monitor = Nvml(self.pci_bus_id)
+        super().__init__(Nvml(self.pci_bus_id), stream is None)
         self.info = self._describe()
         self._can_overlap = int(self.info.target.arch.removeprefix("sm_")) >= 90
-        self._modules = {}
-        self._graphs: list[Any] = []
         self._workspace = 0
-        self._owns_stream = stream is None
         with self.current():
             if stream is None:
                 stream = int(_call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
@@ -152,39 +152,17 @@ class CudaDevice(GpuDevice):
         return lambda: _call(driver.cuLaunchKernel, *fixed, packed.address, 0)
 
     def gemm(self, a: int, b: int, c: int, product: Product) -> Work:
-        if not self._blas.started:
-            self._workspace = self.allocate(WORKSPACE_BYTES)
-            self._blas.start(int(self._stream), self._workspace)
+        if not self._workspace:
+            workspace = self.allocate(WORKSPACE_BYTES)
+            self._blas.start(int(self._stream), workspace)
+            self._workspace = workspace
         return self._blas.gemm(a, b, c, product)
 
     def capture(self, work: Work) -> Work | None:
-        relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-        _call(driver.cuStreamBeginCapture, self._stream, relaxed)
-        whole = True
-        try:
-            work()
-        except DeviceError:
-            whole = False
-        finally:
-            status, graph = driver.cuStreamEndCapture(self._stream)
-        if status:
-            return None
-        try:
-            if not whole:
-                return None
-            runnable = _call(driver.cuGraphInstantiate, graph, 0)
-        except DeviceError:
-            return None
-        finally:
-            driver.cuGraphDestroy(graph)
-        self._graphs.append(runnable)
-        # Otherwise the first launch would pay for the upload.
-        _call(driver.cuGraphUpload, runnable, self._stream)
-        return lambda: _call(driver.cuGraphLaunch, runnable, self._stream)
-
-    def drop_graphs(self) -> None:
-        while self._graphs:
-            _call(driver.cuGraphExecDestroy, self._graphs.pop())
+        if launch := super().capture(work):
+            # Otherwise the first launch would pay for the upload.
+            _call(driver.cuGraphUpload, self._graphs[-1][1], self._stream)
+        return launch
 
     def close(self) -> None:
         self.synchronize()

@@ -17,14 +17,14 @@ from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryErro
 
 
 class HipDevice(GpuDevice):
+    _instantiate = "GraphInstantiateWithFlags"
+
     def __init__(self, index: int, stream: int | None) -> None:
         hip = self._hip = bindings.load("hip")
         self._index, self.pci_bus_id = index, discovery.pci_bus_id(index)
-        self._blas, self._monitor = Hipblas(), AmdSmi(self.pci_bus_id, discovery.arch_of(index))
+        super().__init__(AmdSmi(self.pci_bus_id, discovery.arch_of(index)), stream is None)
+        self._blas, self._capture_mode = Hipblas(), hip.hipStreamCaptureMode.hipStreamCaptureModeRelaxed
         self.info = discovery.describe(index, driver=self._monitor.driver_version, blas=self._blas.identity)
-        self._modules = {}
-        self._graphs: list[tuple[Any, Any]] = []
-        self._owns_stream = stream is None
         with self.current():
             if stream is None:
                 stream = int(call(hip.hipStreamCreateWithFlags, hip.hipStreamNonBlocking))
@@ -100,33 +100,12 @@ class HipDevice(GpuDevice):
         return self._blas.gemm(self._stream, a, b, c, product)
 
     def capture(self, work: Work) -> Work | None:
-        hip, graph = self._hip, None
-        try:
-            self._api(
-                "StreamBeginCapture", self._stream, hip.hipStreamCaptureMode.hipStreamCaptureModeRelaxed
-            )
-            try:
-                work()
-            finally:
-                graph = call(hip.hipStreamEndCapture, self._stream)
-            runnable = call(hip.hipGraphInstantiateWithFlags, graph, 0)
-        except DeviceError:
-            if graph is not None:
-                hip.hipGraphDestroy(graph)
+        if launch := super().capture(work):
+            # Otherwise the first sample would pay for the set-up. Not every release has hipGraphUpload.
+            launch()
+        else:
             self._forget_error()
-            return None
-        self._graphs.append((graph, runnable))
-        # Otherwise the first sample would pay for the set-up. Not every release has hipGraphUpload.
-        call(hip.hipGraphLaunch, runnable, self._stream)
-        return lambda: call(hip.hipGraphLaunch, runnable, self._stream)
-
-    def drop_graphs(self) -> None:
-        if self._graphs:
-            self.synchronize()
-        while self._graphs:
-            graph, runnable = self._graphs.pop()
-            call(self._hip.hipGraphExecDestroy, runnable)
-            call(self._hip.hipGraphDestroy, graph)
+        return launch
 
     def close(self) -> None:
         self.synchronize()
