@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 
 from autotune.errors import AutotuneError, suggest
-from autotune.export import export
+from autotune.export import EXPORTERS, export
 from autotune.files import check_folder, check_writable
 from autotune.learn import Fit, FitOptions, fit
 from autotune.learn.evaluation.cards import card_of, warn_of_disagreeing_cards
@@ -29,8 +29,6 @@ from autotune.table.placement import table_path
 
 _log = logging.getLogger(__name__)
 _DEFAULT_GUARD = 0.05
-_SUFFIXES = {"c": ".h", "ggml": ".cuh", "python": ".py", "markdown": ".md"}
-_SUFFIXES |= {"gimmik": ".json", "gimmik-python": "_order.py"}
 # What a time budget keeps for the fit: this share of it, up to this many seconds.
 _FIT_SHARE, _FIT_LIMIT_S = 0.15, 30
 # A full fit takes about this long times the square root of the cells, and a lesser effort less in proportion.
@@ -96,8 +94,9 @@ def run_tuning(
     one_kind: str | None = None,
 ) -> list[Tuning]:
     """`started` and `one_kind` are as for `open_sweep`."""
-    if format not in _SUFFIXES:
-        raise AutotuneError(f"--format: tune has no format {format!r}. {suggest(format, _SUFFIXES)}")
+    suffixes = {each.name: each.suffix for each in EXPORTERS if each.takes_tables}
+    if format not in suffixes:
+        raise AutotuneError(f"--format: tune has no format {format!r}. {suggest(format, suffixes)}")
     space, sweeping, fitting = (
         load_space(source),
         sweep_options or SweepOptions(),
@@ -108,7 +107,7 @@ def run_tuning(
             raise AutotuneError(f"{flag}: there is no axis {name!r}. {suggest(name, space.axis_names)}")
 
     store, folder = out / "results" / f"{space.name}.sqlite", out / "models" / space.name
-    export_file, report_file = out / f"{space.name}{_SUFFIXES[format]}", out / f"{space.name}.html"
+    export_file, report_file = out / f"{space.name}{suffixes[format]}", out / f"{space.name}.html"
     check_folder(folder)
     check_writable(export_file)
     check_writable(report_file)

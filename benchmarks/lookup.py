@@ -63,7 +63,7 @@ def incumbent_first(node: Node) -> Node:
 
 
 def c_ns(table: Table, rows: list[tuple]) -> float:
-    names = name_everything(Request((table,), "bench"))
+    names = name_everything(Request((table,), {"name": "bench"}))
     codes = {
         axis: {v: i for i, v in enumerate(names.members(f"enum {enum}"))}
         for axis, enum in names.enums.items()

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from autotune.cli import commands
+from autotune.cli.flag_groups import expanded
 from autotune.errors import AutotuneError
 from autotune.files import NO_ROOM, unwritable
 from autotune.table.display import visible
@@ -23,11 +24,11 @@ class _StandardError(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        _say(prefix + record.getMessage())
+        _print_message(prefix + record.getMessage())
 
 
-def _say(message: str) -> None:
-    """A message quotes users' files, whose control characters must not reach the terminal."""
+def _print_message(message: str) -> None:
+    """Print a message to standard error, escaping any control characters that it quotes from a file."""
     print(*map(visible, message.expandtabs().split("\n")), sep="\n", file=sys.stderr)
 
 
@@ -72,9 +73,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
     )
     app.callback()(_root)
-    for module in pkgutil.iter_modules(commands.__path__):
-        function = importlib.import_module(f"{commands.__name__}.{module.name}").command
-        app.command(module.name.rstrip("_"))(function)
+    modules = {each.name.rstrip("_"): each.name for each in pkgutil.iter_modules(commands.__path__)}
+    asked = next((each for each in (sys.argv[1:] if arguments is None else arguments) if each != "--"), "")
+    for name in [asked] if asked in modules else modules:
+        function = importlib.import_module(f"{commands.__name__}.{modules[name]}").command
+        # A command that is only listed needs no flags, so `autotune --help` loads no plug-in.
+        app.command(name, help=function.__doc__)(expanded(function) if name == asked else lambda: None)
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -84,7 +88,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         _run(app, arguments)
     except AutotuneError as error:
-        _say(f"error: {error}")
+        _print_message(f"error: {error}")
         sys.exit(2)
     finally:
         log.removeHandler(handler)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from autotune.export.text import one_line
+from autotune.table.display import visible
 
 if TYPE_CHECKING:
     from autotune.learn.evaluation.model import Evaluation, Loss
@@ -19,7 +19,7 @@ def evaluation_text(evaluation: "Evaluation", title: str) -> str:
     ):
         if count:
             summary.append([counted(count, "problem"), label])
-    parts = [one_line(f"{title}: {counted(evaluation.problems, 'problem')}") + "\n" + columns(summary)]
+    parts = [visible(f"{title}: {counted(evaluation.problems, 'problem')}") + "\n" + columns(summary)]
     for axis, bands in evaluation.by_axis.items():
         if len(bands) > 1:
             rows = [
@@ -66,7 +66,7 @@ def counted(count: int, one: str, many: str = "") -> str:
 
 def columns(rows: Sequence[Sequence[str]]) -> str:
     """Return the rows indented, with their cells lined up."""
-    cells = [[one_line(cell) for cell in row] for row in rows]
+    cells = [[visible(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -11,9 +12,11 @@ from autotune.errors import AutotuneError
 
 if TYPE_CHECKING:
     from autotune.learn import FitOptions
+    from autotune.results.model import Results
     from autotune.table import Table
 
 ResultsArgument = Annotated[list[Path], typer.Argument(metavar="RESULTS...", help="Stores or tidy CSVs.")]
+ReadResults = Callable[[list[Path]], "list[Results]"]
 Arch = Annotated[
     str | None,
     typer.Option(help="Use only this arch's results. It is also the arch of a CSV that names none."),
@@ -74,6 +77,15 @@ Effort = Annotated[
 ]
 
 
+def read_results(
+    paths: list[Path], /, *, ignore: Ignore = None, arch: Arch = None, space: Space = None
+) -> "list[Results]":
+    """Load the results that the flags select."""
+    from autotune.results.loading import load_results
+
+    return load_results(paths, arch=arch, space=space, ignore=names("--ignore", ignore))
+
+
 def fit_options(
     *,
     max_leaves: MaxLeaves = None,
@@ -88,7 +100,7 @@ def fit_options(
     outside: Outside = None,
     effort: Effort = 1.0,
 ) -> "FitOptions":
-    """The flags as they were typed, read and checked."""
+    """Return the options that the flags give."""
     from autotune.learn import FitOptions
 
     return FitOptions(
@@ -107,7 +119,7 @@ def fit_options(
 
 
 def fraction(flag: str, text: str) -> float:
-    """`5%` as 0.05. A bare number other than 0 could be either, so it is refused."""
+    """Return `5%` as 0.05. A bare number other than 0 could be either, so it is refused."""
     match = re.fullmatch(r"\s*([-+]?(?:[0-9]+[.,]?[0-9]*|\.[0-9]+))\s*(%?)\s*", text)
     if not match:
         raise AutotuneError(f"{flag} {text}: write a percentage, as in {flag} 5%.")
@@ -121,7 +133,7 @@ def fraction(flag: str, text: str) -> float:
 
 
 def names(flag: str, lists: list[str] | None) -> tuple[str, ...]:
-    """The names in one or several comma-separated lists."""
+    """Return the names in one or several comma-separated lists."""
     found = [name.strip() for each in lists or () for name in each.split(",") if name.strip()]
     if lists and not found:
         raise AutotuneError(f"{flag} needs at least one name.")

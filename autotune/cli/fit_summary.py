@@ -4,7 +4,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from autotune.cli.evaluation_text import columns, counted, gain_lines
-from autotune.export.text import one_line, rule_text
+from autotune.export.text import rule_text
+from autotune.table.display import visible
 
 if TYPE_CHECKING:
     from autotune.learn import Fit
@@ -18,7 +19,7 @@ def print_fit(fit: "Fit") -> None:
     table, evaluation = fit.table, fit.evaluation
     leaves = counted(len(table.leaves()), "leaf", "leaves")
     print(
-        one_line(f"{table.space} on {table.arch}: {leaves} from {counted(fit.in_sample.problems, 'problem')}")
+        visible(f"{table.space} on {table.arch}: {leaves} from {counted(fit.in_sample.problems, 'problem')}")
     )
     print(f"\n{rule_text(table)}\n")
 
@@ -50,9 +51,9 @@ def print_fit(fit: "Fit") -> None:
     if fit.confirmation:
         print(f"\n{fit.confirmation}")
         for side in fit.confirmation.contradicted[:_MOST_SIDES]:
-            print(f"  {one_line(str(side))}")
+            print(f"  {visible(str(side))}")
     if notes := _notes(fit):
-        print("", *map(one_line, notes), sep="\n")
+        print("", *map(visible, notes), sep="\n")
 
 
 def fit_json(fit: "Fit") -> dict[str, Any]:

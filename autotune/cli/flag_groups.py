@@ -6,29 +6,46 @@ from functools import partial, wraps
 from typing import Any, TypeAlias
 
 _Command: TypeAlias = Callable[..., None]
+_READERS: dict[_Command, dict[str, Callable[..., Any]]] = {}
 
 
 def with_flags(**readers: Callable[..., Any]) -> Callable[[_Command], _Command]:
-    """In place of each named parameter, the command line has the flags of its reader.
+    """Replace each named parameter of a command with the flags of its reader.
 
-    The command is given the reader with the flags' values bound, to call when it is ready for the imports.
+    The command receives the reader with the flags' values bound, and calls it when it needs the result.
+    A reader's positional-only parameters are not flags: the command passes them.
     """
-    flags = {name: inspect.signature(reader).parameters for name, reader in readers.items()}
 
     def decorate(command: _Command) -> _Command:
-        @wraps(command)
-        def run(**values: Any) -> None:
-            for name, reader in readers.items():
-                values[name] = partial(reader, **{flag: values.pop(flag) for flag in flags[name]})
-            command(**values)
-
-        parameters = [
-            each.replace(kind=each.KEYWORD_ONLY)
-            for name, own in inspect.signature(command).parameters.items()
-            for each in flags.get(name, {name: own}).values()
-        ]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in parameters}
-        return run
+        _READERS[command] = readers
+        return command
 
     return decorate
+
+
+def expanded(command: _Command) -> _Command:
+    """Return the command with its readers' flags in its signature, where Typer looks for them."""
+    readers = _READERS.get(command, {})
+    flags = {
+        name: [
+            each
+            for each in inspect.signature(reader).parameters.values()
+            if each.kind != each.POSITIONAL_ONLY
+        ]
+        for name, reader in readers.items()
+    }
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        for name, reader in readers.items():
+            values[name] = partial(reader, **{flag.name: values.pop(flag.name) for flag in flags[name]})
+        command(**values)
+
+    parameters = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for name, own in inspect.signature(command).parameters.items()
+        for each in flags.get(name, [own])
+    ]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

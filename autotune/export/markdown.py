@@ -7,11 +7,13 @@ from typing import Any
 
 from autotune.errors import AutotuneError
 from autotune.export.cards import real_arch
+from autotune.export.plugin import Exporter, Option
 from autotune.export.provenance import sentences
 from autotune.export.request import Request
-from autotune.export.text import one_line, rule_text
-from autotune.results.comparison import TIE, before_and_after
+from autotune.export.text import rule_text
+from autotune.results.ties import TIE
 from autotune.table import Table
+from autotune.table.display import visible
 
 log = logging.getLogger(__name__)
 
@@ -34,15 +36,17 @@ def render(request: Request) -> str:
 
 
 def _comparison(table: Table, request: Request) -> Mapping[str, Any] | None:
+    from autotune.results.comparison import before_and_after
+
     if table.provenance.get("lent_by"):
         return None
-    if not request.results:
+    if "results" not in request.options:
         if not (stored := table.provenance.get("before_and_after")):
             log.warning(
                 "The table for %s holds no timings. Add --results to get before and after.", table.arch
             )
         return stored
-    found = [each for each in request.results if each.run.arch == real_arch(table)]
+    found = [each for each in request.options["results"] if each.run.arch == real_arch(table)]
     for alike in (
         lambda run: run.space == table.space,
         lambda run: run.fingerprint.get("device") == table.provenance.get("device"),
@@ -95,6 +99,17 @@ def _row(cells: Sequence[str]) -> str:
 
 
 def _text(value: object) -> str:
-    """Text that Markdown shows as it is. An underscore inside a word needs no escape."""
-    text = re.sub(r"[\\`*\[\]|~#$@!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])", r"\\\g<0>", one_line(value))
+    """Return the value escaped for Markdown. An underscore inside a word needs no escape."""
+    text = re.sub(r"[\\`*\[\]|~#$@!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])", r"\\\g<0>", visible(value))
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _load(paths: Sequence[str]) -> object:
+    from autotune.results.loading import load_results
+
+    return load_results(paths)
+
+
+_HELP = "take before and after from these results."
+_RESULTS = Option("--results", "results", _HELP, "R", repeatable=True, parse=_load, is_file=True)
+PLUGINS = (Exporter("markdown", "before and after, for a pull request", ".md", render, (_RESULTS,)),)

@@ -7,8 +7,16 @@ from autotune.export.cards import real_arch
 from autotune.table import Table
 
 
+def opening(subject: str) -> list[str]:
+    """Return the first sentences of a generated file."""
+    return [
+        f"{subject}, written by `autotune export`.",
+        "This code is yours, under any licence that you choose.",
+    ]
+
+
 def sentences(table: Table) -> list[str]:
-    """What the table was measured on and how well it does. Any part of the provenance may be missing."""
+    """Return what the table was measured on and how well it does, as far as its provenance says."""
     facts = table.provenance
     if lender := facts.get("lent_by"):
         return [f"Not measured on {table.arch}: this is the table of {lender}."]

@@ -5,29 +5,19 @@ import re
 from collections.abc import Mapping
 
 from autotune.export.c.syntax import distinct, word
-from autotune.export.provenance import sentences
-from autotune.export.request import Request, other_archs
-from autotune.export.text import one_line
+from autotune.export.plugin import Exporter
+from autotune.export.provenance import opening, sentences
+from autotune.export.request import Request, measured_bounds, other_archs
+from autotune.export.text import features_read
 from autotune.expr import TOOLCHAIN, Expr, Kind, check, fold, parse
 from autotune.expr.to_python import FUNCTIONS, ToPython, triple
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
+from autotune.table.display import visible
 from autotune.table.model import EXPR_KINDS
 from autotune.table.rule import ALWAYS, Rule, both, resolve
 
-_TAKEN = {
-    "arch",
-    "available",
-    "toolchain",
-    "versions",
-    "name",
-    "candidates",
-    "abs",
-    "float",
-    "max",
-    "min",
-    "next",
-}
-_TAKEN |= {"ARCHS", "VARIANTS", "select", "ranking", "list"}
+_TAKEN = {"arch", "available", "toolchain", "versions", "name", "candidates", "abs", "float", "max", "min"}
+_TAKEN |= {"ARCHS", "VARIANTS", "select", "ranking", "list", "next"}
 
 _ENTRY_POINTS = '''
 def ranking(arch, {axes}*, available=None, toolchain=None):
@@ -67,14 +57,14 @@ def render(request: Request) -> str:
         versions = {name: triple(tool.version) for name, tool in resolve(table).toolchain.items()}
         entries[table.arch] = f"({stems[table.arch]}, {versions!r})"
         notes = sentences(table) if table.arch else ["Any other arch: unmeasured."]
-        heading = "".join(f"# {one_line(each)}\n" for each in notes)
+        heading = "".join(f"# {visible(each)}\n" for each in notes)
         for depth, rule in enumerate(resolve(table).chain()):
             name, earlier = (stems[table.arch] + (f"_earlier{at}" if at else "") for at in (depth, depth + 1))
             parts.append(heading * (depth == 0) + "\n".join(_function(rule, name, earlier, axes, request)))
     code = "\n".join(parts)
-    opening = f"Kernel dispatch for {request.tables[0].space}, written by `autotune export`."
+    about = " ".join(opening(f"Kernel dispatch for {request.tables[0].space}"))
     parts = [
-        f'"""{ascii(opening)[1:-1].replace(chr(34), chr(39))}"""\n\n'
+        f'"""{ascii(about)[1:-1].replace(chr(34), chr(39))}"""\n\n'
         f"ARCHS = {tuple(table.arch for table in request.tables)!r}\nVARIANTS = "
         f"{tuple(request.variants())!r}",
         _ENTRY_POINTS.format(axes="".join(f"{each}, " for each in axes.values())).strip(),
@@ -92,7 +82,7 @@ def _source(expr: Expr, kinds: Mapping[str, Kind], spelling: Mapping[str, str]) 
 
 
 def _definitions(code: str) -> list[str]:
-    """The functions that `code` calls, and those that they call."""
+    """Return the functions that `code` calls, and those that they call."""
     found: list[str] = []
     for name, function in reversed(list(FUNCTIONS.items())):
         if re.search(rf"\b{name}\(", "\n".join([code, *found])):
@@ -106,7 +96,7 @@ def _variables(names: list[str], taken: set[str]) -> dict[str, str]:
 
 
 def _function(rule: Rule, name: str, earlier: str, axes: Mapping[str, str], request: Request) -> list[str]:
-    """A generator of the rule's admissible variants, in order and perhaps with repeats."""
+    """Return the source of a generator of the rule's admissible variants, best first, with repeats."""
     table, arguments = rule.table, ", ".join([*axes.values(), "versions"])
     kinds: dict[str, Kind] = {axis.name: EXPR_KINDS[axis.kind] for axis in request.axes} | table.input_kinds()
     kinds |= {TOOLCHAIN + tool: "version" for tool in rule.toolchain}
@@ -146,29 +136,17 @@ def _function(rule: Rule, name: str, earlier: str, axes: Mapping[str, str], requ
     body += ["    yield name"]
 
     spelling |= _variables(list(table.features), set(axes.values()))
-    read, features = {node.feature for node in table.nodes() if isinstance(node, Split)}, []
-    for feature, expr in reversed(list(table.features.items())):
-        read |= expr.names if feature in read else set()
+    read, features = features_read(table), []
     for feature, expr in table.features.items():
         kinds[feature] = check(expr, kinds)
         if feature in read:
             features.append(f"{spelling[feature]} = {_source(fold(expr, table.facts), kinds, spelling)}")
     tree = _tree(table, table.root, kinds, spelling)
-    if outside := " or ".join(_outside(table, axes)):
+    if bounds := measured_bounds(table):
+        outside = f"not ({' and '.join(f'{axes[axis]} {test}' for axis, test in bounds)})"
         tree = _either(outside, _tree(table, Leaf((INCUMBENT, *table.overall)), kinds, spelling), tree)
     note = ["# None stands for the incumbent."] * (table.incumbent is not None)
     return [f"def {name}({arguments}):", *(f"    {line}" for line in (*features, *note, *tree, *body))]
-
-
-def _outside(table: Table, axes: Mapping[str, str]) -> list[str]:
-    tests = []
-    for axis in table.axes:
-        if axis.values is not None:
-            tests.append(f"{axes[axis.name]} not in {axis.values!r}")
-        elif table.outside == "incumbent" and axis.kind != "category":
-            limits = (("<", axis.low), (">", axis.high))
-            tests += [f"{axes[axis.name]} {op} {limit!r}" for op, limit in limits if limit is not None]
-    return tests
 
 
 def _tree(table: Table, node: Node, kinds: Mapping[str, Kind], spelling: Mapping[str, str]) -> list[str]:
@@ -187,3 +165,6 @@ def _tree(table: Table, node: Node, kinds: Mapping[str, Kind], spelling: Mapping
 def _either(test: str, yes: list[str], no: list[str]) -> list[str]:
     rest = [f"el{no[0]}", *no[1:]] if no[0].startswith("if ") else ["else:", *(f"    {line}" for line in no)]
     return [f"if {test}:", *(f"    {line}" for line in yes), *rest]
+
+
+PLUGINS = (Exporter("python", "a module with no imports", ".py", render),)

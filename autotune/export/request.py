@@ -1,14 +1,14 @@
-"""What an export target is given."""
+"""What an exporter is given."""
 
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import Any
 
 from autotune.errors import AutotuneError, suggest
 from autotune.export.cards import CardTable, by_card
 from autotune.expr import Expr, fold, parse
-from autotune.results.model import Results
 from autotune.space.catalogue import arch_facts
 from autotune.table import INCUMBENT, Axis, Leaf, Table, Variant
 from autotune.table.rule import ALWAYS, both, resolve
@@ -16,26 +16,22 @@ from autotune.table.rule import ALWAYS, both, resolve
 
 @dataclass(frozen=True)
 class Request:
-    """Tables of one space, one for each arch or `CardTable` and sorted, and the options that targets read."""
+    """The tables of one space, sorted, with one for each arch or card, and the options that were given."""
 
     tables: tuple[Table, ...]
-    # Opens the identifiers of generated code.
-    name: str
-    returns: Mapping[str, str] = field(default_factory=dict)
-    build_flags: tuple[str, ...] = ()
-    results: tuple[Results, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def axes(self) -> tuple[Axis, ...]:
         return self.tables[0].axes
 
     def variants(self) -> list[str]:
-        """Every name that some table can give."""
+        """Return the name of every variant that some table knows."""
         return sorted({name for table in self.tables for name in resolve(table).requires})
 
 
 def arrange(tables: Sequence[Table], also: Mapping[str, str]) -> tuple[Table, ...]:
-    """Check that the tables belong in one export, and add those that `also` lends."""
+    """Return the tables of one export, checked and sorted, with a copy for each arch in `also`."""
     for table in tables:
         if table.space != tables[0].space:
             raise AutotuneError(
@@ -56,13 +52,13 @@ def arrange(tables: Sequence[Table], also: Mapping[str, str]) -> tuple[Table, ..
             )
         if arch in measured:
             raise AutotuneError(f"--also {arch}={lender}: {arch} has a table of its own.")
-        lent = _moved(measured[lender], arch)
+        lent = _for_arch(measured[lender], arch)
         by_arch[arch] = replace(lent, provenance={"lent_by": lender})
     return tuple(by_arch[arch] for arch in sorted(by_arch))
 
 
 def other_archs(tables: Sequence[Table]) -> Table:
-    """The table for an arch that has none: the incumbent, and without one the best overall ranking.
+    """Return the table for an arch that has none: the incumbent, or else the best overall ranking.
 
     Nothing is known of such an arch, so a condition that reads its facts does not hold, and an incumbent that
     reads them, or on which the tables disagree, gives nothing.
@@ -71,7 +67,7 @@ def other_archs(tables: Sequence[Table]) -> Table:
     for table in tables:
         for each in table.variants:
             requires, measured = (
-                _factless(e or ALWAYS, table) or parse("False") for e in (each.requires, each.measured)
+                _without_facts(e or ALWAYS, table) or parse("False") for e in (each.requires, each.measured)
             )
             conditions.setdefault(each.name, []).append(Variant(each.name, requires, measured))
     variants = tuple(
@@ -87,7 +83,7 @@ def other_archs(tables: Sequence[Table]) -> Table:
     if all(isinstance(each, Table) for each in incumbents):
         incumbent = other_archs([each for each in incumbents if isinstance(each, Table)])
     elif all(isinstance(each, Expr) for each in incumbents):
-        rules = {_factless(t.incumbent, t) for t in tables if isinstance(t.incumbent, Expr)}
+        rules = {_without_facts(t.incumbent, t) for t in tables if isinstance(t.incumbent, Expr)}
         incumbent = rules.pop() if len(rules) == 1 else None
     # Where there is a rule that we cannot give, the caller's own is better than a guess.
     overall = _mean_ranking(tables) if incumbent or not any(incumbents) else ()
@@ -103,8 +99,17 @@ def other_archs(tables: Sequence[Table]) -> Table:
     )
 
 
+def measured_bounds(table: Table) -> list[tuple[str, str]]:
+    """Return the tests that a problem must pass to reach the tree, such as ("n", "<= 512")."""
+    tests = [(axis.name, f"in {axis.values!r}") for axis in table.axes if axis.values is not None]
+    for axis in (each for each in table.axes if table.outside == "incumbent" and each.kind != "category"):
+        limits = {">=": axis.low, "<=": axis.high}
+        tests += [(axis.name, f"{op} {limit!r}") for op, limit in limits.items() if limit is not None]
+    return tests
+
+
 def expressions(table: Table) -> Iterator[Expr]:
-    """Every expression of the table and of earlier ones, with the facts folded in."""
+    """Yield every expression of the table and of its incumbent tables, with the facts folded in."""
     for rule in resolve(table).chain():
         yield from (*rule.requires.values(), *rule.measured.values())
         yield from (fold(each, rule.table.facts) for each in rule.table.features.values())
@@ -113,35 +118,35 @@ def expressions(table: Table) -> Iterator[Expr]:
 
 
 def comparisons(tables: Sequence[Table]) -> Iterator[tuple[set[str], set[str]]]:
-    """For each comparison of strings, the categories and the constants that meet in it."""
+    """Yield the category axes and the string constants of each comparison of strings."""
     categories = {axis.name for axis in tables[0].axes if axis.kind == "category"}
     for expr in {expr for table in tables for expr in expressions(table)}:
         for node in ast.walk(expr.tree):
             if isinstance(node, ast.Compare):
-                ends = [*_ends(node.left), *_ends(node.comparators[0])]
+                ends = [*_operands(node.left), *_operands(node.comparators[0])]
                 if names := {each.id for each in ends if isinstance(each, ast.Name)} & categories:
                     values = [each.value for each in ends if isinstance(each, ast.Constant)]
                     flat = [item for each in values for item in (each if isinstance(each, tuple) else [each])]
                     yield names, {each for each in flat if isinstance(each, str)}
 
 
-def _ends(node: ast.expr) -> list[ast.expr]:
-    return [*_ends(node.body), *_ends(node.orelse)] if isinstance(node, ast.IfExp) else [node]
+def _operands(node: ast.expr) -> list[ast.expr]:
+    return [*_operands(node.body), *_operands(node.orelse)] if isinstance(node, ast.IfExp) else [node]
 
 
 def _signature(table: Table) -> set[tuple[str, str]]:
     return {(axis.name, axis.kind) for axis in table.axes}
 
 
-def _moved(table: Table, arch: str) -> Table:
-    """The table with its conditions reading the facts of another arch."""
+def _for_arch(table: Table, arch: str) -> Table:
+    """Return the table with the facts of another arch."""
     facts = arch_facts(arch)
-    incumbent = _moved(table.incumbent, arch) if isinstance(table.incumbent, Table) else table.incumbent
+    incumbent = _for_arch(table.incumbent, arch) if isinstance(table.incumbent, Table) else table.incumbent
     moved = {name: facts.get(name, value) for name, value in table.facts.items()}
     return replace(table, arch=arch, facts=moved, incumbent=incumbent)
 
 
-def _factless(expr: Expr, table: Table) -> Expr | None:
+def _without_facts(expr: Expr, table: Table) -> Expr | None:
     written_out = fold(expr, table.features)
     return None if written_out.names & table.facts.keys() else written_out
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
+from autotune.table.display import visible
 from autotune.table.rule import ALWAYS
 
 # How much of a ranking is shown.
@@ -10,13 +11,10 @@ _SHOWN = 3
 
 
 def rule_text(table: Table) -> str:
-    """The tree as indented conditions, then the features it reads and what an unmeasured problem gets."""
+    """Return the tree as indented conditions, then its features and what an unmeasured problem gets."""
     categories = {axis.name: axis.values for axis in table.axes if axis.values is not None}
     lines = list(_branches(table, table.root, categories))
-    read = {node.feature for node in table.nodes() if isinstance(node, Split)}
-    for name in reversed(list(table.features)):
-        if name in read:
-            read |= table.features[name].names
+    read = features_read(table)
     lines += [f"where {name} = {expr}" for name, expr in table.features.items() if name in read]
     if isinstance(table.incumbent, Table):
         count = len(table.incumbent.leaves())
@@ -31,9 +29,13 @@ def rule_text(table: Table) -> str:
     return "\n".join(lines)
 
 
-def one_line(text: object) -> str:
-    """Text with line breaks and control characters written as escapes."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
+def features_read(table: Table) -> set[str]:
+    """Return the names that the tree's splits read, directly or through a feature."""
+    read = {node.feature for node in table.nodes() if isinstance(node, Split)}
+    for name, expr in reversed(list(table.features.items())):
+        if name in read:
+            read |= expr.names
+    return read
 
 
 def _branches(table: Table, node: Node, categories: Mapping[str, tuple[str, ...]]) -> Iterator[str]:
@@ -46,7 +48,7 @@ def _branches(table: Table, node: Node, categories: Mapping[str, tuple[str, ...]
         else:
             left = categories.get(node.axis, node.values)
             values = tuple(each for each in node.values if each in left)
-            listed = ", ".join(map(one_line, values))
+            listed = ", ".join(map(visible, values))
             test = f"{node.axis} == {listed}" if len(values) == 1 else f"{node.axis} in ({listed})"
             yes = {**categories, node.axis: values}
             if node.axis in categories:
@@ -65,12 +67,12 @@ def _under(head: str, table: Table, node: Node, categories: Mapping[str, tuple[s
 
 
 def _ranking(table: Table, leaf: Leaf) -> str:
-    """The head of a ranking, up to the first entry that nothing can rule out."""
+    """Return the head of a ranking, up to the first entry that nothing can rule out."""
     conditional = {each.name for each in table.variants if {each.requires, each.measured} - {None, ALWAYS}}
     names = []
     for name in leaf.ranking:
         if name is not INCUMBENT or table.incumbent is not None:
-            names.append("incumbent" if name is INCUMBENT else one_line(name))
+            names.append("incumbent" if name is INCUMBENT else visible(name))
             if name not in conditional:
                 break
     shown = names[:_SHOWN] + ["..."] * (len(names) > _SHOWN)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autotune.errors import AutotuneError
-from autotune.export import FORMATS, export
+from autotune.export import EXPORTERS, export
 from autotune.expr import parse
 from autotune.table import Leaf, Lookup, Split, Tool, load_table, save_table
 from autotune.table.storage import from_json, to_json
@@ -64,7 +64,7 @@ def test_a_table_with_any_value_replaced_is_refused_or_works(random):
     container[key] = random.choice([None, True, -1, 0.5, 10**400, "", "x", [], [[1]], {}, {"a": 1}])
     try:
         table = from_json(json.dumps(data))
-        texts = [export(table, each) for each in FORMATS if each != "override"]
+        texts = [export(table, each.name) for each in EXPORTERS if each.takes_tables]
     except AutotuneError:
         return
     assert all(texts)

@@ -10,7 +10,7 @@ import typer
 from autotune.cli import fit_options as shared
 from autotune.cli import sweep_options as sweeping
 from autotune.cli.evaluation_text import counted
-from autotune.export.text import one_line
+from autotune.table.display import visible
 from autotune.table.values import problem_text
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def command(
     if as_json:
         print(json.dumps({"passed": found.passed, **asdict(found)}, indent=1, default=str))
     else:
-        print(*map(one_line, _lines(table, found)), sep="\n")
+        print(*map(visible, _lines(table, found)), sep="\n")
     raise typer.Exit(0 if found.passed else 1)
 
 

@@ -9,33 +9,33 @@ import typer
 
 from autotune.cli import fit_options as shared
 from autotune.cli.evaluation_text import counted
+from autotune.cli.flag_groups import with_flags
 from autotune.errors import AutotuneError
-from autotune.export.text import one_line
+from autotune.table.display import visible
 from autotune.table.values import problem_text
 
 if TYPE_CHECKING:
     from autotune.checking import Difference
 
 
+@with_flags(read=shared.read_results)
 def command(
     old: Annotated[Path, typer.Argument(metavar="OLD.json", help="One table.")],
     new: Annotated[Path, typer.Argument(metavar="NEW.json", help="Another with the same axes.")],
     results: Annotated[
         list[Path] | None, typer.Argument(metavar="[RESULTS]...", help="Timings that say what it costs.")
     ] = None,
-    ignore: shared.Ignore = None,
-    arch: shared.Arch = None,
-    space: shared.Space = None,
+    *,
+    read: shared.ReadResults,
     as_json: shared.Json = False,
 ) -> None:
     """Show where two tables choose differently, and what that costs. Exit with 1 if they do."""
     from autotune.checking import diff_tables
-    from autotune.results.loading import load_results
     from autotune.table import load_table
 
     before, after, timings = load_table(old), load_table(new), None
     if results:
-        found = load_results(results, arch=arch, space=space, ignore=shared.names("--ignore", ignore))
+        found = read(results)
         found = [each for each in found if each.run.space == after.space] or found
         found = [each for each in found if each.run.arch == after.arch] or found
         card = after.provenance.get("device")
@@ -51,7 +51,7 @@ def command(
         print(json.dumps(asdict(difference), indent=1))
     else:
         among = f"measured on {timings.run.arch}" if timings else "of a grid over their ranges"
-        print(*map(one_line, _lines(difference, among)), sep="\n")
+        print(*map(visible, _lines(difference, among)), sep="\n")
         if difference.disagreements and not timings:
             print("\nName results after the tables to see what that costs.")
     raise typer.Exit(1 if difference.disagreements else 0)

@@ -7,27 +7,26 @@ from typing import Annotated
 import typer
 
 from autotune.cli import fit_options as shared
+from autotune.cli.flag_groups import with_flags
 from autotune.errors import AutotuneError
 
 log = logging.getLogger(__name__)
 
 
+@with_flags(read=shared.read_results)
 def command(
     table: Annotated[Path, typer.Argument(metavar="T.json", help="The table to score.")],
     results: shared.ResultsArgument,
-    ignore: shared.Ignore = None,
-    arch: shared.Arch = None,
-    space: shared.Space = None,
+    read: shared.ReadResults,
     as_json: shared.Json = False,
 ) -> None:
     """Score a table on results: its regret by arch and axis, its worst problems and its regressions."""
     from autotune.cli.evaluation_text import evaluation_text
     from autotune.learn import evaluate
-    from autotune.results.loading import load_results
     from autotune.table import load_table
 
     loaded = load_table(table)
-    found = load_results(results, arch=arch, space=space, ignore=shared.names("--ignore", ignore))
+    found = read(results)
     texts, reports = [], []
     for each in [each for each in found if each.run.space == loaded.space] or found:
         try:

@@ -1,68 +1,71 @@
+"""`autotune export`. Its formats and their flags come from the registry of exporters."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from autotune.cli.flag_groups import with_flags
 from autotune.errors import AutotuneError
+from autotune.export.exporting import check_options, export
+from autotune.export.plugin import EXPORTERS, assignments
 
 
+class _FormatFlags:
+    """Reads --format and the formats' own flags. Only asking for its signature loads the plug-ins."""
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        formats = "; ".join(f"{each.name}: {each.description}" for each in EXPORTERS)
+        flags: dict[str, Any] = {"format": Annotated[str, typer.Option(help=f"{formats}.")]}
+        for option in (option for each in EXPORTERS for option in each.options):
+            users = ", ".join(e.name for e in EXPORTERS if option.keyword in (o.keyword for o in e.options))
+            text = f"{users}: {option.help}{' Repeatable.' * option.repeatable}"
+            flag = typer.Option(option.flag, metavar=option.metavar, help=text)
+            flags.setdefault(option.keyword, Annotated[list[str] | None, flag])
+        parameter = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+        return inspect.Signature(
+            [
+                parameter(name, annotation=each, default={"format": "c"}.get(name))
+                for name, each in flags.items()
+            ]
+        )
+
+    def __call__(self, out: Path | None, format: str, **typed: list[str] | None) -> dict[str, Any]:
+        exporter, keywords = EXPORTERS.get(format), {"format": format}
+        check_options(exporter, (keyword for keyword, texts in typed.items() if texts))
+        for option in exporter.options:
+            if texts := typed[option.keyword]:
+                if option.is_file and out and out.resolve() in (Path(each).resolve() for each in texts):
+                    raise AutotuneError(
+                        f"{out}: that is one of the {option.keyword}. Give --out another name."
+                    )
+                try:
+                    keywords[option.keyword] = option.parse(texts if option.repeatable else texts[-1])
+                except ValueError as error:
+                    raise AutotuneError(f"{option.flag}: {error}.") from error
+        return keywords
+
+
+@with_flags(keywords=_FormatFlags())
 def command(
     tables: Annotated[
         list[Path] | None, typer.Argument(metavar="T.json...", help="Tables of one space, one for each arch.")
     ] = None,
-    format: Annotated[
-        str,
-        typer.Option(help="c, ggml, gimmik, gimmik-python, python, markdown, or override (takes no table)."),
-    ] = "c",
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
     also: Annotated[
         list[str] | None,
         typer.Option(metavar="ARCH=LENDER", help="Give an unmeasured arch another's table. Repeatable."),
     ] = None,
-    name: Annotated[
-        str | None, typer.Option(help="c, ggml: the name in identifiers. Default: the space's.")
-    ] = None,
-    returns: Annotated[
-        list[str] | None,
-        typer.Option(metavar="VARIANT=C_EXPR", help="ggml: what to return in place of an enum. Repeatable."),
-    ] = None,
-    build_flag: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="VARIANT", help="ggml: list the types to compile apart for it. Default: wave64."
-        ),
-    ] = None,
-    results: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="R", help="markdown: take before and after from these results. Repeatable."),
-    ] = None,
+    *,
+    keywords: Callable[[Path | None], dict[str, Any]],
 ) -> None:
-    """Write tables as a C header, a ggml function, a GiMMiK configuration, a Python module or Markdown."""
-    from autotune.export import export
-    from autotune.results.loading import load_results
-
-    if out is not None and out.resolve() in (each.resolve() for each in results or ()):
-        raise AutotuneError(f"{out}: that is one of the results. Give --out another name.")
+    """Write tables as code, as a configuration or as Markdown."""
     text = export(
-        tables or (),
-        format,
-        out=out,
-        name=name,
-        also=_pairs(also, "--also", "gfx90a=gfx908"),
-        returns=_pairs(returns, "--returns", "mmq=true"),
-        build_flags=build_flag or (),
-        results=load_results(results) if results else (),
+        tables or (), out=out, also=assignments("--also", "gfx90a=gfx908", also or ()), **keywords(out)
     )
     if out is None:
         print(text, end="")
-
-
-def _pairs(assignments: list[str] | None, flag: str, example: str) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for assignment in assignments or ():
-        left, _, right = (each.strip() for each in assignment.partition("="))
-        if not left or not right:
-            raise AutotuneError(f"{flag} {assignment}: write it as in {flag} {example}.")
-        if pairs.setdefault(left, right) != right:
-            raise AutotuneError(f"{flag} gives {left} twice.")
-    return pairs

@@ -18,23 +18,20 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-@with_flags(flags=shared.fit_options)
+@with_flags(flags=shared.fit_options, read=shared.read_results)
 def command(
     results: shared.ResultsArgument,
     out: Annotated[
         str, typer.Option(metavar="T.json", help="The table's file, or a folder for one ARCH.json an arch.")
     ],
     flags: "partial[FitOptions]",
-    ignore: shared.Ignore = None,
-    arch: shared.Arch = None,
-    space: shared.Space = None,
+    read: shared.ReadResults,
     as_json: shared.Json = False,
 ) -> None:
     """Learn a dispatch table from results."""
     from autotune.cli.fit_summary import fit_json, print_fit
     from autotune.learn import fit
     from autotune.learn.evaluation.cards import warn_of_disagreeing_cards
-    from autotune.results.loading import load_results
     from autotune.table import save_table
     from autotune.table.placement import table_path
     from autotune.table.storage import check_replaceable
@@ -45,7 +42,7 @@ def command(
         raise AutotuneError(
             f"{out}: that is one of the results. Give --out another name, such as table.json."
         )
-    found = load_results(results, arch=arch, space=space, ignore=shared.names("--ignore", ignore))
+    found = read(results)
     runs, source = [each.run for each in found], ", ".join(map(str, results))
     if len(spaces := dict.fromkeys(run.space for run in runs)) > 1:
         raise AutotuneError(

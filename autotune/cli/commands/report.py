@@ -7,25 +7,25 @@ from typing import Annotated
 import typer
 
 from autotune.cli import fit_options as shared
+from autotune.cli.flag_groups import with_flags
 from autotune.errors import AutotuneError
 from autotune.files import check_writable
 
 log = logging.getLogger(__name__)
 
 
+@with_flags(read=shared.read_results)
 def command(
     results: shared.ResultsArgument,
     out: Annotated[Path, typer.Option(metavar="R.html", help="The file to write.")],
     table: Annotated[
         Path | None, typer.Option(metavar="T.json", help="The table to judge. Default: a quick fit.")
     ] = None,
-    ignore: shared.Ignore = None,
-    arch: shared.Arch = None,
-    space: shared.Space = None,
+    *,
+    read: shared.ReadResults,
 ) -> None:
     """Write one HTML file: how much faster a table is, what got slower, its rule, and how far to trust it."""
     from autotune.report import write_report
-    from autotune.results.loading import load_results
     from autotune.table import load_table
 
     if out.resolve() in (each.resolve() for each in (*results, table) if each):
@@ -36,7 +36,5 @@ def command(
         raise AutotuneError(f"{out}: that is a folder. Give --out a file, such as {out / 'report.html'}.")
     check_writable(out)
     loaded = load_table(table) if table else None
-    write_report(
-        load_results(results, arch=arch, space=space, ignore=shared.names("--ignore", ignore)), out, loaded
-    )
+    write_report(read(results), out, loaded)
     log.info("wrote %s", out)

@@ -85,7 +85,7 @@ def _warn_of_unknown_values(table: "Table", problems: list[dict[str, Any]]) -> N
 
 def _explanation(table: "Table", choice: "Choice") -> str:
     from autotune.cli.evaluation_text import columns
-    from autotune.export.text import one_line
+    from autotune.table.display import visible
 
     rows = [["because" if not step else "and", test] for step, test in enumerate(choice.path)]
     for axis in (axis for axis in table.axes if axis.name in choice.unmeasured):
@@ -101,4 +101,4 @@ def _explanation(table: "Table", choice: "Choice") -> str:
         ["ranking", ", ".join(name for name in choice.ranking if name not in choice.excluded) or "none"]
     )
     rows += [["passed over", f"{name}: {why}"] for name, why in choice.excluded.items()]
-    return f"{one_line(choice.variant or 'none')}\n{columns(rows)}"
+    return f"{visible(choice.variant or 'none')}\n{columns(rows)}"

@@ -22,7 +22,7 @@ def command(
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="For the results, table, export and report.")
     ] = Path("autotune-out"),
-    format: Annotated[str, typer.Option(help="c, ggml, gimmik, gimmik-python, python or markdown.")] = "c",
+    format: Annotated[str, typer.Option(help="One of those in `autotune export --help`.")] = "c",
     *,
     sweep_flags: "partial[SweepOptions]",
     fit_flags: "partial[FitOptions]",

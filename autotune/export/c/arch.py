@@ -14,7 +14,7 @@ from autotune.table.rule import Rule, resolve
 
 
 def parameters(table: Table, scope: Scope) -> dict[str, str]:
-    """The type of each parameter that holds an axis."""
+    """Return the C type of each parameter that holds an axis."""
     return {scope.spelling[axis.name]: TYPES.get(scope.kinds[axis.name], "int") for axis in table.axes}
 
 
@@ -26,7 +26,7 @@ def function(result: str, name: str, takes: dict[str, str], body: Sequence[str])
 
 
 def arch_section(table: Table, names: Names) -> list[str]:
-    """The functions behind PREFIX_select_ARCH, those of the earliest table first."""
+    """Return the functions behind PREFIX_select_ARCH, those of the earliest table first."""
     rules = list(resolve(table).chain())
     stems = [
         names.archs[table.arch] + (f"_earlier{depth}" if depth else "") for depth in range(len(rules) + 1)
@@ -64,28 +64,23 @@ class _Section:
         return f"{self._name(job)}({', '.join([*first, *self._axes])})"
 
     def _requires(self) -> tuple[list[str], dict[str, Code]]:
-        """Each variant's condition, and the macros for what a condition asks of the toolchain."""
+        """Return the macros that test the toolchain, and each variant's condition."""
         macros, codes = [], {}
         versioned = {
             each.name for each in self._rule.table.variants if each.requires and tools_read(each.requires)
         }
         for name, requires in self._rule.requires.items():
-            early, late = split(requires, self._scope)
+            at_build, at_run = split(requires, self._scope)
             if name in versioned or tools_read(requires):
                 variant = self._names.variant(name).removeprefix(self._names.prefix.upper())
                 macro = self._names.constant(f"{self._stem.upper()}_HAS_{variant}")
-                if early in (TRUE, FALSE) or late == FALSE:
-                    macros.append(f"#define {macro} {int(FALSE not in (early, late))}")
+                if at_build in (TRUE, FALSE) or at_run == FALSE:
+                    macros.append(f"#define {macro} {int(FALSE not in (at_build, at_run))}")
                 else:
-                    macros += [
-                        f"#if {early.text}",
-                        f"#define {macro} 1",
-                        "#else",
-                        f"#define {macro} 0",
-                        "#endif",
-                    ]
-                early = condition(macro, AND + 1)
-            codes[name] = connect(AND, [early, late])
+                    define = f"#define {macro}"
+                    macros += [f"#if {at_build.text}", f"{define} 1", "#else", f"{define} 0", "#endif"]
+                at_build = condition(macro, AND + 1)
+            codes[name] = connect(AND, [at_build, at_run])
         note = comment(
             "0 where this toolchain rules a variant out. Test it with #if so as not to compile the variant."
         )

@@ -3,11 +3,11 @@
 import zlib
 
 from autotune.export.c.arch import arch_section, function, parameters
-from autotune.export.c.names import Names, name_everything
-from autotune.export.c.syntax import block, comment, string, wrapped
+from autotune.export.c.names import Names, is_card, name_everything
+from autotune.export.c.syntax import block, comment, indent, string, wrapped
 from autotune.export.c.toolchain import version_macros
-from autotune.export.cards import arch_from_card
-from autotune.export.provenance import sentences
+from autotune.export.cards import CardTable, real_arch
+from autotune.export.provenance import opening, sentences
 from autotune.export.request import Request, other_archs
 from autotune.expr.to_c import definitions
 
@@ -19,7 +19,7 @@ def render(request: Request) -> str:
         sections += [*comment(f"---- {table.arch} ----", *sentences(table)), "", *arch_section(table, names)]
     sections += [*comment("---- Any other arch: unmeasured ----"), "", *arch_section(other, names)]
     arithmetic = definitions("\n".join(sections), names.prefix)
-    # Two different headers under one name should clash aloud, rather than the second be skipped.
+    # Two different headers under one name must fail to compile, so they get different guards.
     shape = repr([(axis.name, axis.kind) for axis in request.axes] + request.variants())
     guard = names.constant(f"DISPATCH_{zlib.crc32(shape.encode(errors='replace')):08X}_H")
     lines = [
@@ -49,7 +49,7 @@ def render(request: Request) -> str:
 def _opening(request: Request, names: Names) -> list[str]:
     prefix, arguments = names.prefix, ", ".join(parameters(request.tables[0], names.scope(request.tables[0])))
     return [
-        *comment(f"Kernel dispatch for {request.tables[0].space}, written by `autotune export`.", ""),
+        *comment(*opening(f"Kernel dispatch for {request.tables[0].space}"), ""),
         f"//     const int arch = {prefix}arch_from_card(name, card); // once; the card's name may be NULL",
         f"//     const int variant = {prefix}select(arch, {arguments}{arguments and ', '}NULL);",
         *comment(
@@ -107,22 +107,20 @@ def _is_named(enum: str, name: str) -> str:
 
 
 def _from_card(request: Request, names: Names) -> list[str]:
-    body = arch_from_card(request.tables, f"{names.prefix}arch_from_name", names.members("arch").__getitem__)
+    body, constants = [f"const int arch = {names.prefix}arch_from_name(name);"], names.members("arch")
+    for each in (table for table in request.tables if isinstance(table, CardTable)):
+        body += [
+            f"if (arch == {constants[real_arch(each)]} && {is_card(each)}) return {constants[each.arch]};"
+        ]
     takes = dict.fromkeys(("name", "card"), "const char *")
-    return function("int", f"{names.prefix}arch_from_card", takes, body)
+    return function("int", f"{names.prefix}arch_from_card", takes, [*body, "return arch;"])
 
 
 def _select(request: Request, names: Names) -> list[str]:
-    scope, cases = names.scope(request.tables[0]), []
-    labels = [(f"case {names.constants['arch', table.arch]}:", table.arch, table) for table in request.tables]
-    for label, arch, table in (*labels, ("default:", "", request.tables[0])):
-        arguments = ", ".join([*parameters(table, scope), "available"])
-        cases += [
-            label,
-            *(
-                f"    {line}"
-                for line in wrapped(f"return {names.prefix}select_{names.archs[arch]}({arguments});")
-            ),
-        ]
-    takes = {"arch": "int", **parameters(request.tables[0], scope), "available": "const bool *"}
+    axes, cases = parameters(request.tables[0], names.scope(request.tables[0])), []
+    labels = {table.arch: f"case {names.constants['arch', table.arch]}:" for table in request.tables}
+    for arch, label in (labels | {"": "default:"}).items():
+        call = f"{names.prefix}select_{names.archs[arch]}({', '.join([*axes, 'available'])})"
+        cases += [label, *indent(wrapped(f"return {call};"))]
+    takes = {"arch": "int", **axes, "available": "const bool *"}
     return function("int", f"{names.prefix}select", takes, block("switch (arch)", cases))

@@ -1,10 +1,14 @@
 """The identifiers that the archs of one C header share."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from autotune.export.c.syntax import distinct, variables, word
+from autotune.errors import AutotuneError
+from autotune.export.c.syntax import distinct, string, variables, word
 from autotune.export.c.toolchain import tools_read
+from autotune.export.cards import CardTable
+from autotune.export.plugin import Option
 from autotune.export.request import Request, comparisons, expressions
 from autotune.expr import TOOLCHAIN
 from autotune.expr.to_c import FUNCTION_NAMES, Scope
@@ -12,7 +16,8 @@ from autotune.table import SubsetSplit, Table, Tool
 from autotune.table.model import EXPR_KINDS
 from autotune.table.rule import resolve
 
-# The variables that the generated functions have of their own.
+NAME = Option("--name", "name", "the name in identifiers. Default: the space's.")
+# The local variables of the generated functions.
 _LOCALS = ("arch", "available", "entry", "variant")
 
 
@@ -38,7 +43,7 @@ class Names:
         return {name: constant for (of, name), constant in sorted(self.constants.items()) if of == what}
 
     def scope(self, table: Table, features: Sequence[str] = ()) -> Scope:
-        """The scope of a function that takes the table's axes and declares these features."""
+        """Return the scope of a function that takes the table's axes and declares these features."""
         taken = {*_LOCALS, *self.constants.values(), *(self.prefix + each for each in FUNCTION_NAMES)}
         spelling = variables([axis.name for axis in table.axes], taken)
         spelling |= variables(features, {*taken, *spelling.values()})
@@ -52,8 +57,22 @@ class Names:
         )
 
 
+def identifier_stem(request: Request) -> str:
+    """Return the word that starts every generated identifier, in lower case."""
+    name = request.options.get("name", re.sub(r"^(?=\d)", "x", word(request.tables[0].space)))
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+        raise AutotuneError(f"--name must be a letter followed by letters, digits or _, not {name!r}.")
+    return name.lower()
+
+
+def is_card(table: CardTable) -> str:
+    """Return the C condition that the variable `card` names the table's card."""
+    return f"card != NULL && strcmp(card, {string(table.card)}) == 0"
+
+
 def name_everything(request: Request) -> Names:
-    prefix, upper = f"{request.name.lower()}_", f"{request.name.upper()}_"
+    prefix = f"{identifier_stem(request)}_"
+    upper = prefix.upper()
     values = category_values(request.tables)
     group = {axis: {axis} for axis in values}
     for axes, _ in comparisons(request.tables):
@@ -79,7 +98,7 @@ def name_everything(request: Request) -> Names:
 
 
 def category_values(tables: Sequence[Table]) -> dict[str, set[str]]:
-    """The values that the tables list, split on or compare with, for each category."""
+    """Return the values that the tables list, split on or compare with, for each category."""
     values: dict[str, set[str]] = {axis.name: set() for axis in tables[0].axes if axis.kind == "category"}
     for table in (rule.table for each in tables for rule in resolve(each).chain()):
         for axis in table.axes:
@@ -95,7 +114,7 @@ def category_values(tables: Sequence[Table]) -> dict[str, set[str]]:
 
 
 def tools_in(tables: Sequence[Table]) -> dict[str, Tool]:
-    """The tools whose versions some condition reads. The first table to define one speaks for all."""
+    """Return the tools whose versions some condition reads, each as the first table defines it."""
     tools: dict[str, Tool] = {}
     for table in tables:
         defined = resolve(table).toolchain

@@ -3,11 +3,12 @@
 import re
 import textwrap
 import zlib
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
-from autotune.export.text import one_line
+from autotune.table.display import visible
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -30,43 +31,41 @@ RESERVED = frozenset(
 
 
 def word(text: str) -> str:
-    """The part of an identifier that stands for `text`."""
+    """Return the part of an identifier that stands for `text`."""
     return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_") or "x"
 
 
-def distinct(wishes: Mapping[Key, str], taken: Collection[str] = ()) -> dict[Key, str]:
-    """The identifiers wished for. Those that clash get a checksum, which depends on no other name."""
-    counts: dict[str, int] = dict.fromkeys(taken, 1)
-    for wish in wishes.values():
-        counts[wish] = counts.get(wish, 0) + 1
+def distinct(wanted: Mapping[Key, str], taken: Collection[str] = ()) -> dict[Key, str]:
+    """Return the wanted identifiers. One that clashes gets a checksum, which depends on no other name."""
+    counts = Counter([*taken, *wanted.values()])
     return {
-        key: wish if counts[wish] == 1 else f"{wish}_{zlib.crc32(ascii(key).encode()):08X}"
-        for key, wish in wishes.items()
+        key: first if counts[first] == 1 else f"{first}_{zlib.crc32(ascii(key).encode()):08X}"
+        for key, first in wanted.items()
     }
 
 
 def variables(names: Iterable[str], taken: Collection[str]) -> dict[str, str]:
-    """Variables for axes and features, which keep their names wherever C allows."""
-    wishes = {}
+    """Return variables for axes and features, which keep their names wherever C allows."""
+    wanted = {}
     for name in names:
-        wish = word(name) if name.startswith("_") or "__" in name else name
-        wishes[name] = (
-            f"x{wish}" if wish[0].isdigit() else f"{wish}_" if wish in {*RESERVED, *taken} else wish
+        first = word(name) if name.startswith("_") or "__" in name else name
+        wanted[name] = (
+            f"x{first}" if first[0].isdigit() else f"{first}_" if first in {*RESERVED, *taken} else first
         )
-    return distinct(wishes)
+    return distinct(wanted)
 
 
 def string(text: str) -> str:
-    """A string literal. Octal escapes keep it ASCII and free of trigraphs."""
+    """Return a string literal. Octal escapes keep it ASCII and free of trigraphs."""
     plain = (chr(byte) for byte in text.encode(errors="replace"))
     return '"' + "".join(c if " " <= c <= "~" and c not in '"\\?' else f"\\{ord(c):03o}" for c in plain) + '"'
 
 
 def comment(*paragraphs: str) -> list[str]:
-    """Line comments that no text can end, continue or nest in."""
+    """Return line comments that no text can end, continue or nest in."""
     lines = []
     for paragraph in paragraphs:
-        safe = re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", one_line(paragraph))
+        safe = re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", visible(paragraph))
         for line in textwrap.wrap(safe, _ROOM, break_long_words=False, break_on_hyphens=False) or [""]:
             lines.append(f"// {line}".rstrip() + "." * line.endswith("\\"))
     return lines
@@ -81,7 +80,7 @@ def block(head: str, body: Iterable[str], tail: str = "}") -> list[str]:
 
 
 def wrapped(statement: str) -> list[str]:
-    """A long statement, broken after its outermost commas and operators."""
+    """Return a long statement as lines, broken after its outermost commas and operators."""
     if len(statement) <= _ROOM or '"' in statement:
         return [statement]
     first, *rest = _pieces(statement)
@@ -106,5 +105,5 @@ def _pieces(text: str) -> list[str]:
 
 
 def mentioned(lines: Sequence[str]) -> set[str]:
-    """The identifiers in some code, outside its strings and comments."""
+    """Return the identifiers in some code, outside its strings and comments."""
     return set(re.findall(r"\b[A-Za-z_]\w*", re.sub(r'"[^"\n]*"|//.*', "", "\n".join(lines))))

@@ -15,7 +15,7 @@ def tools_read(expr: Expr) -> list[str]:
 
 
 def version_macros(tools: Mapping[str, Tool], scope: Scope) -> list[str]:
-    """A macro for the version of each tool, which is negative if the version is unknown."""
+    """Return a macro for the version of each tool, which is negative if the version is unknown."""
     if not tools:
         return []
     pack = f"{scope.prefix.upper()}VERSION"
@@ -34,32 +34,29 @@ def version_macros(tools: Mapping[str, Tool], scope: Scope) -> list[str]:
                 "#endif",
             ]
         else:
-            known = tool.version
+            at = tool.version
+            note = f"No macro gives the version of {name}. This is the one measured, unless you define"
             lines += [
-                *comment(
-                    f"No macro gives the version of {name}. This is the one measured, unless you define "
-                    "another."
-                ),
+                *comment(f"{note} another."),
                 f"#ifndef {macro}",
-                f"#define {macro} "
-                + (f"{pack}({known.major}, {known.minor}, {known.patch})" if known else "(-1)"),
+                f"#define {macro} {f'{pack}({at.major}, {at.minor}, {at.patch})' if at else '(-1)'}",
                 "#endif",
             ]
     return [*lines, ""]
 
 
 def known(expr: Expr, scope: Scope) -> Code:
-    """Whether every version that `expr` reads is known."""
+    """Return the condition that every version that `expr` reads is known."""
     return connect(AND, [condition(f"{scope.spelling[name]} >= 0") for name in tools_read(expr)])
 
 
 def settled(expr: Expr, scope: Scope) -> Code:
-    """A condition, which does not hold if it reads an unknown version."""
+    """Return a condition in C, which is false if it reads an unknown version."""
     return connect(AND, [known(expr, scope), to_c(expr, scope)])
 
 
 def split(expr: Expr, scope: Scope) -> tuple[Code, Code]:
-    """A condition as two that must both hold: one for the preprocessor, and one for run time."""
+    """Return a condition as two that must both hold: one for the preprocessor and one for run time."""
     early, late = [known(expr, scope)], list[Code]()
     for part in _conjuncts(expr.tree):
         (early if _only_versions(part) else late).append(to_c(Expr.of(part), scope))

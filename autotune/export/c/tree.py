@@ -1,4 +1,4 @@
-"""A table's tree as C statements. What a leaf becomes is the target's choice."""
+"""A table's tree as C statements. What a leaf becomes is the exporter's choice."""
 
 import ast
 import math
@@ -19,7 +19,7 @@ TYPES: dict[Kind, str] = {"int": "int64_t", "float": "double", "bool": "bool"}
 
 
 def guarded_tree(table: Table, scope: Scope, write: LeafWriter, unmeasured: list[str]) -> list[str]:
-    """A function's body: `unmeasured` for what the table does not cover, then its features and its tree."""
+    """Return a function's body: `unmeasured` outside the table's range, then the features and the tree."""
     outside: list[Code] = []
     listed = [axis for axis in table.axes if axis.values is not None]
     for axis in table.axes if table.outside == "incumbent" else ():
@@ -52,14 +52,14 @@ def guarded_tree(table: Table, scope: Scope, write: LeafWriter, unmeasured: list
 
 
 def branch(test: Code, yes: list[str], no: list[str]) -> list[str]:
-    """`if`, with no `else` because `yes` returns."""
+    """Return an `if` statement and what follows it. It needs no `else`, because `yes` returns."""
     if test in (TRUE, FALSE) or yes == no:
         return no if test == FALSE else yes
     return [*block(f"if ({test.text})", yes), *no]
 
 
 def narrowed(scope: Scope, test: ast.expr, holds: bool) -> Scope:
-    """The scope once `test` has this outcome, as far as it is a plain bound on an integer."""
+    """Return the scope once `test` has this outcome, as far as it is a plain bound on an integer."""
     match test:
         case ast.Compare(
             left=ast.Name(id=name), ops=[ast.LtE()], comparators=[ast.Constant(value=int() as at)]
@@ -76,7 +76,7 @@ class _Writer:
         self._short = {name: each for name, each in table.features.items() if len(each.text) <= _SHORT}
 
     def covered(self, listed: Sequence[Axis], scope: Scope) -> list[str]:
-        """The tree, behind a test of each listed category. The root's own switch is the test of its axis."""
+        """Return the tree behind a test of each listed category. A switch at the root tests its own axis."""
         root = self._table.root
         first = root.axis if isinstance(root, SubsetSplit) else None
         inside = replace(scope, values={axis.name: frozenset(axis.values or ()) for axis in listed})
@@ -119,12 +119,12 @@ class _Writer:
         return fold(_against(node.feature, ast.LtE(), limit), known)
 
     def _switch(self, top: SubsetSplit, scope: Scope, default: list[str] | None) -> list[str]:
-        """Adjacent splits on one category, as one switch. Values that get the same code share a case."""
+        """Return adjacent splits on one category as one switch. Values with the same code share a case."""
         axis, cases = top.axis, dict[tuple[str, ...], list[str]]()
         possible = scope.values.get(axis)
         pending: list[tuple[Node, frozenset[str] | None, frozenset[str]]] = [(top, possible, frozenset())]
         while pending:
-            # `values` is None on the one path that an unlisted value takes, which `gone` have left.
+            # `values` is None on the path of unlisted values. `gone` holds those that branched off it.
             node, values, gone = pending.pop()
             if values is not None and not values:
                 continue
@@ -152,7 +152,7 @@ class _Writer:
 
 
 def _among(axis: str, values: list[str], scope: Scope, otherwise: list[str], body: list[str]) -> list[str]:
-    """`body` for these values of a category, and `otherwise` for the rest."""
+    """Return code that runs `body` for these values of a category, and `otherwise` for the rest."""
     if axis in scope.strings or len(values) <= 2 or body == otherwise:
         return branch(to_c(_against(axis, ast.NotIn(), tuple(values)), scope), otherwise, body)
     cases = [f"case {scope.constant(axis, each)}:" for each in values]

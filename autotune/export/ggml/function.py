@@ -4,16 +4,18 @@ import logging
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from autotune.errors import AutotuneError, suggest
-from autotune.export.c.names import category_values, tools_in
+from autotune.export.c.names import category_values, identifier_stem, is_card, tools_in
 from autotune.export.c.syntax import block, comment, distinct, mentioned, string, variables, word
 from autotune.export.c.toolchain import settled, version_macros
 from autotune.export.c.tree import TYPES, branch, guarded_tree
-from autotune.export.cards import CardTable, is_card, real_arch
+from autotune.export.cards import CardTable, real_arch
 from autotune.export.ggml.site import call_site, cc_test
 from autotune.export.ggml.units import translation_units
-from autotune.export.provenance import sentences
+from autotune.export.plugin import Option, assignments
+from autotune.export.provenance import opening, sentences
 from autotune.export.request import Request, comparisons
 from autotune.expr import TOOLCHAIN, Expr, outcomes
 from autotune.expr.to_c import Scope, definitions
@@ -24,11 +26,16 @@ from autotune.table.rule import both, resolve
 
 log = logging.getLogger(__name__)
 
+RETURNS = Option(
+    *("--returns", "returns", "what to return in place of an enum.", "VARIANT=C_EXPR"),
+    repeatable=True,
+    parse=partial(assignments, "--returns", "mmq=true"),
+)
 _LOCALS = ("cc", "card", "fallback", "ggml_type", "T")
 
 
 def render(request: Request) -> str:
-    stem = f"ggml_tuned_{request.name.lower()}"
+    stem = f"ggml_tuned_{identifier_stem(request)}"
     tools, scope = tools_in(request.tables), _scope(request, stem)
     given = _given_returns(request)
     enum = distinct(
@@ -52,7 +59,7 @@ def render(request: Request) -> str:
 
     arithmetic = definitions("\n".join(body), scope.prefix)
     lines = [
-        *comment(f"Kernel choice for {request.tables[0].space}, written by `autotune export`."),
+        *comment(*opening(f"Kernel choice for {request.tables[0].space}")),
         *comment(f"{'`fallback`' if given else fallback} leaves the choice to the existing rule."),
         *call_site(stem, list(takes), {} if given else enum),
         *translation_units(request),
@@ -100,7 +107,7 @@ def _holds_types(axis: str, values: set[str]) -> bool:
         )
     if len({each.upper() for each in values}) < len(values):
         return False
-    # A type that is newer than our list still has a name of the same make.
+    # A type that is newer than our list still follows the same naming pattern.
     return len(odd) < len(values) and all(re.fullmatch(r"[a-z]+\d\w*", each, re.I | re.A) for each in odd)
 
 
@@ -109,13 +116,13 @@ def _c_type(axis: str, scope: Scope) -> str:
 
 
 def _given_returns(request: Request) -> dict[str, str]:
-    """What to return for each variant, if the space or the caller says. The incumbent needs nothing."""
-    names = request.variants()
-    for name in request.returns:
+    """Return the C expressions that the space or --returns gives. The incumbent needs none."""
+    names, typed = request.variants(), request.options.get("returns", {})
+    for name in typed:
         if name not in names:
             raise AutotuneError(f"--returns: there is no variant {name!r}. {suggest(name, names)}")
     given = {each.name: each.returns for table in request.tables for each in table.variants if each.returns}
-    given |= request.returns
+    given |= typed
     for name, text in given.items():
         if not text.strip() or not text.isprintable() or re.search(r"[;{}#\\]|//|/\*|\*/", text):
             raise AutotuneError(f"What {name} returns must be one C expression, not {text!r}.")

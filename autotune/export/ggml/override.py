@@ -1,12 +1,14 @@
 """Code that lets one build of ggml be swept over every path of a quantised product."""
 
 from autotune.export.c.syntax import block, comment
-from autotune.export.ggml.site import PATHS
+from autotune.export.ggml.site import PATHS, placement
+from autotune.export.provenance import opening
+from autotune.export.request import Request
 
 VARIABLE = "GGML_CUDA_MUL_MAT_PATH"
 
 
-def render() -> str:
+def render(_: Request) -> str:
     known = " && ".join(f'strcmp(path, "{name}") != 0' for name in PATHS)
     body = [
         f'static const char * const path = getenv("{VARIABLE}");',
@@ -24,27 +26,14 @@ def render() -> str:
         "const ggml_tensor * src1, ggml_tensor * dst)"
     )
     lines = [
-        *comment(
-            f"{VARIABLE}={'|'.join(PATHS)} forces one path for quantised products.",
-            "Written by `autotune export`.",
-            "",
-            "Put this file above ggml_cuda_mul_mat in ggml-cuda.cu, and this before its should_use_mmvq "
-            "test:",
-            "",
-        ),
-        *(
-            f"//     {line}"
-            for line in block("if (ggml_cuda_mul_mat_forced(ctx, src0, src1, dst))", ["return;"])
-        ),
+        *comment(*opening(f"An override by which {VARIABLE}={'|'.join(PATHS)} forces one path")),
+        *placement(block("if (ggml_cuda_mul_mat_forced(ctx, src0, src1, dst))", ["return;"])),
         *comment(
             "",
             "Where the path cannot run (mmvq above MMVQ_MAX_BATCH_SIZE columns, mmq for a type that it "
-            "lacks), "
-            "the existing rule decides, so do not sweep those cells. Build without "
-            "GGML_CUDA_FORCE_CUBLAS. The "
-            "variable is read once: use a process for each path. Fused products of one column do not "
-            "pass here "
-            "unless GGML_CUDA_DISABLE_FUSION=1.",
+            "lacks), the existing rule decides, so do not sweep those cells. Build without "
+            "GGML_CUDA_FORCE_CUBLAS. The variable is read once: use a process for each path. Fused products "
+            "of one column do not pass here unless GGML_CUDA_DISABLE_FUSION=1.",
         ),
         "",
         "#include <cstdlib>",

@@ -39,7 +39,7 @@ _NAMED = {"sm_70": "VOLTA", "sm_75": "TURING", "sm_80": "AMPERE", "sm_89": "ADA_
 
 
 def cc_test(arch: str) -> str:
-    """The test of `cc` for exactly this arch, or nothing if it is not an NVIDIA or AMD GPU."""
+    """Return the test of `cc` for exactly this arch, or nothing if it is not an NVIDIA or AMD GPU."""
     if amd := re.fullmatch(r"gfx([0-9a-f]{3,4})", arch):
         return f"cc == GGML_CUDA_CC_OFFSET_AMD + 0x{amd[1]}"
     if nvidia := re.fullmatch(r"(sm_([1-9]\d{1,2}))[af]?", arch):
@@ -48,7 +48,7 @@ def cc_test(arch: str) -> str:
 
 
 def call_site(function: str, parameters: Sequence[str], constants: Mapping[str, str]) -> list[str]:
-    """A comment with the code that calls `function`, if it is a choice among ggml's paths for a product."""
+    """Return a comment with the call to `function`, if it chooses among ggml's paths for a product."""
     paths = {
         constant: PATHS.get(_ALIASES.get(name.lower(), name.lower())) for name, constant in constants.items()
     }
@@ -62,12 +62,12 @@ def call_site(function: str, parameters: Sequence[str], constants: Mapping[str, 
                 f"if (tuned == {constant}{path.possible and ' && '}{path.possible})", [path.call, "return;"]
             )
     return [
-        *comment(
-            "",
-            "Put this file above ggml_cuda_mul_mat in ggml-cuda.cu, and this before its should_use_mmvq "
-            "test:",
-            "",
-        ),
-        *(f"//     {line}" for line in block("if (ne2 == 1 && ne3 == 1)", body)),
+        *placement(block("if (ne2 == 1 && ne3 == 1)", body)),
         *comment("", "A product of one column that ggml fuses with its neighbours does not pass there."),
     ]
+
+
+def placement(call: Sequence[str]) -> list[str]:
+    """Return a comment that says where the file and the call to its function go."""
+    where = "Put this file above ggml_cuda_mul_mat in ggml-cuda.cu, and this before its should_use_mmvq test:"
+    return [*comment("", where, ""), *(f"//     {line}" for line in call)]

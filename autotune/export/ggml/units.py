@@ -4,20 +4,24 @@ from collections.abc import Iterator
 
 from autotune.errors import AutotuneError, suggest
 from autotune.export.c.syntax import comment
+from autotune.export.plugin import Option
 from autotune.export.request import Request
 from autotune.expr import fold
 from autotune.results.ggml_types import tensor_type
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
 from autotune.table.rule import ALWAYS, both, resolve
 
+_HELP = "list the types to compile apart for it. Default: wave64."
+BUILD_FLAG = Option("--build-flag", "build_flags", _HELP, "VARIANT", repeatable=True)
+
 
 def translation_units(request: Request) -> list[str]:
-    """A comment that lists, for each such variant and arch, the types for which the table chooses it."""
-    names, lines = request.variants(), []
-    for name in request.build_flags:
+    """Return a comment that lists, for each such variant and arch, the types that use it."""
+    names, flags, lines = request.variants(), request.options.get("build_flags", ()), []
+    for name in flags:
         if name not in names:
             raise AutotuneError(f"--build-flag: there is no variant {name!r}. {suggest(name, names)}")
-    for name in (each for each in names if each in request.build_flags or "wave64" in each.lower()):
+    for name in (each for each in names if each in flags or "wave64" in each.lower()):
         flag = " (-mwavefrontsize64)" if "wave64" in name.lower() else ""
         for table in request.tables:
             if axis := next((a for a in table.axes if a.values and any(map(tensor_type, a.values))), None):
@@ -28,19 +32,18 @@ def translation_units(request: Request) -> list[str]:
                 partly = [f"GGML_TYPE_{each.upper()}" for each, found in chosen.items() if found > {name}]
                 lines += comment(
                     "",
-                    f"{name} is a build flag{flag}, which holds for a whole translation unit. On "
-                    f"{table.arch}, "
-                    f"move these types to one of their own: {', '.join(always) or 'none'}.",
-                    *(
-                        [f"Compile these both ways, as it wins for some sizes: {', '.join(partly)}."]
-                        * bool(partly)
-                    ),
+                    f"{name} is a build flag{flag}, which holds for a whole translation unit. On {table.arch}"
+                    f", move these types to one of their own: {', '.join(always) or 'none'}.",
                 )
+                if partly:
+                    lines += comment(
+                        f"Compile these both ways, as it wins for some sizes: {', '.join(partly)}."
+                    )
     return lines
 
 
 def _choices(table: Table, node: Node, axis: str, value: str) -> Iterator[str | None]:
-    """What the tree may choose for one value of a category."""
+    """Yield what the tree may choose for one value of a category."""
     if isinstance(node, Leaf):
         rule = resolve(table)
         for name in node.ranking:

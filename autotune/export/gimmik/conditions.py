@@ -24,7 +24,7 @@ class Test:
 
 @dataclass(frozen=True)
 class Join:
-    """A "not" has one part."""
+    """A logical operator over conditions. A "not" has one part."""
 
     kind: Literal["all", "any", "not"]
     parts: tuple["Condition", ...]
@@ -51,7 +51,7 @@ def all_of(*conditions: Condition) -> Condition:
 
 
 def any_of(*conditions: Condition) -> Condition:
-    """What all the alternatives ask is asked once."""
+    """Return the disjunction, with the terms that all alternatives share factored out."""
     alternatives = [terms(each) for each in terms(_joined("any", conditions, TRUE), "any")]
     shared = [each for first in alternatives[:1] for each in first if all(each in a for a in alternatives)]
     rests = (all_of(*(each for each in alternative if each not in shared)) for alternative in alternatives)
@@ -63,7 +63,7 @@ SWITCHES = {"beta": negated(Test("beta-zero", "eq", True)), "aligned": Test("ali
 
 
 def translated(expr: Expr) -> Condition:
-    """The expression reads only axes: facts, features and categories are folded in."""
+    """Return the condition for an expression whose facts, features and categories are already folded in."""
     node = expr.tree
     if not expr.names:
         return TRUE if evaluate(expr, {}) else FALSE
@@ -98,7 +98,7 @@ def from_json(data: Mapping[str, Any]) -> Condition:
 
 
 def to_json(condition: Condition) -> dict[str, Any]:
-    """GiMMiK reads only the first operator of a test, so each has one."""
+    """Return the condition as JSON, with one operator a test, as GiMMiK reads only the first."""
     if isinstance(condition, Test):
         return {"field": condition.field, condition.operator: condition.value}
     parts = [to_json(each) for each in condition.parts]

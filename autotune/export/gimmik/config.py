@@ -26,8 +26,8 @@ from autotune.export.gimmik.conditions import (
     to_json,
     translated,
 )
-from autotune.export.provenance import sentences
-from autotune.export.request import Request
+from autotune.export.provenance import opening, sentences
+from autotune.export.request import Request, measured_bounds
 from autotune.expr import Expr, Value, check, fold, parse, settle
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
 from autotune.table.rule import Rule, resolve
@@ -63,7 +63,7 @@ def render(request: Request) -> str:
         )
         if condition != FALSE:
             kernels.append({**entries[name], "conditions": to_json(condition)})
-    head = {**stock["double"], "comment": " ".join(["Written by `autotune export`.", *sentences(table)])}
+    head = {**stock["double"], "comment": " ".join([*opening("Kernel order"), *sentences(table)])}
     lines = [f" {json.dumps(key)}: {json.dumps(value)}," for key, value in head.items() if key != "kernels"]
     listing = ",\n".join(f"  {json.dumps(each)}" for each in kernels)
     return "\n".join(["{", *lines, ' "kernels": [', listing, " ]", "}", ""])
@@ -87,14 +87,14 @@ def _generator() -> Any:
 
 
 def _stock(arch: str, dtype: str) -> dict[str, Any]:
-    """The configuration that GiMMiK itself would read."""
+    """Return the configuration that GiMMiK itself would read."""
     folder = resources.files(_generator().__module__.partition(".")[0]) / "configs" / "ptx"
     own = folder / f"{arch.replace('_', '')}-{dtype}.json"
     return json.loads((own if own.is_file() else folder / f"default-{dtype}.json").read_text("utf-8"))
 
 
 def _usable(entry: Mapping[str, Any]) -> Condition:
-    """Where GiMMiK yields the entry: its condition, and the tests that the generator makes by itself."""
+    """Return when GiMMiK yields the entry: its stated condition and the generator's own tests."""
     stated = terms(from_json(entry["conditions"])) if "conditions" in entry else ()
     # The type is settled by the file that the entry is in.
     own = [each for each in stated if not (isinstance(each, Test) and each.field == "dtype")]
@@ -111,7 +111,7 @@ def _usable(entry: Mapping[str, Any]) -> Condition:
 
 
 def _offered(rule: Rule, dtype: str, entries: Sequence[Mapping[str, Any]]) -> list[tuple[str, Condition]]:
-    """The rule's candidates among GiMMiK's entries, under GiMMiK's names."""
+    """Return the rule's candidates among GiMMiK's entries, under GiMMiK's names."""
     usable = {each["variant"]: _usable(each) for each in entries}
     given: dict[str, Value] = {"generator": "ptx", "dtype": _DTYPES[dtype]}
     named = ((name.removeprefix(_PREFIX), where) for name, where in _Ranker(rule, given).candidates())
@@ -120,13 +120,13 @@ def _offered(rule: Rule, dtype: str, entries: Sequence[Mapping[str, Any]]) -> li
 
 
 def _file_order(table: Table, names: Sequence[str]) -> list[str]:
-    """By mean place in the leaves, so that few kernels have to be switched off."""
+    """Return the kernels sorted by mean rank in the leaves, so that few kernels have to be switched off."""
     rankings = [[(e or "").removeprefix(_PREFIX) for e in leaf.ranking] for leaf in table.leaves()]
     return sorted(dict.fromkeys(names), key=lambda name: sum([*e, name].index(name) for e in rankings))
 
 
 def _ahead_of(later: set[str], name: str, candidates: Sequence[tuple[str, Condition]]) -> Condition:
-    """Where the kernel is a candidate, and none of `later` is a better one."""
+    """Return when the kernel is a candidate, and none of `later` is a better one."""
     places, rivals = [], []
     for each, where in candidates:
         if each in later:
@@ -140,7 +140,7 @@ def _ahead_of(later: set[str], name: str, candidates: Sequence[tuple[str, Condit
 
 
 class _Ranker:
-    """A rule's lookup, with the categories given and all else left open."""
+    """Evaluates a rule symbolically: the categories are given, and the sizes become conditions."""
 
     def __init__(self, rule: Rule, given: Mapping[str, Value]) -> None:
         self._rule, self._given = rule, given
@@ -148,14 +148,8 @@ class _Ranker:
         self._versions = {name: tool.version for name, tool in rule.toolchain.items()}
 
     def candidates(self) -> _Candidates:
-        table, covered = self._rule.table, []
-        for axis in table.axes:
-            if axis.values is not None:
-                covered.append(f"{axis.name} in {axis.values!r}")
-            elif table.outside == "incumbent" and axis.kind != "category":
-                limits = ((">=", axis.low), ("<=", axis.high))
-                covered += [f"{axis.name} {op} {limit!r}" for op, limit in limits if limit is not None]
-        measured = all_of(*(self._condition(parse(each)) for each in covered))
+        table = self._rule.table
+        measured = all_of(*(self._condition(parse(" ".join(each))) for each in measured_bounds(table)))
         yield from self._under(table.root, measured)
         yield from self._under(Leaf((INCUMBENT, *table.overall)), negated(measured))
 
