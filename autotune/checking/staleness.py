@@ -1,23 +1,26 @@
 """What has changed since a table was measured. Each function gives a sentence for each cause."""
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from autotune.devices import plugin_for_arch
+from autotune.devices.protocol import Target
 from autotune.expr import Expr, parse
 from autotune.learn.data.choices import nameable
-from autotune.measure.executor import LocalExecutor
 from autotune.results.model import Row
-from autotune.runners.kernel.runner import KernelRunner
-from autotune.runners.protocol import Runner
+from autotune.runners.plugin import plugin_of
+from autotune.runners.protocol import Setup
 from autotune.search.parameters.winners import choices, variant_of
 from autotune.space.catalogue import arch_facts
 from autotune.space.conditions import Conditions
+from autotune.space.examples import example_problems
 from autotune.space.model import Space, VariantSpec, scalars
 from autotune.space.toolchain import probe
-from autotune.sweep.definition import SpaceDefinition
+from autotune.space.workload import declared_workload
 from autotune.table import Table, Variant
+from autotune.table.source_hash import same_source
 
 
 def recorded(table: Table, key: str) -> Mapping[str, Any]:
@@ -77,30 +80,52 @@ def changed_space(table: Table, space: Space, variants: Mapping[str, VariantSpec
 
 
 def changed_sources(
-    table: Table, space: Space, runner: Runner, variants: Mapping[str, VariantSpec], measured: Sequence[Row]
+    table: Table,
+    space: Space,
+    source_hash: Callable[[VariantSpec, Sequence[Row]], str],
+    setup: Setup,
+    measured: Sequence[Row],
 ) -> Iterator[str]:
-    """`measured` are some of the problems that the table was fitted on."""
-    # A sweep hashes the code that its own problems reach only if the space declares none for the variant.
-    definitions = [SpaceDefinition(space, LocalExecutor(runner), workload) for workload in ([], measured)]
-    for each in definitions:
-        # Which code a variant reaches is settled by the versions of then, and not by this machine's.
-        each.conditions = Conditions(space, each.facts, {**each.toolchain, **table.toolchain})
+    """Compare each variant's hash with the table's. `measured` are some of the table's problems."""
+    facts, variants = arch_facts(table.arch), current_variants(table, space)
+    # The table's tool versions, and not this machine's, decide which problems a variant ran.
+    conditions = Conditions(space, facts, {**probe(space, setup.versions), **table.toolchain})
+    declared = declared_workload(space, facts)
+
+    def is_unchanged(then: Variant, now: VariantSpec) -> bool:
+        # A sweep hashes the code that its own problems reach only if the space declares none for the variant.
+        examples = (example_problems(space, conditions, now, declared, swept) for swept in ([], measured))
+        return any(same_source(source_hash(now, each), then.source_hash) for each in examples)
+
     changed = [
         then.name
         for then in table.variants
         if (now := variants.get(then.name))
         and then.source_hash
         and scalars(now.params) == then.params
-        and all(each.source_hash(now) != then.source_hash for each in definitions)
+        and not is_unchanged(then, now)
     ]
     if changed:
-        what = "source" if isinstance(runner, KernelRunner) else "build or command"
+        what = "source" if plugin_of(space).compiles_kernels else "build or command"
         yield f"the {what} of {', '.join(changed)} has changed"
 
 
-def changed_setup(table: Table, space: Space, runner: Runner, *, attached: bool) -> Iterator[str]:
-    """Without the device, only what this machine can know counts: an unreadable version is no change."""
-    tools = probe(space, runner.setup.versions)
+def recorded_target(table: Table) -> Target:
+    """Return the target that the table was measured on."""
+    plugin, units = plugin_for_arch(table.arch), str(recorded(table, "fingerprint").get("compute_units"))
+    return Target(plugin.name if plugin else "cpu", table.arch, int(units) if units.isdecimal() else 1)
+
+
+def setup_without_device(table: Table, space: Space) -> Setup:
+    """Return the part of a kernel runner's setup that the space decides, with the table's tool versions."""
+    launch = space.timing.launch if recorded_target(table).is_gpu else "plain"
+    versions = {name: str(tool.version) if tool.version else None for name, tool in table.toolchain.items()}
+    return Setup(table.arch, {"timing": f"{space.timing.weights} weights, {launch} launches"}, versions)
+
+
+def changed_setup(table: Table, space: Space, setup: Setup, *, attached: bool) -> Iterator[str]:
+    """Compare fingerprints and tool versions. Without the device, an unreadable version is no change."""
+    tools = probe(space, setup.versions)
     versions = {name: tools[name].version for name in (tools if attached else space.toolchain)}
     then = {name: str(tool.version or "unknown") for name, tool in table.toolchain.items()}
     then |= recorded(table, "fingerprint")
@@ -108,7 +133,7 @@ def changed_setup(table: Table, space: Space, runner: Runner, *, attached: bool)
         name: str(version or "unknown")
         for name, version in versions.items()
         if (name in table.toolchain or name in space.toolchain) and (attached or version)
-    } | dict(runner.setup.fingerprint)
+    } | dict(setup.fingerprint)
     for key in sorted({*then, *now} if attached else {*then} & {*now}):
         if then.get(key) != now.get(key):
             yield f"{key} was {then.get(key, 'not set')}, and is now {now.get(key, 'not set')}"

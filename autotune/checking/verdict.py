@@ -2,23 +2,23 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 from autotune.checking import staleness
 from autotune.checking.drift import Drift, Retiming, retime, sentinels_of
-from autotune.checking.unattached import UnattachedRunner, device_kind
 from autotune.devices.locking import DeviceBusyError
 from autotune.errors import AutotuneError
+from autotune.results.model import Row
 from autotune.runners import open_runner, plugin_of, with_builds, with_model
 from autotune.runners.protocol import Runner
 from autotune.space.catalogue import arch_facts
 from autotune.space.conditions import Conditions
 from autotune.space.loading import built_in_spaces, load_space
-from autotune.space.model import Space
+from autotune.space.model import Space, VariantSpec
 from autotune.space.toolchain import probe
 from autotune.space.workload import with_operators
 from autotune.sweep.budget import Budget
@@ -95,11 +95,7 @@ def check_table(
         return _check_space(table, staleness.without_builds(table, loaded), str(error).rstrip("."))
 
     runner, absence = _open_device(table, loaded, device)
-    if runner is None and plugin_of(loaded).compiles_kernels:
-        runner = UnattachedRunner(loaded, table)
-    if runner is None:
-        return _check_space(table, loaded, absence)
-    with closing(runner):
+    with closing(runner) if runner else nullcontext():
         return _check(table, loaded, runner, absence, tolerance, deadline)
 
 
@@ -127,7 +123,7 @@ def _open_device(table: Table, space: Space, device: str | None) -> tuple[Runner
         return None, "no device was asked for"
     if device is None and plugin_of(space).compiles_kernels:
         try:
-            runner = open_runner(space, device_kind(table.arch))
+            runner = open_runner(space, staleness.recorded_target(table).kind)
         except DeviceBusyError:
             raise
         except AutotuneError:
@@ -150,20 +146,28 @@ def _open_device(table: Table, space: Space, device: str | None) -> tuple[Runner
 
 
 def _check(
-    table: Table, space: Space, runner: Runner, absence: str, tolerance: float, deadline: float
+    table: Table, space: Space, runner: Runner | None, absence: str, tolerance: float, deadline: float
 ) -> Check:
+    source_hash: Callable[[VariantSpec, Sequence[Row]], str]
+    if runner:
+        source_hash, setup = runner.source_hash, runner.setup
+    elif hasher := plugin_of(space).hasher:
+        source_hash = hasher(space, staleness.recorded_target(table))
+        setup = staleness.setup_without_device(table, space)
+    else:
+        return _check_space(table, space, absence)
     variants, recorded = staleness.current_variants(table, space), sentinels_of(table)
     has_operators = any(entry.operators for entry in space.workload)
     sentinels = [each for each in recorded if not has_operators or "operator" in space.problem(each.problem)]
     stale = (
         *staleness.changed_space(table, space, variants),
-        *staleness.changed_sources(table, space, runner, variants, [each.problem for each in sentinels]),
-        *staleness.changed_setup(table, space, runner, attached=not absence),
+        *staleness.changed_sources(table, space, source_hash, setup, [each.problem for each in sentinels]),
+        *staleness.changed_setup(table, space, setup, attached=runner is not None),
     )
     unchecked, timing = [], Retiming(0, (), None)
     if "max_variants" in staleness.recorded(table, "options"):
         unchecked.append("whether a variant is new, since --max-variants left some out of the table")
-    if absence:
+    if runner is None:
         unchecked.append(f"the driver, compiler and times: {absence}")
     elif not recorded:
         unchecked.append("the times, since the table records none")

@@ -1,4 +1,4 @@
-"""Carrying a generated source's recipe to the process that compiles it."""
+"""Generated sources: their key in the cache, and how their generator reaches a compile worker."""
 
 import pickle
 from pathlib import Path
@@ -11,7 +11,7 @@ from autotune.family.loading import Family, family_holding
 
 
 class Recipe:
-    """Calls the generator. A family's functions can be unpickled only where the family has been imported."""
+    """Calls a generator. Unpickling it imports the family first, without which the generator is not found."""
 
     def __init__(self, generated: Generated) -> None:
         self._generated = generated
@@ -29,17 +29,20 @@ class Recipe:
         return text
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (family_holding(self._generated.write), pickle.dumps(self._generated))
+        family = family_holding(self._generated.write)
+        return _unpickle, (family and family.path, pickle.dumps(self._generated))
 
 
-def unwritten(generated: Generated, macros: list[str], wave_size: int | None) -> Source:
-    """The name of a family's module holds its digest, so that an edit of the family changes the recipe."""
+def deferred_source(generated: Generated, macros: list[str], wave_size: int | None) -> Source:
+    """Return a source whose text is generated later. Its key holds the family's code, and not its path."""
+    module = generated.write.__module__
+    if family := family_holding(generated.write):
+        module = f"{family.digest} {module.removeprefix(family.module_name)}"
     text = "".join(f"{line}\n" for line in macros)
-    recipe = f"{generated.write.__module__}.{generated.signature}"
-    return Source(generated.name, text, wave_size, recipe, Recipe(generated))
+    return Source(generated.name, text, wave_size, f"{module}.{generated.signature}", Recipe(generated))
 
 
-def _restored(family: Path | None, generated: bytes) -> Recipe:
+def _unpickle(family: Path | None, generated: bytes) -> Recipe:
     if family is not None:
         Family(family)
     return Recipe(pickle.loads(generated))

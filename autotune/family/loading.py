@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,19 +17,25 @@ from numpy.typing import NDArray
 from autotune.devices.protocol import Target
 from autotune.errors import AutotuneError, suggest
 from autotune.family.interface import Array, Launch, Params, Plan, Pooled, Problem
+from autotune.family.modules import code_digest, own_modules
 from autotune.table.values import problem_text
 
 _DEFAULT_TOLERANCE = 1e-6
-# The families that this process has imported, by the name of their module.
-_PATHS: dict[str, Path] = {}
+# The family that each module belongs to or was last imported by.
+_OWNERS: dict[str, "Family"] = {}
+# For each family in this process, the name and the content of each module's file when it was imported.
+_IMPORTED: dict[Path, dict[Path, tuple[str, bytes]]] = {}
 
 
-def family_holding(function: Callable[..., Any]) -> Path | None:
-    return _PATHS.get(function.__module__.partition(".")[0])
+def family_holding(function: Callable[..., Any]) -> "Family | None":
+    return _OWNERS.get(function.__module__)
 
 
 class Family:
-    """A Python file or package with `arrays`, `inputs`, `reference` and `plan`."""
+    """A Python file or package with `arrays`, `inputs`, `reference` and `plan`.
+
+    `digest` covers its code and the user's modules that it imports. `text_digest` covers its files' bytes.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -36,30 +43,48 @@ class Family:
         files = sorted(path.rglob("*.py")) if path.is_dir() else [path]
         if not entry.is_file() or entry.suffix != ".py":
             raise AutotuneError(f"{path}: no such family. Name a Python file, or a folder with __init__.py.")
-        self.digest = hashlib.sha256(b"\0".join(each.read_bytes() for each in files)).hexdigest()
-        name = "autotune_family_" + hashlib.sha256(f"{path}{self.digest}".encode()).hexdigest()[:16]
+        self.text_digest = hashlib.sha256(b"\0".join(each.read_bytes() for each in files)).hexdigest()
+        name = "autotune_family_" + hashlib.sha256(f"{path}{self.text_digest}".encode()).hexdigest()[:16]
+        self.module_name, self._module = name, self._import(name, entry)
+        inner = {each: each.relative_to(path).with_suffix("").parts if each != path else () for each in files}
+        modules = own_modules(
+            {
+                each.resolve(): ".".join((name, *parts)).removesuffix(".__init__")
+                for each, parts in inner.items()
+            }
+        )
+        self.digest = code_digest(modules, name)
+        _IMPORTED[path] = {file: (module, file.read_bytes()) for file, module in modules.items()}
+        _OWNERS.update(dict.fromkeys(modules.values(), self))
+        for function in ("arrays", "inputs", "reference", "plan"):
+            if not callable(getattr(self._module, function, None)):
+                raise AutotuneError(f"{entry}: a family needs a function `{function}`.")
+
+    def _import(self, name: str, entry: Path) -> ModuleType:
+        """Import the family, and do so afresh if any of its modules has been edited since the last time."""
+        imported = _IMPORTED.get(self.path, {})
+        if any(not file.is_file() or file.read_bytes() != then for file, (_, then) in imported.items()):
+            for module, _ in imported.values():
+                sys.modules.pop(module, None)
         if name not in sys.modules:
             spec = importlib.util.spec_from_file_location(name, entry)
             assert spec and spec.loader
             sys.modules[name] = importlib.util.module_from_spec(spec)
             try:
-                with self._blaming("cannot be imported"):
+                with self._reporting("cannot be imported"):
                     spec.loader.exec_module(sys.modules[name])
             except AutotuneError:
                 del sys.modules[name]
                 raise
-        self._module, _PATHS[name] = sys.modules[name], path
-        for function in ("arrays", "inputs", "reference", "plan"):
-            if not callable(getattr(self._module, function, None)):
-                raise AutotuneError(f"{entry}: a family needs a function `{function}`.")
+        return sys.modules[name]
 
     def tolerance(self, problem: Problem) -> float:
-        with self._blaming("TOLERANCE is no number", problem):
+        with self._reporting("TOLERANCE is no number", problem):
             given = getattr(self._module, "TOLERANCE", _DEFAULT_TOLERANCE)
             return float(given(problem) if callable(given) else given)
 
     def arrays(self, problem: Problem) -> dict[str, Array]:
-        with self._blaming("arrays() failed", problem):
+        with self._reporting("arrays() failed", problem):
             arrays = dict(self._module.arrays(problem))
             for name, array in arrays.items():
                 if (
@@ -74,15 +99,15 @@ class Family:
             return arrays
 
     def inputs(self, problem: Problem) -> dict[str, NDArray[Any] | Pooled]:
-        with self._blaming("inputs() failed", problem):
-            return self._conforming(problem, self._module.inputs(problem), outputs=False)
+        with self._reporting("inputs() failed", problem):
+            return self._validated(problem, self._module.inputs(problem), outputs=False)
 
     def reference(self, problem: Problem, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any] | Pooled]:
-        with self._blaming("reference() failed", problem):
-            return self._conforming(problem, self._module.reference(problem, inputs), outputs=True)
+        with self._reporting("reference() failed", problem):
+            return self._validated(problem, self._module.reference(problem, inputs), outputs=True)
 
     def plan(self, problem: Problem, params: Params, target: Target) -> Plan:
-        with self._blaming("plan() failed", problem):
+        with self._reporting("plan() failed", problem):
             plan: Plan = self._module.plan(problem, params, target)
             known = {*self._module.arrays(problem), *plan.scratch}
             for step in plan.steps:
@@ -97,10 +122,10 @@ class Family:
 
     def problem_of(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
         """The axis values that the inputs' shapes reveal."""
-        with self._blaming("problem_of() failed"):
+        with self._reporting("problem_of() failed"):
             return dict(self._module.problem_of(shapes)) if hasattr(self._module, "problem_of") else {}
 
-    def _conforming(self, problem: Problem, given: Mapping[str, Any], *, outputs: bool) -> dict[str, Any]:
+    def _validated(self, problem: Problem, given: Mapping[str, Any], *, outputs: bool) -> dict[str, Any]:
         wanted = {
             name: each
             for name, each in self.arrays(problem).items()
@@ -126,7 +151,7 @@ class Family:
         return dict(given)
 
     @contextmanager
-    def _blaming(self, what: str, problem: Problem | None = None) -> Iterator[None]:
+    def _reporting(self, what: str, problem: Problem | None = None) -> Iterator[None]:
         try:
             yield
         except MemoryError:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from autotune.devices.protocol import Source
 from autotune.errors import AutotuneError
-from autotune.family.generating import unwritten
+from autotune.family.generating import deferred_source
 from autotune.family.interface import Generated, Kernel
 from autotune.files import read_text
 from autotune.shipped import KERNELS
@@ -17,28 +17,29 @@ _INCLUDE = re.compile(r'\s*#\s*include\s+(?:"(?P<file>[^"]+)"|(?P<macro>[A-Za-z_
 class Sources:
     """Reads each kernel once, so that an edit during a sweep cannot mix two versions."""
 
-    def __init__(self) -> None:
+    def __init__(self, shared_headers: Path = KERNELS) -> None:
+        self._shared_headers = shared_headers
         self._files: dict[Path, list[str]] = {}
-        self._inlined: dict[object, list[str]] = {}
+        self._inlined: dict[object, str] = {}
         self._units: dict[object, Source] = {}
 
     def __call__(self, kernel: Kernel) -> Source:
         if isinstance(kernel.source, Generated):
-            return unwritten(kernel.source, _macros(kernel), kernel.wave_size)
+            return deferred_source(kernel.source, _macros(kernel), kernel.wave_size)
         key = (kernel.source, tuple(kernel.defines.items()), kernel.wave_size, tuple(kernel.headers.items()))
         if key not in self._units:
-            text = "\n".join([*_macros(kernel), *self.lines(kernel), ""])
+            text = "\n".join([*_macros(kernel), self.text(kernel), ""])
             self._units[key] = Source(Path(kernel.source).name, text, kernel.wave_size)
         return self._units[key]
 
-    def lines(self, kernel: Kernel) -> list[str]:
-        """The kernel's file with its headers written in, or what stands for its generator."""
+    def text(self, kernel: Kernel) -> str:
+        """Return the kernel's file with its headers inlined, or the version or signature of its generator."""
         if isinstance(kernel.source, Generated):
-            return [kernel.source.version or kernel.source.signature]
+            return kernel.source.version or kernel.source.signature
         named = tuple(each for each in kernel.defines.items() if isinstance(each[1], str))
         key = (kernel.source, named, tuple(kernel.headers.items()))
         if key not in self._inlined:
-            self._inlined[key] = self._inline(Path(kernel.source).resolve(), kernel, ())
+            self._inlined[key] = "\n".join(self._inline(Path(kernel.source).resolve(), kernel, ()))
         return self._inlined[key]
 
     def _inline(self, path: Path, kernel: Kernel, parents: tuple[Path, ...]) -> list[str]:
@@ -52,7 +53,8 @@ class Sources:
             if name in kernel.headers:
                 lines += [kernel.headers[name], f"#line {number + 1} {label}"]
                 continue
-            found = [each for each in (path.parent / name, KERNELS / name) if each.is_file()] if name else []
+            folders = (path.parent, self._shared_headers) if name else ()
+            found = [folder / name for folder in folders if (folder / name).is_file()]
             if not found:
                 if match and name and match["macro"]:
                     raise AutotuneError(

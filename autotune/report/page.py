@@ -25,6 +25,7 @@ from autotune.report.palette import Style, palette
 from autotune.results.model import Results
 from autotune.table import Leaf, Table
 from autotune.table.display import tree_html, visible
+from autotune.table.source_hash import same_source
 from autotune.table.values import problem_text
 from autotune.version import VERSION
 
@@ -160,7 +161,8 @@ def _verdict(evidence: Evidence, table: Table) -> dict[str, Any]:
             *(
                 f"the source of {each.name}"
                 for each in table.variants
-                if each.source_hash and hashes.get(each.name) not in (None, "", each.source_hash)
+                if each.source_hash
+                and not same_source(hashes.get(each.name) or each.source_hash, each.source_hash)
             ),
         ],
     }

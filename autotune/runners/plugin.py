@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_type_hints
 
@@ -12,8 +12,12 @@ from autotune.errors import AutotuneError
 from autotune.plugins import Registry
 
 if TYPE_CHECKING:
+    from autotune.devices.protocol import Target
+    from autotune.results.model import Row
     from autotune.runners.protocol import Runner
-    from autotune.space.model import Space
+    from autotune.space.model import Space, VariantSpec
+
+    Hasher = Callable[[VariantSpec, Sequence[Row]], str]
 
 
 def _refuse_builds(space: Space, builds: Mapping[str, Path]) -> Space:
@@ -41,6 +45,8 @@ class RunnerPlugin:
     shared_paths: Callable[[Space], Mapping[str, str]] = lambda space: {}
     # Whether the variants are sources of a kernel family, which the tuner compiles for its own devices.
     compiles_kernels: bool = False
+    # Returns the runner's `source_hash` for a device that need not be here, if it can do without one.
+    hasher: Callable[[Space, Target], Hasher] | None = None
     # Whether the space times ggml or llama.cpp, so that the ggml export suits its table.
     runs_ggml: Callable[[Space], bool] = lambda space: False
 

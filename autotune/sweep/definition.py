@@ -8,6 +8,7 @@ from autotune.measure.executor import Executor
 from autotune.results.model import Row, Run
 from autotune.space.catalogue import arch_facts
 from autotune.space.conditions import Conditions
+from autotune.space.examples import example_problems
 from autotune.space.model import Space, VariantSpec, scalars
 from autotune.space.toolchain import probe
 from autotune.space.workload import declared_workload
@@ -94,24 +95,10 @@ class SpaceDefinition:
 
     def _record(self, variant: VariantSpec) -> Variant:
         if variant.name not in self._records:
-            source_hash = self._crew.source_hash(variant, self._examples(variant))
+            examples = example_problems(self._space, self.conditions, variant, *self._workloads)
+            source_hash = self._crew.source_hash(variant, examples)
             params = scalars(variant.params)
             self._records[variant.name] = Variant(
                 variant.name, variant.requires, None, source_hash, params, variant.returns
             )
         return self._records[variant.name]
-
-    def _examples(self, variant: VariantSpec) -> list[Row]:
-        """The first and last problem that the variant admits in each combination of categories.
-
-        They come from the declared workload where it has any, so that --set and --model change no hash.
-        """
-        slots = [slot for slot, axis in enumerate(self._space.axes) if axis.kind == "category"]
-        for workload in self._workloads:
-            groups: dict[Row, list[Row]] = {}
-            for row in workload:
-                if self.conditions.admits(variant, row):
-                    groups.setdefault(tuple(row[slot] for slot in slots), []).append(row)
-            if groups:
-                return [row for rows in groups.values() for row in (min(rows), max(rows))]
-        return []

@@ -10,5 +10,6 @@ PLUGINS = (
         open=lambda space, device: open_runner(space, device),
         options=f"{__name__}.options:Options",
         compiles_kernels=True,
+        hasher=deferred(f"{__name__}.options:hasher_of"),
     ),
 )

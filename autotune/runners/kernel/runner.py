@@ -1,7 +1,5 @@
 """The driver's side of the kernel runner: it compiles, and keeps a worker with a bench alive."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +7,7 @@ from autotune.devices import default_device
 from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryError, Sensors, Source
 from autotune.errors import AutotuneError
 from autotune.family import Kernel
+from autotune.family.hashing import SourceHasher
 from autotune.family.sources import Sources
 from autotune.results.model import Row, Status
 from autotune.runners.card import Card
@@ -41,6 +40,7 @@ class KernelRunner(Runner):
                 f"The device cannot be opened ({error}). Is another program using it?"
             ) from error
         target = self._target = self._info.target
+        self._hasher = SourceHasher(space, self._family, target, self._sources)
         self._compilers = CompilerPool(target, compiler, space.timing.compile_limit_s)
         launch = space.timing.launch if target.is_gpu else "plain"
         fingerprint = {
@@ -69,10 +69,7 @@ class KernelRunner(Runner):
                 )
 
     def source_hash(self, variant: VariantSpec, problems: Sequence[Row]) -> str:
-        kernels = [kernel for problem in problems for kernel in self._kernels(problem, variant)]
-        texts = sorted({"\n".join(self._sources.lines(kernel)) for kernel in kernels})
-        content = json.dumps([self._family.digest, variant.params, texts], sort_keys=True, default=str)
-        return hashlib.sha256(content.encode()).hexdigest()[:16]
+        return self._hasher(variant, problems)
 
     def build(
         self, cells: Sequence[tuple[Row, VariantSpec]], deadline: float, on_progress: OnProgress

@@ -22,6 +22,7 @@ from autotune.search.parameters.winners import WINNER, digest, template_key
 from autotune.space.model import VariantSpec
 from autotune.sweep.campaign import Campaign
 from autotune.sweep.definition import SpaceDefinition
+from autotune.table.source_hash import same_source
 
 _log = logging.getLogger(__name__)
 # Of a time budget. The rest is for the sweep in which the winners take part.
@@ -83,7 +84,8 @@ class _Search:
         for key, memo in self._memos.items():
             if key.startswith(self._prefix) and (point := self._point(memo["chosen"])) is not None:
                 trial = _Trial(**memo["trial"])
-                current = trial.source_hash == campaign.definition.source_hash(configurations.variant(point))
+                now = campaign.definition.source_hash(configurations.variant(point))
+                current = same_source(trial.source_hash, now)
                 if current and not (trial.failure and campaign.limits.retry_failed):
                     self.trials[point] = trial
         self._studies = [
