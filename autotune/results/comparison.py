@@ -8,7 +8,7 @@ import numpy as np
 
 from autotune.errors import AutotuneError, suggest
 from autotune.results.model import Results, Status
-from autotune.results.tidy import MEASURE
+from autotune.results.text.tidy import MEASURE
 from autotune.results.ties import TIE
 from autotune.table import INCUMBENT, Leaf, Lookup, Table
 

@@ -6,19 +6,21 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from autotune.errors import AutotuneError, suggest
 from autotune.results.frames import to_cells
-from autotune.results.importers.recognition import Source, read
+from autotune.results.importers import IMPORTERS, Importer, Source
+from autotune.results.importers.tidy_csv import read_sheets
 from autotune.results.loading import refuse_unknown_columns
-from autotune.results.merging import merge, refuse_false_axes
-from autotune.results.model import Results, Run
+from autotune.results.merging import difference, merge, refuse_false_axes
+from autotune.results.model import Results
 from autotune.results.reported import is_reported
 from autotune.results.store import Store
-from autotune.results.tidy import MEASURES, arch_name
+from autotune.results.text.records import frame_sheet
+from autotune.results.text.tidy import arch_name
 
 log = logging.getLogger(__name__)
 
@@ -48,26 +50,29 @@ def import_files(
     ignore: Collection[str] = (),
     variants: Collection[str] = (),
     measure: str | None = None,
+    format: str | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> list[Imported]:
     """Add the timings in `files` to the store `out`: all of them, or after an error none.
 
     A file is a path, or a pair of its variant's name and a path. `arch` is for files that state none.
-    `variants` and `measure` describe a CSV with a column a variant, where its titles do not.
+    `variants` and `measure` describe a CSV with a column for each variant, where its titles do not.
+    `format` names the importer, which is otherwise detected, and `options` are that importer's own.
     """
-    if measure is not None and measure not in MEASURES:
-        raise AutotuneError(f"--measure: there is no measure {measure!r}. {suggest(measure, MEASURES)}")
+    known = {name for importer in IMPORTERS for name in importer.options}
+    if unknown := sorted(set(options or ()) - known):
+        raise AutotuneError(f"No importer has the option {unknown[0]!r}. {suggest(unknown[0], known)}")
+    given = {"ignore": ignore, "variants": variants, "measure": measure}
+    options = {**(options or {}), **{name: value for name, value in given.items() if value}}
     pairs = [each if isinstance(each, tuple) else (None, each) for each in files]
-    sources = [Source(Path(path), label, ignore, variants, measure) for label, path in pairs]
-    parts = [(source, _with_arch(each, arch, source.path)) for source in sources for each in read(source)]
+    sources = [Source(Path(path), label, options) for label, path in pairs]
+    parts = [(one, _with_arch(each, arch, one.path)) for one in sources for each in _read(one, format)]
     if ignore and any(is_reported(each) for _, each in parts) and not any(each.columns for each in sources):
         raise AutotuneError(
             "--ignore is for CSV columns. To leave out a setting of these files, give it to `fit`."
         )
-    refuse_unknown_columns(
-        ignore,
-        {title for each in sources for title in each.columns},
-        ", ".join(str(each.path) for each in sources),
-    )
+    titles = {title for each in sources for title in each.columns}
+    refuse_unknown_columns(ignore, titles, ", ".join(str(each.path) for each in sources))
     _refuse_namesakes(parts)
     _refuse_unlike(parts)
     with Store(Path(out), create=True) as store, store.transaction():
@@ -82,6 +87,28 @@ def import_files(
             )
             for source, results in parts
         ]
+
+
+def _read(source: Source, format: str | None) -> list[Results]:
+    found = (IMPORTERS.get(format) if format else _detect(source)).read(source)
+    if isinstance(found, list) and found and isinstance(found[0], Results):
+        return found
+    sheet = frame_sheet(found, str(source.path))
+    source.columns.update(sheet.rows)
+    return read_sheets(source, [sheet])
+
+
+def _detect(source: Source) -> Importer:
+    """Return the importer that is most confident of the file. A tie is never broken by order."""
+    confidence = {each.name: float(each.detect(source) or 0) for each in IMPORTERS}
+    first, *tied = [name for name in confidence if confidence[name] == max(confidence.values())]
+    if not confidence[first]:
+        raise AutotuneError(
+            f"{source.path}: it holds no timings in a form that `import` knows: {', '.join(confidence)}."
+        )
+    if tied:
+        raise AutotuneError(f"{source.path}: it may be {first} or {tied[0]}. Say which with --format.")
+    return IMPORTERS.get(first)
 
 
 def _with_arch(results: Results, arch: str | None, path: Path) -> Results:
@@ -117,8 +144,7 @@ def _refuse_unlike(parts: Sequence[tuple[Source, Results]]) -> None:
     for group in groups.values():
         (first, ours), *others = group
         for source, theirs in others:
-            if _identity(ours.run) != _identity(theirs.run):
-                odd = ", ".join(sorted(ours.run.axes.keys() ^ theirs.run.axes.keys())) or "what they measure"
+            if odd := difference(ours.run, theirs.run):
                 raise AutotuneError(
                     f"{first.path} and {source.path} differ in {odd}. Make them alike, or give each a "
                     "store of its own."
@@ -126,13 +152,10 @@ def _refuse_unlike(parts: Sequence[tuple[Source, Results]]) -> None:
         refuse_false_axes(merge([each for _, each in group]), ", ".join(str(each.path) for each, _ in group))
 
 
-def _identity(run: Run) -> tuple[str, str, set[str], str, Mapping[str, str]]:
-    return run.space, run.arch, set(run.axes), run.unit, dict(run.fingerprint)
-
-
 def _add(store: Store, results: Results) -> int:
+    """Add the rows that the store lacks, and return their number."""
     run = results.run
-    alike = {run_id: each for run_id, each in store.runs().items() if _identity(each) == _identity(run)}
+    alike = {run_id: each for run_id, each in store.runs().items() if not difference(each, run)}
     known = {
         key: count for run_id in alike for key, count in store.memos(run_id).items() if key.startswith(_MEMO)
     }

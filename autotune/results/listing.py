@@ -13,7 +13,7 @@ from autotune.results.loading import load_results
 from autotune.results.model import Results, Status
 from autotune.results.reported import is_reported, narrowed
 from autotune.results.store import Store
-from autotune.results.tidy import to_csv
+from autotune.results.text.tidy import to_csv
 from autotune.table.display import visible
 
 _MOST_CAUSES = 10

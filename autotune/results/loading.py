@@ -9,12 +9,12 @@ from pathlib import Path
 from autotune.errors import AutotuneError, suggest
 from autotune.files import SQLITE_MAGIC, starts_with
 from autotune.results.frames import concatenate, from_columns
-from autotune.results.merging import merge, refuse_false_axes
+from autotune.results.merging import difference, merge, refuse_false_axes
 from autotune.results.model import Results, Run
 from autotune.results.reported import column_names, is_reported, narrowed
-from autotune.results.sheets import find_sheets, key, read_plain_or_gzip
 from autotune.results.store import Store
-from autotune.results.tidy import MEASURES, arch_name, is_tidy, read_tidy
+from autotune.results.text.sheets import find_sheets, key, read_plain_or_gzip
+from autotune.results.text.tidy import MEASURES, arch_name, is_tidy, read_tidy
 
 log = logging.getLogger(__name__)
 
@@ -138,37 +138,19 @@ def _newest(parts: Sequence[_Part]) -> Results:
     newest, alike = parts[-1], []
     run = newest.results.run
     for part in parts:
-        difference = _difference(part.results.run, run)
-        if not difference:
+        if not (odd := difference(part.results.run, run)):
             alike.append(part)
         elif not part.started:
             raise AutotuneError(
-                f"{part.path} and {newest.path} cannot be merged: they differ in {difference}. "
+                f"{part.path} and {newest.path} cannot be merged: they differ in {odd}. "
                 "Make them alike, with --ignore if need be, or use one at a time."
             )
         else:
             log.warning(
                 "%s on %s: using the run of %s in %s, and not that of %s in %s, which differs in %s.",
-                *(run.space, run.arch, newest.started, newest.path, part.started, part.path, difference),
+                *(run.space, run.arch, newest.started, newest.path, part.started, part.path, odd),
             )
     results = merge([part.results for part in alike])
     if not newest.started:
         refuse_false_axes(results, ", ".join(dict.fromkeys(str(part.path) for part in alike)))
     return results
-
-
-def _difference(old: Run, new: Run) -> str:
-    hashes = {each.name: each.source_hash for each in new.variants}
-    keys = sorted({*old.fingerprint, *new.fingerprint})
-    return ", ".join(
-        [
-            *(f"the axis {name}" for name in sorted(old.axes.keys() ^ new.axes.keys())),
-            *([f"the unit ({old.unit} and {new.unit})"] if old.unit != new.unit else []),
-            *(each for each in keys if old.fingerprint.get(each) != new.fingerprint.get(each)),
-            *(
-                f"the source of {each.name}"
-                for each in old.variants
-                if hashes.get(each.name, each.source_hash) != each.source_hash
-            ),
-        ]
-    )

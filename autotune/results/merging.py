@@ -8,7 +8,7 @@ import pandas as pd
 
 from autotune.errors import AutotuneError
 from autotune.results.frames import IMPORTED, concatenate
-from autotune.results.model import Results
+from autotune.results.model import Results, Run
 from autotune.table import AxisKind
 
 
@@ -80,3 +80,22 @@ def _culprits(codes: Mapping[str, np.ndarray], variants: np.ndarray) -> list[str
         refined = _refine(problems, left.pop(name))
         before = counts[name].mean() if refined.max() == problems.max() > 0 else 0.0
         problems = refined
+
+
+def difference(old: Run, new: Run) -> str:
+    """Return what keeps two runs from being repeats of each other, or "" if nothing does."""
+    hashes = {each.name: each.source_hash for each in new.variants}
+    keys = sorted({*old.fingerprint, *new.fingerprint})
+    return ", ".join(
+        [
+            *(name for name in ("space", "arch") if getattr(old, name) != getattr(new, name)),
+            *(f"the axis {name}" for name in sorted(old.axes.keys() ^ new.axes.keys())),
+            *([f"the unit ({old.unit} and {new.unit})"] if old.unit != new.unit else []),
+            *(each for each in keys if old.fingerprint.get(each) != new.fingerprint.get(each)),
+            *(
+                f"the source of {each.name}"
+                for each in old.variants
+                if hashes.get(each.name, each.source_hash) != each.source_hash
+            ),
+        ]
+    )

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from autotune.errors import AutotuneError
-from autotune.results.numerals import sizes
-from autotune.results.sheets import find_sheets, key, read_plain_or_gzip
+from autotune.results.text.numerals import sizes
+from autotune.results.text.sheets import find_sheets, key, read_plain_or_gzip
 from autotune.table import Axis, AxisValue
 from autotune.table.values import axis_value
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from autotune.results.frames import COLUMNS, imported
 from autotune.results.model import Results
-from autotune.results.sheets import as_name, key
+from autotune.results.text.sheets import as_name, key
 
 log = logging.getLogger(__name__)
 

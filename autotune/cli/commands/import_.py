@@ -7,6 +7,17 @@ from autotune.errors import AutotuneError
 from autotune.table.display import visible
 
 
+def _list_formats(asked: bool) -> None:
+    if asked:
+        from autotune.results.importers import IMPORTERS
+
+        for importer in IMPORTERS:
+            print(f"{importer.name:18}{importer.description}")
+            for name, text in importer.options.items():
+                print(f"{'':20}{name}: {text}")
+        raise typer.Exit
+
+
 def command(
     files: Annotated[
         list[str],
@@ -27,19 +38,35 @@ def command(
         str | None,
         typer.Option(help="What those columns hold: time_us, time_ms, time_ns, time_s, time or throughput."),
     ] = None,
+    format: Annotated[str | None, typer.Option(help="The importer. By default it is detected.")] = None,
+    option: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="An importer's own option.")
+    ] = None,
+    list_formats: Annotated[
+        bool,
+        typer.Option("--list-formats", callback=_list_formats, is_eager=True, help="List the importers."),
+    ] = False,
 ) -> None:
-    """Read llama-bench, compare-llama-bench.py, test-backend-ops or CSV output into a results store."""
+    """Read other tools' output, such as llama-bench's or a CSV, into a results store."""
     from autotune.results.importing import import_files
 
-    ignored, columns = (
-        [each.strip() for each in text.split(",") if each.strip()] for text in (ignore, variants)
-    )
     for each in import_files(
-        map(_labelled, files), out, arch=arch, ignore=ignored, variants=columns, measure=measure
+        map(_labelled, files),
+        out,
+        arch=arch,
+        ignore=_names(ignore),
+        variants=_names(variants),
+        measure=measure,
+        format=format,
+        options={key: value for key, _, value in (each.partition("=") for each in option or ())},
     ):
         known = f", {each.samples - each.added} already there" if each.added < each.samples else ""
         what = f"{each.path}: {each.space} on {each.arch}: {', '.join(each.variants)}"
         print(f"{visible(what)}: {each.added} samples added{known}")
+
+
+def _names(text: str) -> list[str]:
+    return [each.strip() for each in text.split(",") if each.strip()]
 
 
 def _labelled(argument: str) -> Path | tuple[str, Path]:

@@ -1,14 +1,25 @@
 """`test-backend-ops perf`: its console and SQL forms, and `compare-llama-bench.py`'s tables of it."""
 
+import json
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import pandas as pd
 
 from autotune.errors import AutotuneError
-from autotune.results.importers.records import sql_sheets, without_colours
-from autotune.results.numerals import measurements
-from autotune.results.sheets import Sheet, find_sheets, key
+from autotune.results.frames import imported
+from autotune.results.importers import Importer, Source
+from autotune.results.importers.llama_cpp import logged_arch, variant_names
+from autotune.results.model import Results, Status
+from autotune.results.reported import BACKEND_OPS, REPORTER, STORED_AXES
+from autotune.results.text.numerals import measurements
+from autotune.results.text.records import sql_sheets
+from autotune.results.text.sheets import Sheet, find_sheets, has_header, key, without_colours
+from autotune.results.text.tidy import MEASURE
 
+_SIGNS = re.compile(r"\bop_params\b|^\s*Backend \d+/\d+|^\s*[A-Z_0-9]+\(\w+=.*\):", re.MULTILINE)
 # A backend may log between a case's name and its result, so they are matched apart.
 _CONSOLE = re.compile(
     r"^\s*Backend \d+/\d+(?:: | \()(?P<backend>[^\s)]+)"
@@ -37,34 +48,33 @@ class OpRow:
 def parse(text: str, source: str = "test-backend-ops' output") -> list[OpRow]:
     """The cases in console or SQL output. Colours and log lines are passed over."""
     text = without_colours(text)
-    rows = rows_in(text, source)
-    if all(row.time_us is None for row in rows):
-        raise no_timings(source)
+    is_sql = re.search(r"INSERT\s+INTO\b.*\bop_params\b", text, re.IGNORECASE)
+    sheets = sql_sheets(text, source) if is_sql else find_sheets(text, source, recognises)
+    rows = [row for sheet in sheets for row in rows_of(sheet)] if sheets else list(_console(text))
+    _require_timings(rows, source)
     return rows
 
 
-def no_timings(source: str) -> AutotuneError:
-    return AutotuneError(
-        f"{source}: it holds no timings. Run `test-backend-ops perf` with its console output or --output "
-        "sql; "
-        "the CSV form has no timing columns."
-    )
+def to_results(source: Source, rows: Sequence[OpRow]) -> list[Results]:
+    """Return the results of each operation, with a variant for each backend."""
+    _require_timings(rows, str(source.path))
+    # CUDA0 and CUDA1 are two cards of one backend.
+    kinds = {row.backend: row.backend.rstrip("0123456789") for row in rows if row.time_us is not None}
+    names = variant_names(source, set(kinds.values()))
+    named = [replace(row, backend=names[kinds[row.backend]]) for row in rows if row.backend in kinds]
+    return _by_op(named, logged_arch(source.text), "us", {})
+
+
+def _require_timings(rows: Sequence[OpRow], source: str) -> None:
+    if all(row.time_us is None for row in rows):
+        raise AutotuneError(
+            f"{source}: it holds no timings. Run `test-backend-ops perf` with its console output or --output "
+            "sql; the CSV form has no timing columns."
+        )
 
 
 def recognises(keys: Sequence[str]) -> bool:
     return "op_name" in keys and "op_params" in keys
-
-
-def looks_like(text: str) -> bool:
-    return bool(re.search(r"\bop_params\b|^\s*Backend \d+/\d+|^\s*[A-Z_0-9]+\(\w+=.*\):", text, re.MULTILINE))
-
-
-def rows_in(text: str, source: str) -> list[OpRow]:
-    if re.search(r"INSERT\s+INTO\b.*\bop_params\b", text, re.IGNORECASE):
-        return [row for sheet in sql_sheets(text, source) for row in rows_of(sheet)]
-    if sheets := find_sheets(text, source, recognises):
-        return [row for sheet in sheets for row in rows_of(sheet)]
-    return list(_console(text))
 
 
 def rows_of(sheet: Sheet) -> Iterator[OpRow]:
@@ -82,10 +92,14 @@ def rows_of(sheet: Sheet) -> Iterator[OpRow]:
             )
 
 
-def compared_rows(text: str, source: str) -> list[OpRow]:
-    """The cases of a comparison, with a build's name for the backend and one over its rate for the time."""
+def _is_comparison(keys: Sequence[str]) -> bool:
+    return "ggml_op" in keys and "op_parameters" in keys
+
+
+def _compared_rows(text: str, source: str) -> list[OpRow]:
+    """Return a comparison's cases, with a build's name as the backend and 1 / rate as the time."""
     rows = []
-    for sheet in find_sheets(text, source, lambda keys: {"ggml_op", "op_parameters"} <= set(keys)):
+    for sheet in find_sheets(text, source, _is_comparison):
         titles = {key(title): title for title in sheet.rows}
         cases = sheet.rows[[titles["ggml_op"], titles["op_parameters"]]].to_numpy().tolist()
         cards = sheet.rows[titles["backend"]].tolist() if "backend" in titles else [""] * len(cases)
@@ -113,3 +127,34 @@ def _console(text: str) -> Iterator[OpRow]:
 
 def _params(text: str) -> dict[str, str]:
     return dict(re.findall(r"(\w+)=(\[[^\]]*\]|[^,]*)", text))
+
+
+def _by_op(rows: Sequence[OpRow], arch: str, unit: str, fingerprint: Mapping[str, str]) -> list[Results]:
+    axes, records = STORED_AXES[BACKEND_OPS], []
+    for row in rows:
+        settings = {"type" if name == "type_a" else name: value for name, value in row.params.items()}
+        time, status = (math.nan, Status.UNSUPPORTED) if row.time_us is None else (row.time_us, Status.OK)
+        case = row.op.lower(), row.device, json.dumps(settings, sort_keys=True)
+        records.append((*case, row.backend, time, status.value))
+    fingerprint = {REPORTER: BACKEND_OPS, **fingerprint}
+    return [
+        imported(part, axes, space=str(op), arch=arch, unit=unit, fingerprint=fingerprint)
+        for op, part in pd.DataFrame(records, columns=["op", *axes, "variant", "time", "status"]).groupby(
+            "op"
+        )
+    ]
+
+
+def _detect(source: Source) -> float:
+    # It is below llama-bench's, because a log of that tool may open with a run of this one's tests.
+    return 0.7 * bool(_SIGNS.search(source.text) or has_header(source.text, _is_comparison))
+
+
+def _read(source: Source) -> list[Results]:
+    if rows := _compared_rows(source.text, str(source.path)):
+        source.refuse_label()
+        return _by_op(rows, "", "relative", {MEASURE: "throughput"})
+    return to_results(source, parse(source.text, str(source.path)))
+
+
+PLUGINS = (Importer(BACKEND_OPS, "Its console or SQL output, or a comparison of two runs.", _detect, _read),)

@@ -1,44 +1,52 @@
 """`llama-bench` in each of its forms, and the tables of `compare-llama-bench.py`."""
 
+import json
 import logging
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import pandas as pd
+
 from autotune.errors import AutotuneError
+from autotune.results.frames import imported
 from autotune.results.ggml_types import main_type, split_description
-from autotune.results.importers.records import json_sheets, sql_sheets, without_colours
-from autotune.results.numerals import measurements
-from autotune.results.sheets import Sheet, find_sheets, key, recode
+from autotune.results.importers import Importer, Source
+from autotune.results.importers.llama_cpp import logged_arch, variant_names
+from autotune.results.model import Results
+from autotune.results.reported import LLAMA_BENCH, REPORTER, STORED_AXES
+from autotune.results.text.numerals import measurements
+from autotune.results.text.records import json_sheets, sql_sheets
+from autotune.results.text.sheets import Sheet, find_sheets, has_header, key, recode, without_colours
+from autotune.results.text.tidy import MEASURE
 
 log = logging.getLogger(__name__)
 
-# The titles of the Markdown forms, as the fields of the other forms.
-_FIELDS = {
-    **{"model": "model_type", "backend": "backends", "gpu": "gpu_info", "cpu": "cpu_info", "t_s": "avg_ts"},
+# The titles under which the Markdown forms show each field of the other forms.
+_TITLES = {
+    "model_type": "model",
+    "model_filename": "file",
+    "backends": "backend",
+    "gpu_info": "gpu",
+    "cpu_info": "cpu",
+    "avg_ts": "t_s",
+    "n_ubatch": "microbatch_size",
+    "n_batch": "batch_size",
+    "n_threads": "threads",
+    "n_gpu_layers": "ngl gpu_layers",
+    "flash_attn": "fa flashattention",
+    **{"type_k": "k_type", "type_v": "v_type", "split_mode": "sm", "no_kv_offload": "nkvo", "no_host": "noh"},
     **{
-        "microbatch_size": "n_ubatch",
-        "batch_size": "n_batch",
-        "threads": "n_threads",
-        "file": "model_filename",
+        "use_mmap": "mmap",
+        "embeddings": "embd",
+        "no_op_offload": "nopo",
+        "devices": "dev",
+        "load_mode": "lm",
     },
-    **{
-        "ngl": "n_gpu_layers",
-        "gpu_layers": "n_gpu_layers",
-        "fa": "flash_attn",
-        "flashattention": "flash_attn",
-    },
-    **{
-        "k_type": "type_k",
-        "v_type": "type_v",
-        "sm": "split_mode",
-        "nkvo": "no_kv_offload",
-        "mmap": "use_mmap",
-    },
-    **{"embd": "embeddings", "nopo": "no_op_offload", "noh": "no_host", "dev": "devices", "lm": "load_mode"},
-    **{"ts": "tensor_split", "ot": "tensor_buft_overrides", "fitt": "fit_target", "fitc": "fit_min_ctx"},
+    **{"tensor_split": "ts", "tensor_buft_overrides": "ot", "fit_target": "fitt", "fit_min_ctx": "fitc"},
 }
+_FIELDS = {title: field for field, titles in _TITLES.items() for title in titles.split()}
 _NOT_SETTINGS = re.compile(
     r"model_.*|size|params|num_of_par|.*_info|build_.*|backends|n_u?batch|n_prompt|n_gen|n_depth|test(_time)?"
     r"|(avg|stddev|samples)_[nt]s|speedup|t_s_.*|column_\d+"
@@ -46,6 +54,12 @@ _NOT_SETTINGS = re.compile(
 _TEST = re.compile(r"(?:pp ?(\d+))?\+?(?:tg ?(\d+))?(?: ?@ ?d(\d+))?")
 # llama-bench's defaults. Its Markdown leaves out a setting that has its default.
 _BATCHES = {"n_batch": 2048, "n_ubatch": 512}
+_JSON = re.compile(r'"avg_ts"\s*:')
+_SQL = re.compile(r"INSERT\s+INTO\b.*\bavg_ts\b", re.IGNORECASE)
+_NOTE = (
+    "Timings are of whole models under llama-bench. `type` is the main tensor type of a model's file type "
+    "(q4_K for Q4_K_M, iq2_xs for IQ2_S), and such a file holds other types too. `n` is the microbatch size."
+)
 
 
 @dataclass(frozen=True)
@@ -82,21 +96,46 @@ def parse(text: str, source: str = "llama-bench's output") -> list[BenchRow]:
     return rows
 
 
+def to_results(source: Source, sheets: Sequence[Sheet]) -> list[Results]:
+    """Return the tests in the sheets, with a variant for each build."""
+    tests = [row for sheet in sheets for row in rows_of(sheet)]
+    rows = [row for row in tests if row.n is not None]
+    if len(rows) < len(tests):
+        log.warning(
+            "%s: tests that mix prompt and generation have no batch size, and are left out.", source.path
+        )
+    if not rows:
+        raise AutotuneError(f"{source.path}: it holds no timings. Did the run fail?")
+    names = variant_names(source, {row.build for row in rows})
+    if any(key(title).startswith("t_s_") for sheet in sheets for title in sheet.rows):
+        source.refuse_label()
+        names = {build: build or source.variant for build in names}
+    axes, records = STORED_AXES[LLAMA_BENCH], []
+    for row in rows:
+        test = (
+            row.type,
+            row.n,
+            row.depth,
+            row.model,
+            row.test,
+            row.device,
+            json.dumps(row.settings, sort_keys=True),
+        )
+        records += [(*test, names[row.build], 1 / rate if rate else math.inf) for rate in row.tokens_per_s]
+    samples = pd.DataFrame(records, columns=[*axes, "variant", "time"])
+    run = {"arch": logged_arch(source.text), "fingerprint": {REPORTER: LLAMA_BENCH, MEASURE: "t/s"}}
+    return [imported(samples, axes, space=LLAMA_BENCH, unit="relative", notes=(_NOTE,), **run)]
+
+
 def sheets_in(text: str, source: str) -> list[Sheet]:
-    if re.search(r'"avg_ts"\s*:', text):
+    if _JSON.search(text):
         return json_sheets(text, source)
-    if re.search(r"INSERT\s+INTO\b.*\bavg_ts\b", text, re.IGNORECASE):
-        return sql_sheets(text, source)
-    return find_sheets(text, source, recognises)
+    return sql_sheets(text, source) if _SQL.search(text) else find_sheets(text, source, recognises)
 
 
 def recognises(keys: Sequence[str]) -> bool:
     has_rate = any(each in ("avg_ts", "t_s") or each.startswith("t_s_") for each in keys)
     return has_rate and ("model" in keys or "model_type" in keys)
-
-
-def is_comparison(sheet: Sheet) -> bool:
-    return any(key(title).startswith("t_s_") for title in sheet.rows)
 
 
 def rows_of(sheet: Sheet) -> Iterator[BenchRow]:
@@ -186,3 +225,16 @@ def _samples(text: str, place: str) -> tuple[float, ...]:
 
 def _setting(text: str) -> str:
     return {"yes": "1", "true": "1", "no": "0", "false": "0"}.get(text.lower(), text)
+
+
+def _detect(source: Source) -> float:
+    return 0.8 * bool(
+        _JSON.search(source.text) or _SQL.search(source.text) or has_header(source.text, recognises)
+    )
+
+
+def _read(source: Source) -> list[Results]:
+    return to_results(source, sheets_in(source.text, str(source.path)))
+
+
+PLUGINS = (Importer(LLAMA_BENCH, "Its output in any form, or compare-llama-bench.py's.", _detect, _read),)

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NoReturn
 
 from autotune.errors import AutotuneError
-from autotune.results.sheets import find_sheets, key
+from autotune.results.importers import Importer, Source
+from autotune.results.text.sheets import find_sheets, has_header, key
 
 _COLUMNS = ("kernel_name", "start_timestamp", "end_timestamp")
 
@@ -42,12 +44,23 @@ def parse(text: str, source: str = "the kernel trace", *, kernel: str = "") -> l
             )
         launches.append((int(start), name, (int(end) - int(start)) / 1000))
     found = [Dispatch(name, time_us) for _, name, time_us in sorted(launches) if wanted.search(name)]
+    if not launches:
+        raise AutotuneError(f"{source}: it holds no timings.")
     if not found:
         names = sorted({name.partition("(")[0] for _, name, _ in launches})
-        lack = (
-            f"no kernel matches {kernel!r}. It has {', '.join(names[:12])}"
-            if names
-            else "it holds no timings"
-        )
-        raise AutotuneError(f"{source}: {lack}.")
+        raise AutotuneError(f"{source}: no kernel matches {kernel!r}. It has {', '.join(names[:12])}.")
     return found
+
+
+def _detect(source: Source) -> float:
+    return 0.5 * has_header(source.text, recognises)
+
+
+def _refuse(source: Source) -> NoReturn:
+    raise AutotuneError(
+        f"{source.path}: a rocprofv3 trace does not say which problem each launch was of, so it cannot be "
+        "imported. A space with a command variant can take its times from such traces."
+    )
+
+
+PLUGINS = (Importer("rocprofv3", "A kernel trace. Only a space's command can read one.", _detect, _refuse),)

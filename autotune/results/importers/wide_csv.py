@@ -1,15 +1,17 @@
-"""CSV with a row a problem and a column a variant."""
+"""CSV with a row for each problem and a column for each variant."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
 from autotune.errors import AutotuneError, suggest
+from autotune.results.importers import Importer, Source
 from autotune.results.model import Results
-from autotune.results.numerals import BLANKS, is_number, measurements, sizes
-from autotune.results.sheets import Sheet, find_sheets, key
-from autotune.results.tidy import MEASURES, MICROSECONDS, as_time, by_arch, problem_columns, row_details
+from autotune.results.text.numerals import BLANKS, is_number, measurements, sizes
+from autotune.results.text.sheets import HeaderTest, Sheet, has_header, key
+from autotune.results.text.tidy import MEASURES, MICROSECONDS, as_time, by_arch, problem_columns, row_details
 
 _RATE = r"throughput|t/s|t_s|tok(?:ens?)?/s|tps|[gt]flops?(?:/s)?|[gt]b/s|[gt]bps"
 _UNIT = rf"(?P<rate>{_RATE})|(?:time[\s_]*[(\[]?)?(?P<unit>[nmuµμ]s|s(?=[)\]]|$))|time"
@@ -21,27 +23,35 @@ _TITLES = [
 _DERIVED = ("speedup", "speed_up", "ratio", "best", "winner")
 
 
-def sheets_in(text: str, source: str, variants: Collection[str]) -> list[Sheet]:
-    def has_units(keys: Sequence[str]) -> bool:
-        return sum(any(title.fullmatch(each) for title in _TITLES) for each in keys) > 1
-
-    def has_names(keys: Sequence[str]) -> bool:
-        return bool(set(keys) & set(map(key, variants)))
-
-    def is_words(keys: Sequence[str]) -> bool:
-        return sum(each != "x" for each in keys) > 2 and not any(
-            re.fullmatch(r"x[\d_]+", each) for each in keys
-        )
-
-    return next(
-        filter(None, (find_sheets(text, source, each) for each in (has_names, has_units, is_words))), []
-    )
+def _has_units(keys: Sequence[str]) -> bool:
+    return sum(any(title.fullmatch(each) for title in _TITLES) for each in keys) > 1
 
 
-def read_wide(
-    sheet: Sheet, ignore: Collection[str], variants: Collection[str], measure: str | None
-) -> list[Results]:
-    """`variants` and `measure` say what the titles do not, as `mmq_us` or `blas (t/s)` would."""
+def _is_words(keys: Sequence[str]) -> bool:
+    return sum(each != "x" for each in keys) > 2 and not any(re.fullmatch(r"x[\d_]+", each) for each in keys)
+
+
+def _header_test(source: Source) -> HeaderTest | None:
+    """Return the strictest test that some line of the file passes."""
+    named = set(map(key, source.options.get("variants", ())))
+    tests: list[HeaderTest] = [lambda keys: not named.isdisjoint(keys), _has_units, _is_words]
+    return next((test for test in tests if has_header(source.text, test)), None)
+
+
+def _detect(source: Source) -> float:
+    return 0.1 * ("CREATE TABLE" not in source.text and _header_test(source) is not None)
+
+
+def _read(source: Source) -> list[Results]:
+    source.refuse_label()
+    sheets = source.sheets(_header_test(source) or _is_words)
+    return [each for sheet in sheets for each in _read_sheet(sheet, source.options)]
+
+
+def _read_sheet(sheet: Sheet, options: Mapping[str, Any]) -> list[Results]:
+    ignore, variants, measure = options.get("ignore", ()), options.get("variants", ()), options.get("measure")
+    if measure is not None and measure not in MEASURES:
+        raise AutotuneError(f"--measure: there is no measure {measure!r}. {suggest(measure, MEASURES)}")
     left_out = {*map(key, ignore), *_DERIVED}
     titles = [title for title in sheet.rows if key(title) not in left_out]
     details = {key(title): title for title in titles if key(title) in ("arch", "weight")}
@@ -103,7 +113,10 @@ def _variant_columns(sheet: Sheet, titles: Sequence[str], variants: Collection[s
     if len(uneven) < 2 or uneven != titles[-len(uneven) :] or len(uneven) == len(titles):
         raise AutotuneError(
             f"{sheet.source}: it has no column `variant`, and it is unclear which of {', '.join(numeric)} "
-            "are "
-            "variants. Name them with --variants A,B and what they hold with --measure."
+            "are variants. Name them with --variants A,B and what they hold with --measure."
         )
     return uneven
+
+
+_OPTIONS = {"variants": "The variants' columns.", "measure": "What they hold, if their titles do not say."}
+PLUGINS = (Importer("wide-csv", "A table with a column for each variant.", _detect, _read, _OPTIONS),)

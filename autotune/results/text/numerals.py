@@ -9,7 +9,7 @@ import pandas as pd
 
 from autotune.errors import AutotuneError
 from autotune.expr import INT_MAX, INT_MIN
-from autotune.results.sheets import Sheet
+from autotune.results.text.sheets import Sheet
 
 # What people and programs write where there is no measurement.
 BLANKS = frozenset(["", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "nan", "-nan", "null", "none"])

@@ -8,8 +8,10 @@ import logging
 import re
 import unicodedata
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,8 @@ from autotune.files import read_text, starts_with
 
 log = logging.getLogger(__name__)
 
+# Takes the keys of a line's cells, and tells whether that line is the header.
+HeaderTest = Callable[[Sequence[str]], bool]
 _SUMMARIES = ("total", "sum", "mean", "average", "geomean")
 # How far down a header is looked for.
 _TITLE_LINES = 200
@@ -53,6 +57,10 @@ def read_plain_or_gzip(path: Path) -> str:
         raise AutotuneError(f"{path}: not a whole gzip file of UTF-8 text ({error}).") from error
 
 
+def without_colours(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text).replace("\r\n", "\n")
+
+
 def as_name(title: str) -> str:
     """A column's title as a name that expressions can read: `Time (µs)` gives `Time_us`."""
     plain = unicodedata.normalize("NFKD", title).replace("μ", "u").replace("Μ", "U")  # noqa: RUF001
@@ -63,6 +71,7 @@ def as_name(title: str) -> str:
     return f"{name}_" if keyword.iskeyword(name) else name
 
 
+@lru_cache(maxsize=1 << 14)
 def key(title: str) -> str:
     """A column's title as it is compared."""
     return as_name(title).lower()
@@ -76,19 +85,29 @@ def recode(column: pd.Series, change: Callable[[str], Any]) -> pd.Series:
     )
 
 
-def find_sheets(text: str, source: str, is_header: Callable[[Sequence[str]], bool]) -> list[Sheet]:
-    """The Markdown tables, or else the one delimited table, whose titles, as keys, satisfy `is_header`."""
+def find_sheets(text: str, source: str, is_header: HeaderTest) -> list[Sheet]:
+    """Return the Markdown tables, or else the one delimited table, whose header passes the test."""
     if sheets := _markdown(text, source, is_header):
         return sheets
+    header = _delimited_header(text, is_header)
+    return [_delimited(text, source, *header)] if header else []
+
+
+def has_header(text: str, is_header: HeaderTest) -> bool:
+    """Tell whether `find_sheets` would find a table, without reading its rows."""
+    in_markdown = (is_header(list(map(key, cells))) for _, _, cells in _markdown_lines(text))
+    return bool(_delimited_header(text, is_header)) or any(in_markdown)
+
+
+def _delimited_header(text: str, is_header: HeaderTest) -> tuple[int, str] | None:
+    """Return the number of lines above the header, and its delimiter."""
     for number, line in enumerate(text.split("\n", _TITLE_LINES)[:_TITLE_LINES]):
         for delimiter in ",;\t|":
-            try:
+            with suppress(csv.Error):
                 titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            except csv.Error:
-                continue
-            if len(titles) > 1 and is_header([key(each.strip()) for each in titles]):
-                return [_delimited(text, source, number, delimiter)]
-    return []
+                if len(titles) > 1 and is_header([key(each.strip()) for each in titles]):
+                    return number, delimiter
+    return None
 
 
 def _delimited(text: str, source: str, skipped: int, delimiter: str) -> Sheet:
@@ -121,17 +140,22 @@ def _delimited(text: str, source: str, skipped: int, delimiter: str) -> Sheet:
     return _sheet(grid, source, delimiter)
 
 
-def _markdown(text: str, source: str, is_header: Callable[[Sequence[str]], bool]) -> list[Sheet]:
-    if "|" not in text or not re.search(r"--:? *\||\| *:?--", text):
-        return []
+def _markdown_lines(text: str) -> Iterator[tuple[int, str, list[str]]]:
+    """Yield the number, text and cells of each line with a bar, if the text has a Markdown table."""
+    if "|" in text and re.search(r"--:? *\||\| *:?--", text):
+        for number, line in enumerate(text.split("\n"), 1):
+            if "|" in line:
+                cells = re.split(r"(?<!\\)\|", line.strip().lstrip("> ").removeprefix("|").removesuffix("|"))
+                yield number, line, [each.strip().strip("*`").replace("\\|", "|") for each in cells]
+
+
+def _markdown(text: str, source: str, is_header: HeaderTest) -> list[Sheet]:
     tables: list[dict[int, list[str]]] = []
     width = 0
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line, cells in _markdown_lines(text):
         # A backend's log may interrupt a table, so only another table's header ends one.
-        if "|" not in line or (width and line.count("|") < min(width - 1, 2)):
+        if line.count("|") < min(width - 1, 2):
             continue
-        inner = line.strip().lstrip("> ").removeprefix("|").removesuffix("|")
-        cells = [each.strip().strip("*`").replace("\\|", "|") for each in re.split(r"(?<!\\)\|", inner)]
         if is_header([key(each) for each in cells]):
             tables.append({number: cells})
             width = len(cells)
@@ -167,20 +191,13 @@ def _sheet(grid: pd.DataFrame, source: str, delimiter: str) -> Sheet:
     repeated = np.logical_and.reduce([grid[at] == header[at] for at in grid])
     rows = grid[~(blank | repeated)]
     while len(rows) > 2 and key(header[0]) != "variant" and _is_summary(rows[0]):
-        log.warning(
-            "%s: line %d (%s) is not a measurement, and is left out.",
-            source,
-            rows.index[-1],
-            rows[0].iloc[-1],
-        )
+        line, name = rows.index[-1], rows[0].iloc[-1]
+        log.warning("%s: line %d (%s) is not a measurement, and is left out.", source, line, name)
         rows = rows[:-1]
     columns: dict[str, pd.Series] = {}
     for at, title in enumerate(header):
         if title in columns:
             raise AutotuneError(f"{source}: two columns are called {title!r}. Rename or delete one.")
         if title or (rows[at] != "").any():
-            codes = rows[at].cat.codes.to_numpy()
-            used = np.bincount(codes, minlength=len(rows[at].cat.categories)) > 0
-            values = pd.Categorical.from_codes((np.cumsum(used) - 1)[codes], rows[at].cat.categories[used])
-            columns[title or f"column_{at + 1}"] = pd.Series(values, index=rows.index)
+            columns[title or f"column_{at + 1}"] = rows[at].cat.remove_unused_categories()
     return Sheet(source, pd.DataFrame(columns), delimiter)

@@ -12,8 +12,8 @@ import pandas as pd
 from autotune.errors import AutotuneError
 from autotune.results.frames import COLUMNS, imported
 from autotune.results.model import Results, Status
-from autotune.results.numerals import is_number, measurements, sizes
-from autotune.results.sheets import Sheet, as_name, key, recode
+from autotune.results.text.numerals import is_number, measurements, sizes
+from autotune.results.text.sheets import Sheet, as_name, key, recode
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +31,12 @@ _STATUSES = {each.value: each.value for each in Status} | dict.fromkeys(
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 
+def has_measure(keys: Sequence[str]) -> bool:
+    return any(each in keys for each in MEASURES)
+
+
 def is_tidy(keys: Sequence[str]) -> bool:
-    return "variant" in keys and any(each in keys for each in MEASURES)
+    return "variant" in keys and has_measure(keys)
 
 
 def read_tidy(sheet: Sheet, ignore: Collection[str] = (), label: str | None = None) -> list[Results]:

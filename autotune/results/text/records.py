@@ -13,16 +13,12 @@ from typing import Any
 import pandas as pd
 
 from autotune.errors import AutotuneError
-from autotune.results.sheets import Sheet
+from autotune.results.text.sheets import Sheet, find_sheets
+from autotune.results.text.tidy import MEASURES, has_measure
 
 log = logging.getLogger(__name__)
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _INSERT = re.compile(r"INSERT\s+INTO\s+\w+\s*\(([^)]*)\)\s*VALUES\s*\((.*)\)\s*;?\s*", re.IGNORECASE)
-
-
-def without_colours(text: str) -> str:
-    return _COLOUR.sub("", text).replace("\r\n", "\n")
 
 
 def json_sheets(text: str, source: str) -> list[Sheet]:
@@ -60,8 +56,8 @@ def sql_sheets(text: str, source: str) -> list[Sheet]:
     return _sheets(records, source)
 
 
-def sqlite_sheets(path: Path) -> list[Sheet]:
-    """The tables that llama.cpp's tools create, with row numbers for lines."""
+def sqlite_sheets(path: Path, tables: Iterable[str]) -> list[Sheet]:
+    """Return those of the tables that the database has. Row numbers take the place of line numbers."""
     records: list[tuple[int, Mapping[str, Any]]] = []
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
@@ -69,11 +65,19 @@ def sqlite_sheets(path: Path) -> list[Sheet]:
             present = {row[0] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
             if {"runs", "cells"} <= present:
                 raise AutotuneError(f"{path}: this is a results store already. `fit` reads it as it is.")
-            for name in sorted(present & {"test", "llama_bench", "test_backend_ops"}):
+            for name in filter(present.__contains__, tables):
                 records += enumerate(map(dict, db.execute(f"SELECT * FROM {name}")), 1)
     except sqlite3.Error as error:
         raise AutotuneError(f"{path}: cannot read the database: {error}.") from error
     return _sheets(records, str(path))
+
+
+def frame_sheet(rows: Any, source: str) -> Sheet:
+    """Return a DataFrame, or a list of dicts, as the sheet that saving it as CSV would give."""
+    found = find_sheets(pd.DataFrame(rows).to_csv(index=False), source, has_measure)
+    if not found:
+        raise AutotuneError(f"{source}: it holds no timings. They belong in one of {', '.join(MEASURES)}.")
+    return found[0]
 
 
 def _sheets(records: Iterable[tuple[int, Mapping[str, Any]]], source: str) -> list[Sheet]:
