@@ -20,7 +20,7 @@ import pandas as pd
 
 from autotune import Lookup, load_table
 from autotune.runners import open_runner, with_builds
-from autotune.runners.kernel.bench import Bench
+from autotune.runners.kernel.bench import KernelBench
 from autotune.shipped import KERNELS
 from autotune.space.loading import load_space
 from autotune.space.model import Timing
@@ -34,7 +34,7 @@ ROUNDS = 3
 PEAK_FLOP_PER_US = 800e6
 
 
-class Ours(Bench):
+class Ours(KernelBench):
     """The variant that the table chooses, timed as the ggml runner times ggml."""
 
     most_launches = 64
@@ -83,7 +83,7 @@ def compare(ours, ggml, paths, row):
     live = [each for each in paths if each.name != "mmvq" or row[-1] <= 8]
     if failures := ggml.prepare(row, live, math.inf):
         raise SystemExit(f"{row}: {failures}")
-    ours.prepare(row, ggml._nodes)
+    ours.prepare(row, ggml.launches)
     timers = {"ours": ours.host_time_us} | {e.name: lambda e=e: ggml.sample(e, math.inf).time for e in live}
     times = {name: [] for name in timers}
     for name in (name for _ in range(ROUNDS) for name in random.sample(list(timers), len(timers))):

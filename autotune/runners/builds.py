@@ -11,6 +11,7 @@ from pydantic import Field
 from autotune.errors import AutotuneError, suggest
 from autotune.expr import outcomes, parse
 from autotune.results import ties
+from autotune.runners.protocol import Sample
 from autotune.space.model import Space, Template, VariantSpec
 from autotune.space.schema import Section
 
@@ -38,14 +39,14 @@ class BuildParams(Section):
     optional: bool = False
 
 
-class Twins:
-    """Variants that are one build run one way. They share their samples, so that noise cannot part them."""
+class Duplicates:
+    """Shares samples between variants that run one build in one way, so that noise cannot rank them."""
 
     def __init__(self, key: Callable[[VariantSpec], Hashable]) -> None:
         self._key = key
         self._by_key: dict[Hashable, VariantSpec] = {}
         self._originals: dict[str, VariantSpec] = {}
-        self._times: dict[str, list[float]] = {}
+        self._samples: dict[str, list[Sample]] = {}
         self._taken: dict[str, int] = {}
 
     def original(self, variant: VariantSpec) -> VariantSpec:
@@ -58,25 +59,25 @@ class Twins:
         return self._originals[variant.name]
 
     def begin(self, variants: Sequence[VariantSpec]) -> list[VariantSpec]:
-        """Start on a new problem, and give the variants that really run."""
+        """Start on a new problem, and return the variants that really run."""
         running = {each.name: each for each in map(self.original, variants)}
-        self._times = {name: [] for name in running}
+        self._samples = {name: [] for name in running}
         self._taken = {each.name: 0 for each in variants}
         return list(running.values())
 
-    def sample(self, variant: VariantSpec, measure: Callable[[VariantSpec], float]) -> float:
+    def sample(self, variant: VariantSpec, measure: Callable[[VariantSpec], Sample]) -> Sample:
         original = self.original(variant)
-        times, index = self._times[original.name], self._taken[variant.name]
-        if index == len(times):
-            times.append(measure(original))
+        samples, index = self._samples[original.name], self._taken[variant.name]
+        if index == len(samples):
+            samples.append(measure(original))
         self._taken[variant.name] += 1
-        return times[index]
+        return samples[index]
 
 
 def assign_builds(
     space: Space, options: BuildOptions, given: Mapping[str, Path], without: Collection[str] = ()
 ) -> Space:
-    """The space with the variants that have a build, and with `runner.builds` keyed by variant and label.
+    """Return the space with the variants that have a build, and `runner.builds` keyed by variant and label.
 
     The variants named in `without` need no build.
     """
@@ -120,7 +121,7 @@ def assign_builds(
 
 
 def build_of(options: BuildOptions, variant: VariantSpec) -> Path:
-    """The folder of a variant of a space that `assign_builds` gave."""
+    """Return the folder of a variant's build, in a space that `assign_builds` returned."""
     folder = _folder(options.builds, variant.name, variant.params)
     if folder is None:
         raise AutotuneError(f"{variant.name} has no build. Give it a `build` label in its `params`.")

@@ -1,4 +1,4 @@
-"""A runner's hold on a GPU: the lock that keeps other sweeps off it, and the watch for other processes."""
+"""The lock that keeps other sweeps off a GPU, and the probe that reads which processes use it."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -17,7 +17,7 @@ _LISTING_LIMIT_S = 120
 
 
 class Card:
-    """Holds nothing where `pci_bus_id` is empty, as on a CPU. `users` gives the workers that have it open."""
+    """Locks a GPU, unless `pci_bus_id` is empty. `users` returns the workers that have the GPU open."""
 
     def __init__(self, pci_bus_id: str, arch: str, users: Callable[[], Iterable[Worker]] = tuple) -> None:
         self.usage: UsageProbe | None = None
@@ -54,7 +54,7 @@ class _Drivers:
 
 
 def visible_gpus(kinds: Iterable[str] | None = None) -> dict[str, str]:
-    """Each GPU's PCI address by its name, such as `cuda:0`. The drivers are loaded only in a worker."""
+    """Return each GPU's PCI address by its name, such as `cuda:0`. Only a worker loads the drivers."""
     found, worker = dict[str, str](), Worker(_Drivers)
     try:
         for kind in kinds or [plugin.name for plugin in gpu_plugins()]:
@@ -67,7 +67,7 @@ def visible_gpus(kinds: Iterable[str] | None = None) -> dict[str, str]:
 
 
 def address_of(device: str) -> str:
-    """The PCI address of `cuda:N` or `hip:N`, also by ggml's names for them. Empty if it is unknown."""
+    """Return the PCI address of `cuda:N`, `hip:N` or ggml's name for one. It is empty if unknown."""
     spelt = device.strip().lower().replace(":", "")
     prefix = spelt.rstrip("0123456789")
     for plugin in gpu_plugins():

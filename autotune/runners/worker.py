@@ -38,7 +38,7 @@ class Worker:
         return self._process.pid if self._process else None
 
     def call(self, method: str, *arguments: Any, limit_s: float, deadline: float = float("inf")) -> Any:
-        """The method's result or exception. A crash, or `limit_s` passing, raises `CellError`."""
+        """Call the hosted object's method. A crash, or `limit_s` passing, raises `CellError`."""
         if time.monotonic() >= deadline:
             raise OutOfTimeError
         if self._process is None:
@@ -107,12 +107,13 @@ class Worker:
         assert self._process is not None
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=5)
-        code = self._process.returncode or 0
-        cause = (
-            f"killed by signal {-code} ({signal.strsignal(-code)})"
-            if code < 0
-            else f"exited with status {code}"
-        )
         self._log.seek(max(log_start, os.fstat(self._log.fileno()).st_size - _LOG_TAIL_BYTES))
-        output = self._log.read().decode(errors="replace").strip()
-        return f"{cause}: {output}" if output else cause
+        return exit_cause(self._process.returncode or 0, self._log.read().decode(errors="replace").strip())
+
+
+def exit_cause(code: int, output: str) -> str:
+    """Describe how a process ended, given its return code and the end of its output."""
+    cause = f"exited with status {code}"
+    if code < 0:
+        cause = f"killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"{cause}: {output}" if output else cause

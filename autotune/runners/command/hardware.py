@@ -43,7 +43,7 @@ def check_device(space: Space, device: str | None) -> None:
 
 
 def probed(device: str | None) -> Hardware:
-    """One of the tuner's own devices."""
+    """Describe one of the tuner's own devices, which a worker opens."""
     device, worker = device or default_device(), Worker(_Probe)
     try:
         info = worker.call("info", device, limit_s=_PROBE_LIMIT_S)
@@ -55,7 +55,7 @@ def probed(device: str | None) -> Hardware:
 
 
 def listed(output: str, device: str | None) -> Hardware:
-    """A device in the output of llama.cpp's `--list-devices`, by the name that its `--device` takes."""
+    """Describe a device that llama.cpp's `--list-devices` printed, by the name that its `--device` takes."""
     cards = dict(_LISTED.findall(output))
     name = device_named(device or next(iter(cards), "cpu"), [*cards, "CPU"])
     if name == "CPU":

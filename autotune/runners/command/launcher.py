@@ -1,13 +1,14 @@
-"""Starting commands from a worker, whose end is also the end of all that they started."""
+"""Starting commands from a worker. Stopping the worker also stops every process that they started."""
 
 import os
-import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+
+from autotune.runners.worker import exit_cause
 
 _TAIL_CHARACTERS = 600
 
@@ -24,10 +25,7 @@ class Finished:
 
     @property
     def cause(self) -> str:
-        how = f"exited with status {self.status}"
-        if self.status < 0:
-            how = f"killed by signal {-self.status} ({signal.strsignal(-self.status)})"
-        return f"{how}: {self.tail}" if self.tail else how
+        return exit_cause(self.status, self.tail)
 
 
 class Launcher:

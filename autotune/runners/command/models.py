@@ -49,7 +49,7 @@ def _assign_models(space: Space, given: Path | None) -> Space:
 
 
 def _main_type(file: Path) -> str:
-    """The type of most of the weights that a token is multiplied by."""
+    """Return the type of most of the weights that a token is multiplied by."""
     weights: Counter[str] = Counter()
     for (name, m, k), count in read_layers(file).items():
         weights[tensor_type(name) or name] += m * k * count

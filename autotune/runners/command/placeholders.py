@@ -13,7 +13,7 @@ def names_in(word: str) -> set[str]:
 
 
 def fill(word: str, values: Mapping[str, object]) -> str:
-    """One pass, so that a value is never read as a placeholder."""
+    """Replace the placeholders in one pass, so that a value is never read as a placeholder."""
     filled = _PLACEHOLDER.sub(lambda match: match[1] or _text(values[match[2]]), word)
     # Some builds keep their programs at the top, and most in bin.
     if word.startswith(_IN_BUILD) and not Path(filled).exists():

@@ -26,7 +26,7 @@ _TAKES: dict[str, Callable[[Sequence[float]], float]] = {
 
 
 def time_us(source: TimeSource, out: str, err: str, scratch: Path) -> float:
-    """Raises `AutotuneError` unless there is one positive time, or several and a rule for them."""
+    """Return the time. Raise `AutotuneError` unless there is one, or several and a rule for them."""
     is_trace = source.format == "rocprofv3"
     if glob := source.file or (_TRACES if is_trace else None):
         texts = {str(path.relative_to(scratch)): read_text(path) for path in sorted(scratch.glob(glob))}
@@ -83,7 +83,7 @@ def _number(value: Any) -> float:
 
 
 def _documents(text: str) -> Iterator[Any]:
-    """Each JSON object or list that starts a line, so that log lines and JSON Lines both do."""
+    """Yield each JSON object or list that starts a line, which skips log lines and reads JSON Lines."""
     end = 0
     for match in re.finditer(r"^[ \t]*(?=[{\[])", text, re.MULTILINE):
         if match.end() >= end:
@@ -95,7 +95,7 @@ def _documents(text: str) -> Iterator[Any]:
 
 
 def _at(value: Any, steps: Sequence[str]) -> list[Any]:
-    """The value that the steps lead to, or the items of a list there."""
+    """Return the value that the steps lead to, or the items of a list there."""
     for step in steps:
         try:
             value = value[int(step)] if isinstance(value, list) else value[step]

@@ -8,11 +8,10 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from autotune.devices.protocol import Sensors
 from autotune.errors import AutotuneError
 from autotune.expr import evaluate, fold
 from autotune.results.model import Row, Status
-from autotune.runners.builds import TIE, Twins, build_of
+from autotune.runners.builds import TIE, Duplicates, build_of
 from autotune.runners.card import Card, address_of
 from autotune.runners.command.hardware import Hardware, listed, probed
 from autotune.runners.command.launcher import Finished, Launcher
@@ -20,7 +19,7 @@ from autotune.runners.command.options import Recipe, options_of, recipe_of
 from autotune.runners.command.placeholders import fill, names_in
 from autotune.runners.command.readings import time_us
 from autotune.runners.ggml.environment import steering_variables
-from autotune.runners.protocol import CellError, OnProgress, Runner, Sample, Setup
+from autotune.runners.protocol import CellError, Runner, Sample, Setup
 from autotune.runners.worker import Worker
 from autotune.space.catalogue import arch_facts
 from autotune.space.model import Space, VariantSpec
@@ -28,11 +27,11 @@ from autotune.space.model import Space, VariantSpec
 
 class CommandRunner(Runner):
     def __init__(self, space: Space, device: str | None) -> None:
-        self._space, self._options, self._folder = space, options_of(space), space.path.parent
+        self.space, self._options, self._folder = space, options_of(space), space.path.parent
         self._recipes: dict[str, Recipe] = {}
         self._worker, self._card = Worker(Launcher), Card("", "")
         # The folder counts too, since a program may load files that the hash does not cover.
-        self._twins = Twins(
+        self._duplicates = Duplicates(
             lambda each: (
                 self.source_hash(each, ()),
                 self._fixed_values(each).get("build"),
@@ -66,7 +65,7 @@ class CommandRunner(Runner):
 
     def validate(self, problems: Sequence[Row]) -> None:
         models = self._options.models
-        for problem in map(self._space.problem, problems if models else ()):
+        for problem in map(self.space.problem, problems if models else ()):
             if problem["type"] not in models:
                 raise AutotuneError(f"No model is mostly {problem['type']}. --model has {', '.join(models)}.")
 
@@ -79,7 +78,7 @@ class CommandRunner(Runner):
         root = Path(str(fixed.get("build", self._folder)))
         files += [path for glob in self._options.watch for path in sorted(root.glob(glob)) if path.is_file()]
         settings = [recipe.command, recipe.check, recipe.env, recipe.params, recipe.time.model_dump()]
-        features = {name: each.text for name, each in self._space.features.items() if name in recipe.names}
+        features = {name: each.text for name, each in self.space.features.items() if name in recipe.names}
         whole = hashlib.sha256(json.dumps([settings, features], sort_keys=True).encode())
         for path in dict.fromkeys(each.resolve() for each in files):
             if os.access(path, os.R_OK):
@@ -87,22 +86,13 @@ class CommandRunner(Runner):
                     whole.update(hashlib.file_digest(file, "sha256").digest())
         return whole.hexdigest()[:16]
 
-    def build(
-        self, cells: Sequence[tuple[Row, VariantSpec]], deadline: float, on_progress: OnProgress
-    ) -> None:
-        """The programs exist already."""
-
     def prepare(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> dict[str, CellError]:
-        """Nothing runs yet: every sample is checked before it counts."""
-        self._problem = self._space.problem(problem)
-        self._twins.begin(variants)
-        return {}
+        """Run nothing yet, since each sample runs the variant's check."""
+        self._duplicates.begin(variants)
+        return super().prepare(problem, variants, deadline)
 
     def sample(self, variant: VariantSpec, deadline: float) -> Sample:
-        return Sample(self._twins.sample(variant, lambda original: self._time_us(original, deadline)))
-
-    def sensors(self) -> Sensors:
-        return Sensors()
+        return self._duplicates.sample(variant, lambda original: Sample(self._time_us(original, deadline)))
 
     def close(self) -> None:
         self._worker.stop()
@@ -127,32 +117,32 @@ class CommandRunner(Runner):
 
     def _recipe(self, variant: VariantSpec) -> Recipe:
         if variant.name not in self._recipes:
-            self._recipes[variant.name] = recipe_of(self._space, variant)
+            self._recipes[variant.name] = recipe_of(self.space, variant)
         return self._recipes[variant.name]
 
     def _fixed_values(self, variant: VariantSpec) -> dict[str, object]:
-        """The placeholders that are the same for every problem and machine."""
+        """Return the placeholders that are the same for every problem and machine."""
         recipe = self._recipe(variant)
         build = {"build": build_of(self._options, variant)} if "build" in recipe.names else {}
         return {**build, **recipe.params}
 
     def _values(self, variant: VariantSpec, scratch: str) -> dict[str, object]:
-        features = self._space.features
+        features = self.space.features
         return {
             "scratch": scratch,
             "device": self._hardware.device,
             "device_index": self._hardware.index,
-            "model": self._options.models.get(str(self._problem.get("type"))),
+            "model": self._options.models.get(str(self.problem.get("type"))),
             **self._fixed_values(variant),
-            **self._problem,
+            **self.problem,
             **{
-                name: evaluate(fold(features[name], features), {**self._facts, **self._problem})
+                name: evaluate(fold(features[name], features), {**self._facts, **self.problem})
                 for name in features.keys() & self._recipe(variant).names
             },
         }
 
     def _programs(self, variant: VariantSpec) -> dict[str, Path | None]:
-        """Where the command's program and the check's are, as far as the problem has no say in that."""
+        """Return the paths of the command's and the check's programs, unless they depend on the problem."""
         recipe, fixed, programs = self._recipe(variant), self._fixed_values(variant), dict[str, Path | None]()
         for word in (*recipe.command[:1], *recipe.check[:1]):
             if names_in(word) <= fixed.keys() and "PATH" not in recipe.env:
@@ -172,7 +162,7 @@ class CommandRunner(Runner):
         if self._options.list_devices is None:
             return Hardware(arch, arch, device or "") if (arch := self._options.arch) else probed(device)
         found = {}
-        for variant in self._space.variants:
+        for variant in self.space.variants:
             recipe, fixed = self._recipe(variant), self._fixed_values(variant)
             environment = {
                 name: fill(each, fixed) for name, each in recipe.env.items() if names_in(each) <= fixed.keys()

@@ -1,18 +1,7 @@
 """ggml's public C API through ctypes. Tensors, graphs, buffers and backends are opaque addresses."""
 
 import ctypes
-from ctypes import (
-    CFUNCTYPE,
-    POINTER,
-    Structure,
-    c_bool,
-    c_char_p,
-    c_float,
-    c_int,
-    c_int64,
-    c_size_t,
-    c_void_p,
-)
+from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -23,18 +12,18 @@ ToFloat = CFUNCTYPE(None, c_void_p, c_void_p, c_int64)
 LogCallback = CFUNCTYPE(None, c_int, c_char_p, c_void_p)
 
 
-class InitParams(Structure):
+class InitParams(ctypes.Structure):
     _fields_ = (("mem_size", c_size_t), ("mem_buffer", c_void_p), ("no_alloc", c_bool))
 
 
-class TypeTraits(Structure):
+class TypeTraits(ctypes.Structure):
     _fields_ = (
         *(("type_name", c_char_p), ("blck_size", c_int64), ("blck_size_interleave", c_int64)),
         *(("type_size", c_size_t), ("is_quantized", c_bool), ("to_float", ToFloat), ("from_float", c_void_p)),
     )
 
 
-class Feature(Structure):
+class Feature(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("value", c_char_p))
 
 
@@ -65,7 +54,6 @@ _BASE: dict[str, tuple[Any, ...]] = {
     "build_forward_expand": (None, _P, _P),
     "backend_dev_name": (c_char_p, _P),
     "backend_dev_description": (c_char_p, _P),
-    "backend_dev_type": (c_int, _P),
     "backend_dev_memory": (None, _P, _P, _P),
     "backend_dev_get_props": (None, _P, _P),
     "backend_dev_backend_reg": (_P, _P),
@@ -107,7 +95,7 @@ class Api:
         raise AttributeError(name)
 
     def load_backends(self) -> tuple[str, dict[str, str]]:
-        """Register the build's backends. Gives what they logged, and by file why any could not be loaded."""
+        """Register the build's backends. Return their log, and the cause for each that did not load."""
         log: list[bytes] = []
         callback = LogCallback(lambda _level, text, _data: log.append(text))
         self.log_set(callback, None)

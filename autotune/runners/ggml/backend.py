@@ -56,7 +56,7 @@ class Backend:
         self.identity = self._identify(name, log)
 
     def time_us(self, graph: int, handle: int | None = None) -> float:
-        """Computes the graph, and gives the host's time from submitting it until it was done."""
+        """Compute the graph, and return the host's time from submitting it until it was done."""
         compute, handle = self._api.backend_graph_compute, handle or self.handle
         start = time.perf_counter_ns()
         status = compute(handle, graph)

@@ -1,32 +1,31 @@
 """The worker's side of the ggml runner: it owns one variant's build, and checks and times it."""
 
 import math
-import resource
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from autotune.results.model import Status
+from autotune.runners.bench.bench import Bench, Checked
+from autotune.runners.bench.verification import GUARD_BYTES
 from autotune.runners.ggml.api import Api
 from autotune.runners.ggml.backend import Backend, Identity
 from autotune.runners.ggml.blocks import Blocks
 from autotune.runners.ggml.files import BuildFiles
-from autotune.runners.ggml.harness import GUARD_BYTES, Harness
+from autotune.runners.ggml.harness import Harness
 from autotune.runners.ggml.memory import Context, Memory
 from autotune.runners.ggml.operations import OPERATIONS
 from autotune.runners.ggml.tensor_types import TensorType
-from autotune.runners.protocol import CellError
+from autotune.runners.protocol import CellError, Sample
 
 _MOST_NODES = 64
 _MOST_COPIES_BYTES = 2 << 30
 _USAGE_WEIGHTS = 1
-_MOST_TAKES = 3
-# A longer sample is seldom free of preemption, and loses little to it.
-_RETAKEN_BELOW_US = 50_000
-_QUIET_POLL_S = 0.001
-_QUIET_LIMIT_S = 0.5
+_IDLE_POLL_S = 0.001
+_IDLE_LIMIT_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,15 +38,9 @@ class Settings:
     force: bool
 
 
-@dataclass(frozen=True)
-class Checked:
-    """What a variant that passed its check says about how to time the problem."""
+class GgmlBench(Bench):
+    host_clock = True
 
-    time_us: float
-    most_nodes: int
-
-
-class Bench:
     def __init__(self, files: BuildFiles, types: Mapping[str, TensorType], settings: Settings) -> None:
         # NumPy's threads would compete with ggml's. The build's BLAS is not loaded yet, and is not affected.
         threadpool_limits(1)
@@ -68,9 +61,8 @@ class Bench:
             self._blocks[tensor_type.name] = Blocks(self._api, tensor_type)
         self._case = OPERATIONS[self._settings.operation].case(self._blocks[tensor_type.name], **sizes)
 
-    def check(self) -> Checked:
-        """Run one node over poison, and raise `CellError` unless its output is right."""
-        self._survey()
+    def check(self, name: str, params: Mapping[str, Any]) -> Checked:
+        self._measure_tensors()
         graph = self._lay_out(nodes=1, copies=1)
         self._harness.poison(self._places["output"], self._output_bytes + GUARD_BYTES)
         self._backend.time_us(graph)
@@ -80,35 +72,34 @@ class Bench:
             raise CellError(Status.WRONG, fault)
         # The first run loaded kernels. Running the same graph again would time its capture.
         time_us = self._backend.time_us(self._graph(nodes=1, copies=1))
-        self._go_quiet()
+        self._await_idle_threads()
         room_bytes = min(_MOST_COPIES_BYTES, self._memory.largest_buffer_bytes)
         room_bytes = min(room_bytes, self._backend.identity.memory_bytes // 16)
         fitting = max(1, room_bytes // sum(self._strides))
         return Checked(time_us, _MOST_NODES if fitting >= self._cold_copies() else min(_MOST_NODES, fitting))
 
-    def arm(self, nodes: int) -> None:
-        self._nodes, self._timed = nodes, self._lay_out(nodes, min(nodes, self._cold_copies()))
+    def arm(self, launches: int) -> None:
+        self._nodes, self._timed = launches, self._lay_out(launches, min(launches, self._cold_copies()))
         # CUDA and HIP capture a graph the second time they see it.
         for _ in range(1 if self._backend.identity.on_host else 2):
             self._backend.time_us(self._timed)
-        self._go_quiet()
+        self._await_idle_threads()
 
-    def sample(self) -> float:
-        """The time of one node. The host's clock runs on while a thread is preempted, so that is retaken."""
-        best_us = math.inf
-        for _ in range(_MOST_TAKES):
-            if self._settings.cold:
-                self._harness.evict()
-            else:
-                self._backend.time_us(self._timed)
-            before = _preemptions()
-            best_us = min(best_us, self._backend.time_us(self._timed))
-            if _preemptions() == before or best_us > _RETAKEN_BELOW_US:
-                break
-        self._go_quiet()
-        return best_us / self._nodes
+    def sample(self, name: str) -> Sample:
+        sample = super().sample(name)
+        self._await_idle_threads()
+        return sample
 
-    def _survey(self) -> None:
+    def prime_cache(self, name: str) -> None:
+        if self._settings.cold:
+            self._harness.evict()
+        else:
+            self._backend.time_us(self._timed)
+
+    def time(self, name: str) -> Sample:
+        return Sample(self._backend.time_us(self._timed) / self._nodes)
+
+    def _measure_tensors(self) -> None:
         """Ask the backend whether it takes the problem, and how much room each tensor needs."""
         case, context = self._case, self._context
         context.reset()
@@ -121,12 +112,12 @@ class Bench:
         self._output_bytes = self._memory.footprint_bytes(output)
 
     def _cold_copies(self) -> int:
-        """Enough that twice the last-level cache passes before a copy comes round again."""
+        """Return enough copies that twice the last-level cache passes before a copy comes round again."""
         read_bytes = sum(self._strides) * self._case.share_read
         return math.ceil(2 * self._backend.identity.llc_bytes / read_bytes) + 1 if self._settings.cold else 1
 
     def _lay_out(self, nodes: int, copies: int) -> int:
-        """Put the operands on the device, and give a graph over them."""
+        """Put the operands on the device, and return a graph over them."""
         case, memory = self._case, self._memory
         operands = (*case.weights, *case.inputs)
         counts = [copies] * len(case.weights) + [1] * len(case.inputs)
@@ -148,7 +139,7 @@ class Bench:
         return graph
 
     def _graph(self, nodes: int, copies: int) -> int:
-        """Each node has input tensors of its own, or a backend could convert the activations once for all."""
+        """Return a graph whose nodes share no tensor, so that none can reuse converted activations."""
         case, context, outputs = self._case, self._context, []
         for node in range(nodes):
             offsets = [node % copies * stride for stride in self._strides] + [0] * len(case.inputs)
@@ -159,15 +150,11 @@ class Bench:
             outputs.append(context.put(case.node(context, *tensors), self._places["output"]))
         return context.graph(outputs)
 
-    def _go_quiet(self) -> None:
+    def _await_idle_threads(self) -> None:
         """Wait until idle threads stop spinning, or they would take cores from the variant timed next."""
-        give_up = time.monotonic() + _QUIET_LIMIT_S
+        give_up = time.monotonic() + _IDLE_LIMIT_S
         while self._backend.identity.on_host and self._settings.threads > 1 and time.monotonic() < give_up:
             used_s = time.process_time()
-            time.sleep(_QUIET_POLL_S)
-            if time.process_time() - used_s < _QUIET_POLL_S / 4:
+            time.sleep(_IDLE_POLL_S)
+            if time.process_time() - used_s < _IDLE_POLL_S / 4:
                 return
-
-
-def _preemptions() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw

@@ -30,7 +30,7 @@ class Blocks:
             to_float(self._bytes.ctypes.data, self._values.ctypes.data, size)
 
     def rows(self, count: int, length: int, seed: int = 0) -> tuple[NDArray[np.uint8], NDArray[Any]]:
-        """The bytes of `count` rows of `length` values, and those values in float64."""
+        """Return the bytes of `count` rows of `length` values, and those values in float64."""
         shape = (count, length // self.type.block_values)
         picks = np.random.default_rng([seed, length]).integers(0, len(self._bytes), shape)
         values = self._values[picks].reshape(count, length).astype(np.float64)

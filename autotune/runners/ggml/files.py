@@ -50,7 +50,7 @@ class BuildFiles:
         return whole.hexdigest()
 
     def mentions(self, text: str) -> bool:
-        """Whether some library holds the text, as one that reads an environment variable holds its name."""
+        """Return whether any of the libraries contains the text, such as a variable's name."""
         for path in (self.base, self.registry, *self.backends):
             if path.stat().st_size:
                 with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:

@@ -5,21 +5,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from autotune.runners.bench.verification import GUARD_BYTES, PEAK_ALLOWANCE, POISON, output_fault
 from autotune.runners.ggml.api import Api
 from autotune.runners.ggml.backend import Backend
 from autotune.runners.ggml.case import Case
 from autotune.runners.ggml.memory import Context, Memory, Place
 from autotune.runners.ggml.tensor_types import TensorType
 
-GUARD_BYTES = 256
-_POISON = np.full(1 << 18, 0xFF, np.uint8)  # NaN in every float type
-# One output may be this many times the tolerance off. Without it, a few wrong values would drown in the mean.
-_PEAK_ALLOWANCE = 200
+_POISON = np.full(1 << 18, POISON, np.uint8)
 _EVICTED_ROW = 4096
 
 
 class Harness:
-    """It uses the places `output`, `reference`, `squares` and `fourths`."""
+    """Checks the buffer `output`, with the buffers `reference`, `squares` and `fourths` as scratch."""
 
     def __init__(self, api: Api, types: Mapping[str, TensorType], backend: Backend, memory: Memory) -> None:
         self._api, self._backend, self._memory = api, backend, memory
@@ -30,7 +28,7 @@ class Harness:
         self._memory.write(place, _POISON, size_bytes)
 
     def fault(self, case: Case, places: Mapping[str, Place], footprint_bytes: int, tolerance: float) -> str:
-        """What is wrong with the output, or nothing."""
+        """Return what is wrong with the output, or nothing."""
         squares, fourths = self._row_errors(case, places)
         period, width = case.expected.shape
         with np.errstate(all="ignore"):
@@ -41,14 +39,11 @@ class Harness:
                 squares[row] = np.maximum(squares[row], error @ error)
             scale = float(np.mean(np.square(case.expected[:, :4096]), dtype=np.float64))
             mean, peak = squares.mean() / width / scale, math.sqrt(fourths.max()) / scale
-        if not math.isfinite(mean):
-            return "the output has values that were not written or are not finite"
-        if mean > tolerance:
-            return f"the output has a normalised mean square error of {mean:.3g}, over {tolerance:g}"
-        # Rounding alone, at the tolerance and normally distributed, gives the second term.
-        if not peak <= tolerance * math.sqrt(_PEAK_ALLOWANCE**2 + 3 * width):
-            return f"some value of the output has a normalised square error of about {peak:.3g}"
-        if (self._memory.read(places["output"], GUARD_BYTES, np.uint8, footprint_bytes) != _POISON[0]).any():
+        # A row's norm bounds its largest error. Normal rounding errors at the tolerance add the second term.
+        peak /= math.sqrt(1 + 3 * width / PEAK_ALLOWANCE**2)
+        if fault := output_fault("the output", mean, peak, tolerance):
+            return fault
+        if (self._memory.read(places["output"], GUARD_BYTES, np.uint8, footprint_bytes) != POISON).any():
             return "it wrote past the end of the output"
         return ""
 
@@ -67,7 +62,7 @@ class Harness:
         self._backend.time_us(self._eviction, self._backend.general)
 
     def _row_errors(self, case: Case, places: Mapping[str, Place]) -> list[np.typing.NDArray[np.float64]]:
-        """For every row of the output, the sums of the errors' squares and of their fourth powers."""
+        """Return, for each row of the output, the sums of the errors' squares and of their fourth powers."""
         api, context, shape = self._api, self._context, (case.expected.shape[1], case.rows)
         self._memory.write(places["reference"], case.expected, 4 * math.prod(shape))
         context.reset()

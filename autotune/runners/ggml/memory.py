@@ -21,7 +21,7 @@ _STEP_BYTES, _STEPS = 16, 1 << 18
 
 @dataclass(frozen=True)
 class Place:
-    """Somewhere in a buffer."""
+    """An address, and the buffer that holds it."""
 
     buffer: int
     address: int
@@ -55,7 +55,7 @@ class Context:
         self.handle = self.api.init(InitParams(_CONTEXT_BYTES, start, True))
 
     def tensor(self, type_name: str, shape: Sequence[int], place: Place | None = None) -> int:
-        """`shape` is in ggml's order, with the length of a row first."""
+        """Return a new tensor. `shape` is in ggml's order, with the length of a row first."""
         sizes = (*shape, 1, 1, 1)[:4]
         tensor = self.api.new_tensor_4d(self.handle, self._types[type_name.lower()].number, *sizes)
         return self.put(tensor, place) if place else int(tensor)
@@ -87,7 +87,7 @@ class Memory:
         self._buffers: dict[str, tuple[Place, int]] = {}
 
     def footprint_bytes(self, tensor: int) -> int:
-        """What the tensor takes with the backend's padding, up to where another could start."""
+        """Return the tensor's size with the backend's padding, rounded up to its alignment."""
         size_bytes = self._api.backend_buft_get_alloc_size(self._buffer_type, tensor)
         return int(-(-size_bytes // self._alignment) * self._alignment)
 
@@ -98,7 +98,7 @@ class Memory:
         return Place(buffer, self._api.backend_buffer_get_base(buffer))
 
     def reserve(self, sizes: Mapping[str, int]) -> dict[str, Place]:
-        """A buffer of at least each size, by name. Earlier places and contents are void."""
+        """Return a buffer of at least each size, by name. Earlier places and contents become invalid."""
         try:
             self._grow(sizes)
         except CellError:

@@ -11,7 +11,7 @@ _BACKENDS = {"hip": "rocm", "metal": "mtl"}
 
 
 def device_named(wanted: str, names: Sequence[str]) -> str:
-    """Among ggml's names, the one for `cpu`, `cuda:N`, `hip:N`, `vulkan:N` or a name of ggml's own."""
+    """Return the one of ggml's `names` for `cpu`, `cuda:N`, `hip:N`, `vulkan:N` or a name of ggml's own."""
     kind, _, index = wanted.strip().lower().partition(":")
     kind = _BACKENDS.get(kind, kind)
     spellings = {kind + (index or "0"), *([kind] if index in ("", "0") else [])}
@@ -22,7 +22,7 @@ def device_named(wanted: str, names: Sequence[str]) -> str:
 
 
 def gpu_arch(name: str, description: str, log: str) -> str:
-    """The arch that the backend logged for a card. If it logs none, the backend and the card's name."""
+    """Return the arch that the backend logged for a card, or else the backend and the card's name."""
     backend, index = name.rstrip("0123456789"), re.sub(r".*\D", "", name)
     if backend in ("CUDA", "ROCm") and (card := re.search(_CARD.format(index=index), log)):
         return card[3] or f"sm_{card[1]}{card[2]}"

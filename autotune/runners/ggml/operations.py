@@ -17,8 +17,8 @@ class Operation:
     row: str
     case: Callable[..., Case]
 
-    def flaw(self, sizes: Mapping[str, int], tensor_type: TensorType) -> str:
-        """Why the problem cannot exist, or nothing."""
+    def why_invalid(self, sizes: Mapping[str, int], tensor_type: TensorType) -> str:
+        """Return why the problem cannot exist, or nothing."""
         if not all(0 < size < 2**31 for size in sizes.values()):
             return "sizes must be positive and fit in 31 bits"
         if sizes[self.row] % tensor_type.block_values:
@@ -30,7 +30,7 @@ class Operation:
         return ""
 
     def need_bytes(self, sizes: Mapping[str, int], tensor_type: TensorType) -> int:
-        """The least memory that it takes: the weights, the inputs, the output and its reference."""
+        """Return the least memory needed for the weights, the inputs, the output and its reference."""
         n = sizes["n"]
         if self.case is attention:
             cache = tensor_type.size_bytes(2 * sizes["head_size"] * sizes["kv_heads"] * sizes["kv"])

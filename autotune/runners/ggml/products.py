@@ -69,6 +69,6 @@ def _activations(k: int) -> NDArray[np.float32]:
 
 @lru_cache(maxsize=512)
 def _weights(blocks: Blocks, k: int, period: int) -> tuple[NDArray[np.uint8], NDArray[Any]]:
-    """One period of weight rows, and its product with one period of activations."""
+    """Return one period of weight rows, and its product with one period of activations."""
     data, values = blocks.rows(period, k)
     return data, (_activations(k).astype(np.float64) @ values.T).astype(np.float32)

@@ -35,7 +35,7 @@ class _Reader:
         self._files, self._api = files, Api(files)
 
     def read(self, number: int) -> TensorType | None:
-        """None for a number that has been retired."""
+        """Return the type of this number, or None if the number has been retired."""
         api = self._api
         name, values = (api.type_name(number) or b"").decode(errors="replace"), api.blck_size(number)
         if not re.fullmatch(r"\w+", name, re.ASCII) or not 0 < values <= 1 << 16:
@@ -49,7 +49,7 @@ class _Reader:
 
 
 def find_types(files: BuildFiles, wanted: Collection[str]) -> dict[str, TensorType]:
-    """By lower-case name, the build's types as far as the last wanted one. All of them, if it lacks one."""
+    """Return the build's types by lower-case name, reading until all the wanted ones are found."""
     missing, found = {name.lower() for name in (*PLAIN_TYPES, *wanted)}, dict[str, TensorType]()
     # No function gives the number of types, and asking for one past the last ends the process.
     worker = Worker(_Reader, files, environment={"GGML_NO_BACKTRACE": "1"})

@@ -9,7 +9,7 @@ _SAMPLES = 5
 
 
 def copy_bytes_per_s(device: Device) -> float | None:
-    """Bytes read and bytes written both count. The blocks are too large for the last-level cache."""
+    """Return the bytes read plus written in a second, on blocks too large for the last-level cache."""
     info = device.info
     least_bytes = _LEAST_GPU_BYTES if info.target.is_gpu else _LEAST_CPU_BYTES
     size_bytes = min(max(least_bytes, 2 * info.llc_bytes), info.memory_bytes // 16)

@@ -1,6 +1,5 @@
 """The worker's side of the kernel runner: it owns the device, and checks and times plans on it."""
 
-import resource
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +10,7 @@ from autotune.family import Params, Plan, Problem
 from autotune.family.binding import Binder
 from autotune.family.loading import Family
 from autotune.results.model import Status
+from autotune.runners.bench.bench import Bench, Checked
 from autotune.runners.kernel.bandwidth import copy_bytes_per_s
 from autotune.runners.kernel.harness import Harness
 from autotune.runners.kernel.memory import Memory
@@ -18,12 +18,8 @@ from autotune.runners.kernel.operands import Operands
 from autotune.runners.protocol import CellError, Sample
 from autotune.space.model import Timing
 
-# A sample of the fastest variant should last about this long, so that the events' own cost is small.
-_SAMPLE_US = 500
-_PREEMPTED_TRIES = 3
 
-
-class Bench:
+class KernelBench(Bench):
     most_launches = 16
 
     def __init__(self, device: str, family: Path, timing: Timing) -> None:
@@ -33,32 +29,26 @@ class Bench:
         self._binder, self._memory = Binder(self._device), Memory(self._device)
         self._harness = Harness(self._device, self._binder, self._memory)
         self._family, self._timing = Family(family), timing
-        self._on_gpu = self._device.info.target.is_gpu
+        self.host_clock = not self._device.info.target.is_gpu
         self._next_copy = 0
 
-    def describe(self) -> tuple[DeviceInfo, str]:
-        return self._device.info, self._binder.compiler.identity
-
-    def pci_bus_id(self) -> str:
-        return self._device.pci_bus_id
+    def describe(self) -> tuple[DeviceInfo, str, str]:
+        return self._device.info, self._binder.compiler.identity, self._device.pci_bus_id
 
     def copy_bytes_per_s(self) -> float | None:
         return copy_bytes_per_s(self._device)
 
     def load(self, problem: Problem) -> None:
-        """Put the problem's arrays on the device."""
         self._device.drop_graphs()
         self._problem = problem
         self._plans: dict[str, Plan] = {}
-        self._first_times_us: list[float] = []
         try:
             self._place()
         except OutOfMemoryError:
             self._memory.release()
             self._place()
 
-    def check(self, name: str, params: Params) -> None:
-        """Run the variant once over poison, and raise `CellError` unless its outputs are right."""
+    def check(self, name: str, params: Params) -> Checked:
         plan = self._family.plan(self._problem, params, self._device.info.target)
         work = self._binder.bind(plan, self._operands.addresses(plan, self._take_copies(1)))
         self._operands.poison(plan)
@@ -69,40 +59,26 @@ class Bench:
             self._place()
             raise CellError(Status.WRONG, fault)
         self._plans[name] = plan
-        self._first_times_us.append(time_us)
+        return Checked(time_us, self.most_launches)
 
-    def arm(self) -> None:
-        """Settle how the checked variants are timed: the same launches for all, as graphs for all or none."""
-        self._launches = self.most_launches
-        while self._launches > 1 and self._launches * min(self._first_times_us) > _SAMPLE_US:
-            self._launches //= 2
+    def arm(self, launches: int) -> None:
+        """Capture a graph for each variant. If one capture fails, all are timed with plain launches."""
+        self._launches = launches
         self._graphs: Mapping[str, Work | None] = {}
         self._flags: tuple[str, ...] = ()
-        if self._on_gpu and self._timing.launch == "graph":
+        if not self.host_clock and self._timing.launch == "graph":
             self._graphs = {name: self._device.capture(self._repeated(name, 0)) for name in self._plans}
             if not all(self._graphs.values()):
                 self._graphs, self._flags = {}, ("capture_failed",)
 
-    def sample(self, name: str) -> Sample:
-        if self._on_gpu:
-            return self._sample(name)
-        # A CPU is timed by the wall clock, which runs on while the system gives the core to another program.
-        tries = []
-        for _ in range(_PREEMPTED_TRIES):
-            before = resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw
-            tries.append(self._sample(name))
-            if resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw == before:
-                return tries[-1]
-        return Sample(min(each.time for each in tries), ("preempted",))
-
     def sensors(self) -> Sensors:
         return self._device.sensors()
 
-    def _sample(self, name: str) -> Sample:
+    def time(self, name: str) -> Sample:
         work = self._graphs.get(name) or self._repeated(name, self._take_copies(self._launches))
         if self._timing.weights == "warm":
             work()
-        elif self._on_gpu:
+        elif not self.host_clock:
             self._harness.evict()
         time_us = self._device.time_us(work) / self._launches
         peak = self._device.info.peak_bytes_per_s

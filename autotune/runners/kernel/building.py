@@ -59,7 +59,7 @@ def build(
         raise AutotuneError(f"{loaded.path}: no variant has a kernel to compile for {name}.")
 
     with closing(CompilerPool(target, compiler.identity, loaded.timing.compile_limit_s)) as pool:
-        pool.compile(kernels, math.inf, on_progress or (lambda done, total: None))
+        pool.compile(kernels, math.inf, on_progress)
     manifest: dict[str, dict[str, Any]] = {}
     for source, kernel in kernels.items():
         if binary := pool.cache.get(source):

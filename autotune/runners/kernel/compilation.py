@@ -21,15 +21,12 @@ class CompilerPool:
         self._limit_s = limit_s
         self._workers = [Worker(CachingCompiler, target) for _ in range(joblib.cpu_count())]
 
-    def compile(self, sources: Iterable[Source], deadline: float, on_progress: OnProgress) -> None:
-        missing = []
-        for source in dict.fromkeys(sources):
-            if source in self.outcomes:
-                continue
-            if self.cache.get(source) is None:
-                missing.append(source)
-            else:
-                self.outcomes[source] = None
+    def compile(
+        self, sources: Iterable[Source], deadline: float, on_progress: OnProgress | None = None
+    ) -> None:
+        new = [each for each in dict.fromkeys(sources) if each not in self.outcomes]
+        self.outcomes |= {each: None for each in new if self.cache.get(each) is not None}
+        missing = [each for each in new if each not in self.outcomes]
         if not missing:
             return
         idle: LifoQueue[Worker] = LifoQueue()
@@ -37,10 +34,10 @@ class CompilerPool:
             idle.put(worker)
         # joblib's threads only wait. A pool of its processes would be lost whole when one compiler aborts.
         jobs = joblib.Parallel(len(self._workers), backend="threading", return_as="generator_unordered")
-        for done, _ in enumerate(
-            jobs(joblib.delayed(self._one)(each, idle, deadline) for each in missing), 1
-        ):
-            on_progress(done, len(missing))
+        calls = (joblib.delayed(self._one)(each, idle, deadline) for each in missing)
+        for done, _ in enumerate(jobs(calls), 1):
+            if on_progress:
+                on_progress(done, len(missing))
 
     def close(self) -> None:
         for worker in self._workers:

@@ -41,7 +41,7 @@ class Harness:
                 self._launch("gather", self._blocks, address, pool, rows, columns, *sizes)
 
     def errors(self, address: int, array: Array, expected: NDArray[Any] | Pooled) -> tuple[float, float]:
-        """The mean and the largest squared error. Poison, or any other NaN, makes the mean NaN."""
+        """Return the mean and the largest squared error. Any NaN in the output makes the mean NaN."""
         count = int(np.prod(array.shape))
         if isinstance(expected, Pooled) and self._on_gpu and array.dtype in _COMPARED and count >= _SMALL:
             columns = np.arange(expected.shape[1]) if expected.columns is None else expected.columns

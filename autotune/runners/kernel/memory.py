@@ -24,7 +24,7 @@ class Memory:
         return self._blocks[name][0]
 
     def holding(self, name: str, array: NDArray[Any], dtype: Any = None) -> int:
-        """A block with the array's values."""
+        """Return the address of a block with the array's values, uploading them only if they are new."""
         address = self.block(name, array.size * np.dtype(dtype or array.dtype).itemsize)
         if self.contents.get(name) is not array:
             self._device.upload(address, np.ascontiguousarray(array, dtype))

@@ -8,13 +8,9 @@ from numpy.typing import NDArray
 from autotune.devices.protocol import Device
 from autotune.family import Plan, Pooled, Problem
 from autotune.family.loading import Family
+from autotune.runners.bench.verification import GUARD_BYTES, POISON, output_fault
 from autotune.runners.kernel.harness import Harness
 from autotune.runners.kernel.memory import Memory
-
-_POISON = 0xFF  # NaN in every float type, and -1 in an integer
-_GUARD_BYTES = 256
-# One output may be this many times the tolerance off. Without it, a few wrong values would drown in the mean.
-_PEAK_ALLOWANCE = 200
 
 
 class Operands:
@@ -46,9 +42,9 @@ class Operands:
         }
 
     def addresses(self, plan: Plan, copy: int = 0) -> dict[str, int]:
-        """Where the plan's memory is, with the given copy of the weights. Copies wrap around."""
+        """Return the addresses of the plan's memory, with a copy of the weights. Copies wrap around."""
         scratch = {
-            name: self._memory.block(f"scratch {name}", size + _GUARD_BYTES)
+            name: self._memory.block(f"scratch {name}", size + GUARD_BYTES)
             for name, size in plan.scratch.items()
         }
         offsets = {name: copy % self._copies * stride for name, stride in self._strides.items()}
@@ -58,25 +54,21 @@ class Operands:
         """Fill the outputs, the scratch memory and a guard after each, so that nothing stale can pass."""
         addresses = self.addresses(plan)
         for name, size_bytes in self._written(plan).items():
-            self._device.fill(addresses[name], _POISON, size_bytes + _GUARD_BYTES)
+            self._device.fill(addresses[name], POISON, size_bytes + GUARD_BYTES)
         for name, values in self._initial.items():
             self._harness.write(name, addresses[name], values)
 
     def fault(self, plan: Plan) -> str:
-        """What is wrong with the outputs, or nothing."""
+        """Return what is wrong with the outputs, or nothing."""
         for name, expected in self._expected.items():
             errors = self._harness.errors(self._addresses[name], self._arrays[name], expected)
             mean, peak = (error / self._mean_squares[name] for error in errors)
-            if not np.isfinite(mean):
-                return f"{name} has values that were not written or are not finite"
-            if mean > self._tolerance:
-                return f"{name} has a normalised mean square error of {mean:.3g}, over {self._tolerance:g}"
-            if peak > self._tolerance * _PEAK_ALLOWANCE:
-                return f"one value of {name} has a normalised square error of {peak:.3g}"
-        addresses, guard = self.addresses(plan), np.empty(_GUARD_BYTES, np.uint8)
+            if fault := output_fault(name, mean, peak, self._tolerance):
+                return fault
+        addresses, guard = self.addresses(plan), np.empty(GUARD_BYTES, np.uint8)
         for name, size_bytes in self._written(plan).items():
             self._device.download(guard, addresses[name] + size_bytes)
-            if (guard != _POISON).any():
+            if (guard != POISON).any():
                 return f"it wrote past the end of {name}"
         return ""
 
@@ -84,7 +76,7 @@ class Operands:
         return {name: self._arrays[name].size_bytes for name in self._expected} | dict(plan.scratch)
 
     def _copies_needed(self, most_launches: int) -> int:
-        """Enough that twice the last-level cache passes before a copy comes round again."""
+        """Return enough copies that twice the last-level cache passes before a copy comes round again."""
         cover_bytes, size_bytes = 2 * self._device.info.llc_bytes, sum(self._strides.values())
         copies = 1 if size_bytes > 2 * cover_bytes else -(-cover_bytes // size_bytes) + 1
         # A GPU's cache is evicted before each sample, so one sample's launches are all that must differ.
@@ -93,7 +85,7 @@ class Operands:
     def _place(self, name: str, values: NDArray[Any] | Pooled | None) -> int:
         size_bytes, key = self._arrays[name].size_bytes, f"array {name}"
         copies, stride = (self._copies, self._strides[name]) if name in self._strides else (1, size_bytes)
-        address = self._memory.block(key, copies * stride + _GUARD_BYTES)
+        address = self._memory.block(key, copies * stride + GUARD_BYTES)
         held: Any = self._memory.contents.get(key)
         if values is None:
             self._memory.contents.pop(key, None)

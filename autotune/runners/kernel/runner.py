@@ -1,37 +1,38 @@
-"""The driver's side of the kernel runner: it compiles, and keeps a worker with a bench alive."""
+"""The driver's side of the kernel runner: it compiles the variants, and times them all in one worker."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
 
 from autotune.devices import default_device
-from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryError, Sensors, Source
+from autotune.devices.protocol import DeviceError, Sensors, Source
 from autotune.errors import AutotuneError
-from autotune.family import Kernel
 from autotune.family.hashing import SourceHasher
 from autotune.family.sources import Sources
 from autotune.results.model import Row, Status
+from autotune.runners.bench.runner import LOAD_LIMIT_S, BenchRunner
 from autotune.runners.card import Card
-from autotune.runners.kernel.bench import Bench
+from autotune.runners.kernel.bench import KernelBench
 from autotune.runners.kernel.compilation import CompilerPool
 from autotune.runners.kernel.options import family_of
-from autotune.runners.protocol import CellError, OnProgress, Runner, Sample, Setup
+from autotune.runners.protocol import CellError, OnProgress, Setup
 from autotune.runners.worker import Worker
 from autotune.space.model import Space, VariantSpec
 from autotune.table.values import problem_text
 
-# Inputs and the reference are the family's Python, not a kernel that may hang.
-_LOAD_LIMIT_S = 600
+# A sample of the fastest variant lasts up to this long, so that the events' own cost is small.
+_SAMPLE_US = 500
 
 
-class KernelRunner(Runner):
+class KernelRunner(BenchRunner):
     def __init__(self, space: Space, device: str | None) -> None:
-        self._space, self._family, self._sources = space, family_of(space), Sources()
-        self._worker = Worker(Bench, device or default_device(), self._family.path, space.timing)
+        super().__init__(space)
+        self._family, self._sources = family_of(space), Sources()
+        self._worker = Worker(KernelBench, device or default_device(), self._family.path, space.timing)
         try:
-            self._info, compiler = self._worker.call("describe", limit_s=_LOAD_LIMIT_S)
-            address = self._worker.call("pci_bus_id", limit_s=_LOAD_LIMIT_S)
+            self._info, compiler, address = self._worker.call("describe", limit_s=LOAD_LIMIT_S)
             self._card = Card(address, self._info.target.arch, lambda: [self._worker])
-            copying = self._worker.call("copy_bytes_per_s", limit_s=_LOAD_LIMIT_S) if space.traffic else None
+            copying = self._worker.call("copy_bytes_per_s", limit_s=LOAD_LIMIT_S) if space.traffic else None
         except AutotuneError:
             self._worker.stop()
             raise
@@ -39,7 +40,7 @@ class KernelRunner(Runner):
             raise AutotuneError(
                 f"The device cannot be opened ({error}). Is another program using it?"
             ) from error
-        target = self._target = self._info.target
+        target = self._info.target
         self._hasher = SourceHasher(space, self._family, target, self._sources)
         self._compilers = CompilerPool(target, compiler, space.timing.compile_limit_s)
         launch = space.timing.launch if target.is_gpu else "plain"
@@ -60,7 +61,7 @@ class KernelRunner(Runner):
         )
 
     def validate(self, problems: Sequence[Row]) -> None:
-        for problem in map(self._space.problem, problems):
+        for problem in map(self.space.problem, problems):
             need_bytes = sum(array.size_bytes for array in self._family.arrays(problem).values())
             if need_bytes > self._info.memory_bytes:
                 raise AutotuneError(
@@ -74,89 +75,37 @@ class KernelRunner(Runner):
     def build(
         self, cells: Sequence[tuple[Row, VariantSpec]], deadline: float, on_progress: OnProgress
     ) -> None:
-        self._compilers.compile(
-            (source for cell in cells for source in self._units(*cell)), deadline, on_progress
-        )
+        self._compilers.compile((e for cell in cells for e in self._units(*cell)), deadline, on_progress)
 
     def prepare(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> dict[str, CellError]:
         units = {variant.name: self._units(problem, variant) for variant in variants}
-        self._compilers.compile(
-            (each for found in units.values() for each in found), deadline, lambda *_: None
-        )
+        self._compilers.compile((each for found in units.values() for each in found), deadline)
         failures = {
             name: CellError(Status.COMPILE_ERROR, log)
             for name, found in units.items()
             for source in found
             if (log := self._compilers.outcomes[source])
         }
-        self._problem = problem
-        self._passed = [variant for variant in variants if variant.name not in failures]
-        self._failures = failures
-        self._arm(deadline)
-        return dict(self._failures)
+        return failures | super().prepare(problem, [e for e in variants if e.name not in failures], deadline)
 
-    def sample(self, variant: VariantSpec, deadline: float) -> Sample:
-        if not self._worker.running:
-            self._arm(deadline)
-        if variant.name in self._failures:
-            raise self._failures[variant.name]
-        try:
-            return self._call(deadline, "sample", variant.name)
-        except CellError:
-            self._passed.remove(variant)
-            raise
+    def worker_of(self, variant: VariantSpec) -> Worker:
+        return self._worker
+
+    def launches_for(self, fastest_us: float) -> int:
+        return 1 << max(0, math.floor(math.log2(_SAMPLE_US / max(fastest_us, 1))))
 
     def sensors(self) -> Sensors:
-        try:
-            return self._call(float("inf"), "sensors") if self._worker.running else Sensors()
-        except CellError:
-            return Sensors()
+        with suppress(CellError):
+            if self._worker.running:
+                return self.call(self._worker, "sensors", deadline=math.inf)
+        return Sensors()
 
     def close(self) -> None:
         self._worker.stop()
         self._compilers.close()
+        super().close()
         self._card.release()
 
-    def _kernels(self, problem: Row, variant: VariantSpec) -> list[Kernel]:
-        return self._family.plan(self._space.problem(problem), variant.params, self._target).kernels
-
     def _units(self, problem: Row, variant: VariantSpec) -> list[Source]:
-        return [self._sources(kernel) for kernel in self._kernels(problem, variant)]
-
-    def _arm(self, deadline: float) -> None:
-        """Check the variants that have not failed, starting over whenever one takes the worker with it."""
-        while self._passed:
-            try:
-                self._call(deadline, "load", self._space.problem(self._problem), limit_s=_LOAD_LIMIT_S)
-                if self._check_each(deadline):
-                    if self._passed:
-                        self._call(deadline, "arm")
-                    return
-            except CellError as error:
-                self._failures |= {variant.name: error for variant in self._passed}
-                self._passed = []
-
-    def _check_each(self, deadline: float) -> bool:
-        for variant in list(self._passed):
-            try:
-                self._call(deadline, "check", variant.name, variant.params)
-            except CellError as error:
-                self._failures[variant.name] = error
-                self._passed.remove(variant)
-                if not self._worker.running:
-                    return False
-        return True
-
-    def _call(self, deadline: float, method: str, *arguments: Any, limit_s: float | None = None) -> Any:
-        try:
-            return self._worker.call(
-                method, *arguments, limit_s=limit_s or self._space.timing.limit_s, deadline=deadline
-            )
-        except (OutOfMemoryError, MemoryError) as error:
-            raise CellError(Status.OUT_OF_MEMORY, str(error)) from error
-        except CompileError as error:
-            raise CellError(Status.COMPILE_ERROR, str(error)) from error
-        except DeviceError as error:
-            # A fault on a GPU spoils its context for good.
-            self._worker.stop()
-            raise CellError(Status.CRASHED, str(error)) from error
+        plan = self._family.plan(self.space.problem(problem), variant.params, self._info.target)
+        return [self._sources(kernel) for kernel in plan.kernels]

@@ -49,7 +49,7 @@ def test_each_kind_of_wrong_output_is_caught(space_with):
     causes = {
         "short_rows": "mean square error",
         "wrong_row": "mean square error",
-        "one_off": "some value",
+        "one_off": "one value",
         "one_unwritten": "not written",
         "overrun": "past the end",
     }
