@@ -3,18 +3,21 @@
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 from autotune.errors import AutotuneError
+from autotune.table import Table, load_table
 
 if TYPE_CHECKING:
     from autotune.learn import FitOptions
     from autotune.results.model import Results
-    from autotune.table import Table
 
+Texts = list[str] | None
+_count, _percent, _axes = (partial(typer.Option, metavar=each) for each in ("N", "PERCENT", "AXIS,..."))
 ResultsArgument = Annotated[list[Path], typer.Argument(metavar="RESULTS...", help="Stores or tidy CSVs.")]
 ReadResults = Callable[[list[Path]], "list[Results]"]
 Arch = Annotated[
@@ -24,57 +27,6 @@ Arch = Annotated[
 Space = Annotated[str | None, typer.Option(help="Use only this space's results.")]
 Ignore = Annotated[list[str] | None, typer.Option(metavar="COL,...", help="Columns that are not axes.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of text.")]
-
-MaxLeaves = Annotated[
-    int | None, typer.Option(metavar="N", help="At most this many leaves. Default: chosen by validation.")
-]
-MaxVariants = Annotated[int | None, typer.Option(metavar="N", help="Use only the best N variants.")]
-Incumbent = Annotated[
-    str | None,
-    typer.Option(
-        metavar="EXPR|TABLE",
-        help='The rule in use today: a variant, an expression such as \'"a" if n <= 8 else "b"\', or an '
-        "earlier table's file. Default: the space's.",
-    ),
-]
-MinGain = Annotated[
-    str | None,
-    typer.Option(metavar="PERCENT", help="Leave the incumbent only for a win beyond this, and beyond noise."),
-]
-Guard = Annotated[
-    str | None,
-    typer.Option(
-        metavar="PERCENT",
-        help="The most that a measured problem may lose to the incumbent, or off.",
-    ),
-]
-SplitOn = Annotated[
-    list[str] | None, typer.Option(metavar="AXIS,...", help="The axes that the tree may test. Default: all.")
-]
-NoDerived = Annotated[
-    bool, typer.Option("--no-derived", help="Let the tree test only the axes and the space's features.")
-]
-GroupBy = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="AXIS,...",
-        help="The axes of a shape family, which is held out whole. Default: the sizes but the batch.",
-    ),
-]
-Requires = Annotated[
-    list[str] | None,
-    typer.Option(metavar="VARIANT=EXPR", help="Where a variant can run, as in 'mmvq=n <= 8'. Repeatable."),
-]
-Outside = Annotated[
-    str | None,
-    typer.Option(
-        metavar="incumbent|nearest",
-        help="What a size beyond the measured range gets. Default: incumbent under a guard, else nearest.",
-    ),
-]
-Effort = Annotated[
-    float, typer.Option(metavar="SHARE", help="Below 1, fit in about this share of the time, less well.")
-]
 
 
 def read_results(
@@ -88,17 +40,47 @@ def read_results(
 
 def fit_options(
     *,
-    max_leaves: MaxLeaves = None,
-    max_variants: MaxVariants = None,
-    incumbent: Incumbent = None,
-    min_gain: MinGain = None,
-    guard: Guard = None,
-    split_on: SplitOn = None,
-    no_derived: NoDerived = False,
-    group_by: GroupBy = None,
-    requires: Requires = None,
-    outside: Outside = None,
-    effort: Effort = 1.0,
+    max_leaves: Annotated[
+        int | None, _count(help="At most this many leaves. Default: by validation.")
+    ] = None,
+    max_variants: Annotated[int | None, _count(help="Use only the best N variants.")] = None,
+    incumbent: Annotated[
+        str | None,
+        typer.Option(
+            metavar="EXPR|TABLE",
+            help='The rule in use today: a variant, an expression such as \'"a" if n <= 8 else "b"\', or an '
+            "earlier table's file. Default: the space's.",
+        ),
+    ] = None,
+    min_gain: Annotated[
+        str | None, _percent(help="Leave the incumbent only for a win beyond this, and beyond noise.")
+    ] = None,
+    guard: Annotated[
+        str | None, _percent(help="The most that a measured problem may lose to the incumbent, or off.")
+    ] = None,
+    split_on: Annotated[Texts, _axes(help="The axes that the tree may test. Default: all.")] = None,
+    no_derived: Annotated[
+        bool, typer.Option("--no-derived", help="Let the tree test only the axes and the space's features.")
+    ] = False,
+    group_by: Annotated[
+        Texts, _axes(help="The axes of a shape, which is held out whole. Default: the sizes but the batch.")
+    ] = None,
+    requires: Annotated[
+        Texts,
+        typer.Option(
+            metavar="VARIANT=EXPR", help="Where a variant can run, as in 'mmvq=n <= 8'. Repeatable."
+        ),
+    ] = None,
+    outside: Annotated[
+        str | None,
+        typer.Option(
+            metavar="incumbent|nearest",
+            help="What a size beyond the measured range gets. Default: incumbent under a guard, else nearest.",
+        ),
+    ] = None,
+    effort: Annotated[
+        float, typer.Option(metavar="SHARE", help="Below 1, fit in about this share of the time, less well.")
+    ] = 1.0,
 ) -> "FitOptions":
     """Return the options that the flags give."""
     from autotune.learn import FitOptions
@@ -140,9 +122,7 @@ def names(flag: str, lists: list[str] | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(found))
 
 
-def _incumbent(text: str) -> "str | Table":
-    from autotune.table import load_table
-
+def _incumbent(text: str) -> str | Table:
     return load_table(text) if text.lower().endswith(".json") or os.path.isfile(text) else text  # noqa: PTH113 (an expression may be too long for a path)
 
 

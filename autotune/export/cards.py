@@ -37,8 +37,7 @@ def by_card(tables: Sequence[Table]) -> list[Table]:
                 f"Two tables are for {table.arch}, and the later one names no card. Choose one, or put that "
                 "one first, so that it serves the arch's other cards."
             )
+        renamed = CardTable(**{**vars(table), "arch": f"{table.arch}/{card}"}, card=card)
         seen[table.arch, card] = table
-        found.append(
-            table if is_first else CardTable(**{**vars(table), "arch": f"{table.arch}/{card}"}, card=card)
-        )
+        found.append(table if is_first else renamed)
     return found

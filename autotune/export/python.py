@@ -7,13 +7,12 @@ from collections.abc import Mapping
 from autotune.export.c.syntax import distinct, word
 from autotune.export.plugin import Exporter
 from autotune.export.provenance import opening, sentences
-from autotune.export.request import Request, measured_bounds, other_archs
+from autotune.export.request import Request, axis_kinds, candidates, measured_bounds, other_archs
 from autotune.export.text import features_read
 from autotune.expr import TOOLCHAIN, Expr, Kind, check, fold, parse
 from autotune.expr.to_python import FUNCTIONS, ToPython, triple
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
 from autotune.table.display import visible
-from autotune.table.model import EXPR_KINDS
 from autotune.table.rule import ALWAYS, Rule, both, resolve
 
 _TAKEN = {"arch", "available", "toolchain", "versions", "name", "candidates", "abs", "float", "max", "min"}
@@ -98,7 +97,7 @@ def _variables(names: list[str], taken: set[str]) -> dict[str, str]:
 def _function(rule: Rule, name: str, earlier: str, axes: Mapping[str, str], request: Request) -> list[str]:
     """Return the source of a generator of the rule's admissible variants, best first, with repeats."""
     table, arguments = rule.table, ", ".join([*axes.values(), "versions"])
-    kinds: dict[str, Kind] = {axis.name: EXPR_KINDS[axis.kind] for axis in request.axes} | table.input_kinds()
+    kinds = axis_kinds(request.tables[0]) | table.input_kinds()
     kinds |= {TOOLCHAIN + tool: "version" for tool in rule.toolchain}
     spelling = {**axes, **{TOOLCHAIN + tool: f"versions[{tool!r}]" for tool in rule.toolchain}}
 
@@ -110,13 +109,12 @@ def _function(rule: Rule, name: str, earlier: str, axes: Mapping[str, str], requ
         return " and ".join([*known(expr), f"({text})"]) if known(expr) else text
 
     def refusals(conditions: Mapping[str, Expr], depth: int) -> list[str]:
-        tests = [(variant, holds(each)) for variant, each in conditions.items() if each != ALWAYS]
-        lines = [
-            line
-            for each, test in tests
-            for line in (f"if name == {each!r} and not ({test}):", "    continue")
+        return [
+            " " * 4 * depth + line
+            for variant, each in conditions.items()
+            for line in (f"if name == {variant!r} and not ({holds(each)}):", "    continue")
+            * (each != ALWAYS)
         ]
-        return [" " * 4 * depth + line for line in lines]
 
     body = ["for name in candidates:"]
     if isinstance(rule.incumbent, Rule):
@@ -126,11 +124,8 @@ def _function(rule: Rule, name: str, earlier: str, axes: Mapping[str, str], requ
         body += refusals(rule.measured, 1)
         if rule.incumbent is not None:
             body += ["    if name is None:"]
-            body += [
-                f"        {line}"
-                for test in known(rule.incumbent)
-                for line in (f"if {test.replace(' not', '')}:", "    continue")
-            ]
+            for test in known(rule.incumbent):
+                body += [f"        if {test.replace(' not', '')}:", "            continue"]
             body += [f"        name = {_source(rule.incumbent, kinds, spelling)}"]
         body += refusals(rule.requires, 1)
     body += ["    yield name"]
@@ -151,10 +146,7 @@ def _function(rule: Rule, name: str, earlier: str, axes: Mapping[str, str], requ
 
 def _tree(table: Table, node: Node, kinds: Mapping[str, Kind], spelling: Mapping[str, str]) -> list[str]:
     if isinstance(node, Leaf):
-        entries = dict.fromkeys((*node.ranking, INCUMBENT))
-        return [
-            f"candidates = {tuple(e for e in entries if e is not INCUMBENT or table.incumbent is not None)!r}"
-        ]
+        return [f"candidates = {candidates(table, node)!r}"]
     if isinstance(node, Split):
         test = _source(fold(parse(f"{node.feature} <= {node.threshold!r}"), table.facts), kinds, spelling)
     else:

@@ -8,9 +8,10 @@ from typing import Any
 
 from autotune.errors import AutotuneError, suggest
 from autotune.export.cards import CardTable, by_card
-from autotune.expr import Expr, fold, parse
+from autotune.expr import Expr, Kind, fold, parse
 from autotune.space.catalogue import arch_facts
 from autotune.table import INCUMBENT, Axis, Leaf, Table, Variant
+from autotune.table.model import EXPR_KINDS
 from autotune.table.rule import ALWAYS, both, resolve
 
 
@@ -37,12 +38,9 @@ def arrange(tables: Sequence[Table], also: Mapping[str, str]) -> tuple[Table, ..
             raise AutotuneError(
                 f"The tables are of two spaces, {tables[0].space} and {table.space}. Export each alone."
             )
-        if _signature(table) != _signature(tables[0]):
-            odd = min(_signature(table) ^ _signature(tables[0]))[0]
-            raise AutotuneError(
-                f"The tables for {tables[0].arch} and {table.arch} differ in the axis {odd}. Export each "
-                "alone."
-            )
+        if odd := axis_kinds(table).items() ^ axis_kinds(tables[0]).items():
+            both_archs = f"The tables for {tables[0].arch} and {table.arch}"
+            raise AutotuneError(f"{both_archs} differ in the axis {min(odd)[0]}. Export each alone.")
     by_arch = {table.arch: table for table in by_card(tables)}
     measured = {arch: table for arch, table in by_arch.items() if not isinstance(table, CardTable)}
     for arch, lender in also.items():
@@ -52,8 +50,7 @@ def arrange(tables: Sequence[Table], also: Mapping[str, str]) -> tuple[Table, ..
             )
         if arch in measured:
             raise AutotuneError(f"--also {arch}={lender}: {arch} has a table of its own.")
-        lent = _for_arch(measured[lender], arch)
-        by_arch[arch] = replace(lent, provenance={"lent_by": lender})
+        by_arch[arch] = replace(_for_arch(measured[lender], arch), provenance={"lent_by": lender})
     return tuple(by_arch[arch] for arch in sorted(by_arch))
 
 
@@ -63,21 +60,13 @@ def other_archs(tables: Sequence[Table]) -> Table:
     Nothing is known of such an arch, so a condition that reads its facts does not hold, and an incumbent that
     reads them, or on which the tables disagree, gives nothing.
     """
-    conditions: dict[str, list[Variant]] = {}
-    for table in tables:
-        for each in table.variants:
-            requires, measured = (
-                _without_facts(e or ALWAYS, table) or parse("False") for e in (each.requires, each.measured)
-            )
-            conditions.setdefault(each.name, []).append(Variant(each.name, requires, measured))
-    variants = tuple(
-        Variant(
-            name,
-            reduce(both, dict.fromkeys(each.requires or ALWAYS for each in alike)),
-            reduce(both, dict.fromkeys(each.measured or ALWAYS for each in alike)),
-        )
-        for name, alike in sorted(conditions.items())
-    )
+
+    def everywhere(name: str, field: str) -> Expr:
+        found = [(getattr(each, field), t) for t in tables for each in t.variants if each.name == name]
+        return reduce(both, dict.fromkeys(_without_facts(e or ALWAYS, t) or parse("False") for e, t in found))
+
+    names = sorted({each.name for table in tables for each in table.variants})
+    variants = tuple(Variant(n, everywhere(n, "requires"), everywhere(n, "measured")) for n in names)
     incumbents = [each.incumbent for each in tables]
     incumbent: Expr | Table | None = None
     if all(isinstance(each, Table) for each in incumbents):
@@ -97,6 +86,16 @@ def other_archs(tables: Sequence[Table]) -> Table:
         incumbent=incumbent,
         toolchain={name: tool for table in reversed(tables) for name, tool in table.toolchain.items()},
     )
+
+
+def axis_kinds(table: Table) -> dict[str, Kind]:
+    return {axis.name: EXPR_KINDS[axis.kind] for axis in table.axes}
+
+
+def candidates(table: Table, leaf: Leaf) -> tuple[str | None, ...]:
+    """Return the entries that a lookup tries at a leaf. They include the incumbent if the table has one."""
+    entries = dict.fromkeys((*leaf.ranking, INCUMBENT))
+    return tuple(each for each in entries if each is not INCUMBENT or table.incumbent is not None)
 
 
 def measured_bounds(table: Table) -> list[tuple[str, str]]:
@@ -132,10 +131,6 @@ def comparisons(tables: Sequence[Table]) -> Iterator[tuple[set[str], set[str]]]:
 
 def _operands(node: ast.expr) -> list[ast.expr]:
     return [*_operands(node.body), *_operands(node.orelse)] if isinstance(node, ast.IfExp) else [node]
-
-
-def _signature(table: Table) -> set[tuple[str, str]]:
-    return {(axis.name, axis.kind) for axis in table.axes}
 
 
 def _for_arch(table: Table, arch: str) -> Table:

@@ -11,6 +11,7 @@ from autotune.cli import fit_options as shared
 from autotune.cli.evaluation_text import counted
 from autotune.cli.flag_groups import with_flags
 from autotune.errors import AutotuneError
+from autotune.table import load_table
 from autotune.table.display import visible
 from autotune.table.values import problem_text
 
@@ -31,7 +32,6 @@ def command(
 ) -> None:
     """Show where two tables choose differently, and what that costs. Exit with 1 if they do."""
     from autotune.checking import diff_tables
-    from autotune.table import load_table
 
     before, after, timings = load_table(old), load_table(new), None
     if results:

@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from autotune.cli import fit_options as shared
+from autotune.cli.evaluation_text import evaluation_text
 from autotune.cli.flag_groups import with_flags
 from autotune.errors import AutotuneError
+from autotune.table import load_table
 
 log = logging.getLogger(__name__)
 
@@ -21,9 +23,7 @@ def command(
     as_json: shared.Json = False,
 ) -> None:
     """Score a table on results: its regret by arch and axis, its worst problems and its regressions."""
-    from autotune.cli.evaluation_text import evaluation_text
     from autotune.learn import evaluate
-    from autotune.table import load_table
 
     loaded = load_table(table)
     found = read(results)

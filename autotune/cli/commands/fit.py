@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from autotune.cli import fit_options as shared
+from autotune.cli.fit_summary import fit_json, print_fit
 from autotune.cli.flag_groups import with_flags
 from autotune.errors import AutotuneError
 from autotune.files import check_folder
+from autotune.table import save_table
+from autotune.table.placement import table_path
+from autotune.table.storage import check_replaceable
 
 if TYPE_CHECKING:
     from autotune.learn import FitOptions
@@ -29,12 +33,8 @@ def command(
     as_json: shared.Json = False,
 ) -> None:
     """Learn a dispatch table from results."""
-    from autotune.cli.fit_summary import fit_json, print_fit
     from autotune.learn import fit
     from autotune.learn.evaluation.cards import warn_of_disagreeing_cards
-    from autotune.table import save_table
-    from autotune.table.placement import table_path
-    from autotune.table.storage import check_replaceable
 
     options = flags()
     target = Path(out)

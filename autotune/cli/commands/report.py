@@ -10,6 +10,7 @@ from autotune.cli import fit_options as shared
 from autotune.cli.flag_groups import with_flags
 from autotune.errors import AutotuneError
 from autotune.files import check_writable
+from autotune.table import load_table
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,6 @@ def command(
 ) -> None:
     """Write one HTML file: how much faster a table is, what got slower, its rule, and how far to trust it."""
     from autotune.report import write_report
-    from autotune.table import load_table
 
     if out.resolve() in (each.resolve() for each in (*results, table) if each):
         raise AutotuneError(

@@ -1,15 +1,15 @@
 import json
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from autotune.cli import fit_options as shared
+from autotune.cli.evaluation_text import columns
 from autotune.errors import AutotuneError, suggest
-
-if TYPE_CHECKING:
-    from autotune.table import Choice, Table
+from autotune.table import Choice, Lookup, Table, load_table
+from autotune.table.display import visible
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +32,6 @@ def command(
     as_json: shared.Json = False,
 ) -> None:
     """Show the variant that a table chooses for a problem, and why."""
-    from autotune.table import Lookup, load_table
-
     loaded = load_table(table)
     if bool(problem) == (problems is not None):
         example = " ".join(f"{axis.name}=..." for axis in loaded.axes)
@@ -49,7 +47,6 @@ def command(
         print(json.dumps(vars(choice), indent=1) if as_json else _explanation(loaded, choice))
         return
 
-    from autotune.cli.evaluation_text import columns
     from autotune.results.problem_file import read_problems
 
     rows = read_problems(problems, loaded.axes)
@@ -76,29 +73,25 @@ def _assignments(words: list[str]) -> dict[str, str]:
     return values
 
 
-def _warn_of_unknown_values(table: "Table", problems: list[dict[str, Any]]) -> None:
+def _warn_of_unknown_values(table: Table, problems: list[dict[str, Any]]) -> None:
     for axis in table.axes:
         if axis.values is not None:
             for value in sorted({each[axis.name] for each in problems} - set(axis.values)):
                 log.warning("%s %r was not measured. %s", axis.name, value, suggest(value, axis.values))
 
 
-def _explanation(table: "Table", choice: "Choice") -> str:
-    from autotune.cli.evaluation_text import columns
-    from autotune.table.display import visible
+def _explanation(table: Table, choice: Choice) -> str:
 
     rows = [["because" if not step else "and", test] for step, test in enumerate(choice.path)]
     for axis in (axis for axis in table.axes if axis.name in choice.unmeasured):
         measured = ", ".join(axis.values) if axis.values is not None else f"{axis.low} to {axis.high}"
         rows.append(["unmeasured", f"{axis.name} lies outside what was measured ({measured})"])
     if choice.unmeasured:
-        nearest = table.outside == "nearest" and all(
-            axis.kind != "category" for axis in table.axes if axis.name in choice.unmeasured
-        )
+        sizes = {axis.name for axis in table.axes if axis.kind != "category"}
+        nearest = table.outside == "nearest" and sizes.issuperset(choice.unmeasured)
         rows.append(["so", "the nearest measured sizes decide" if nearest else "the tree is not used"])
     rows.append(["given by", _SOURCES[choice.source]])
-    rows.append(
-        ["ranking", ", ".join(name for name in choice.ranking if name not in choice.excluded) or "none"]
-    )
+    admitted = [name for name in choice.ranking if name not in choice.excluded]
+    rows.append(["ranking", ", ".join(admitted) or "none"])
     rows += [["passed over", f"{name}: {why}"] for name, why in choice.excluded.items()]
     return f"{visible(choice.variant or 'none')}\n{columns(rows)}"

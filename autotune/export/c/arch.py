@@ -7,6 +7,7 @@ from autotune.export.c.names import Names
 from autotune.export.c.syntax import block, comment, indent, mentioned, word, wrapped
 from autotune.export.c.toolchain import known, settled, split, tools_read
 from autotune.export.c.tree import TYPES, branch, guarded_tree, narrowed
+from autotune.export.request import candidates
 from autotune.expr import Expr
 from autotune.expr.to_c import AND, FALSE, TRUE, Code, Scope, condition, connect, to_c
 from autotune.table import INCUMBENT, Leaf, Table
@@ -28,13 +29,10 @@ def function(result: str, name: str, takes: dict[str, str], body: Sequence[str])
 def arch_section(table: Table, names: Names) -> list[str]:
     """Return the functions behind PREFIX_select_ARCH, those of the earliest table first."""
     rules = list(resolve(table).chain())
-    stems = [
-        names.archs[table.arch] + (f"_earlier{depth}" if depth else "") for depth in range(len(rules) + 1)
-    ]
-    lines = []
-    for depth in reversed(range(len(rules))):
-        lines += _Section(table, rules[depth], names, stems[depth], stems[depth + 1]).lines()
-    return lines
+    stem = names.archs[table.arch]
+    stems = [stem, *(f"{stem}_earlier{depth + 1}" for depth in range(len(rules)))]
+    sections = [_Section(table, rule, names, *stems[depth : depth + 2]) for depth, rule in enumerate(rules)]
+    return [line for section in reversed(sections) for line in section.lines()]
 
 
 class _Section:
@@ -66,9 +64,7 @@ class _Section:
     def _requires(self) -> tuple[list[str], dict[str, Code]]:
         """Return the macros that test the toolchain, and each variant's condition."""
         macros, codes = [], {}
-        versioned = {
-            each.name for each in self._rule.table.variants if each.requires and tools_read(each.requires)
-        }
+        versioned = {v.name for v in self._rule.table.variants if v.requires and tools_read(v.requires)}
         for name, requires in self._rule.requires.items():
             at_build, at_run = split(requires, self._scope)
             if name in versioned or tools_read(requires):
@@ -81,9 +77,7 @@ class _Section:
                     macros += [f"#if {at_build.text}", f"{define} 1", "#else", f"{define} 0", "#endif"]
                 at_build = condition(macro, AND + 1)
             codes[name] = connect(AND, [at_build, at_run])
-        note = comment(
-            "0 where this toolchain rules a variant out. Test it with #if so as not to compile the variant."
-        )
+        note = comment("0 where this toolchain rules a variant out. Test it with #if around the variant.")
         return [*note, *macros, ""] if macros else [], codes
 
     def _predicate(self, job: str, codes: dict[str, Code]) -> list[str]:
@@ -91,9 +85,7 @@ class _Section:
         for name, code in sorted(codes.items()):
             if code != TRUE:
                 cases.setdefault(code.text, []).append(f"case {self._names.variant(name)}:")
-        body = [
-            line for text, labels in cases.items() for line in (*labels, *indent(wrapped(f"return {text};")))
-        ]
+        body = [line for text, each in cases.items() for line in (*each, *indent(wrapped(f"return {text};")))]
         switch = block("switch (variant)", [*body, "default:", "    return true;"])
         return function("bool", self._name(job), {"variant": "int", **self._axes}, switch)
 
@@ -111,8 +103,7 @@ class _Section:
         taken = set(self._scope.spelling.values())
 
         def write(leaf: Leaf, _: Scope) -> list[str]:
-            entries = dict.fromkeys((*leaf.ranking, INCUMBENT))
-            ranking = tuple(each for each in entries if each is not INCUMBENT or table.incumbent is not None)
+            ranking = candidates(table, leaf)
             if ranking not in arrays:
                 words = ["incumbent" if each is INCUMBENT else word(each).lower() for each in ranking]
                 shown = words[: 3 if len("_".join(words[:3])) <= 24 else 1]
@@ -128,9 +119,8 @@ class _Section:
             if array in used:
                 incumbent = self._names.constant("INCUMBENT")
                 entries = [incumbent if each is INCUMBENT else self._names.variant(each) for each in ranking]
-                declarations += wrapped(
-                    f"static const int {array}[] = {{{', '.join([*entries, self._none])}}};"
-                )
+                listed = ", ".join([*entries, self._none])
+                declarations += wrapped(f"static const int {array}[] = {{{listed}}};")
         return function("const int *", self._name("ranking"), self._axes, [*declarations, "", *body])
 
     def _select(self, tested: Sequence[str]) -> list[str]:
@@ -138,20 +128,17 @@ class _Section:
         choice, tests = "*entry", ["(!available || available[variant])"]
         tests += [self._call(job, "variant") for job in tested]
         if incumbent is not None:
-            earlier = (
-                f"{self._names.prefix}select_{self._earlier_stem}({', '.join([*self._axes, 'available'])})"
-            )
+            arguments = ", ".join([*self._axes, "available"])
+            earlier = f"{self._names.prefix}select_{self._earlier_stem}({arguments})"
             theirs = self._call("incumbent") if isinstance(incumbent, Expr) else earlier
             choice = f"*entry == {marker} ? {theirs} : *entry"
             if "measured" in tested:
                 tests[-1] = f"(*entry == {marker} || {tests[-1]})"
             tests.insert(0, f"variant != {self._none}")
+        body = wrapped(f"const int variant = {choice};")
+        body += block(f"if ({' && '.join(tests)})", ["return variant;"])
         loop = block(
-            f"for (const int *entry = {self._call('ranking')}; *entry != {self._none}; entry++)",
-            [
-                *wrapped(f"const int variant = {choice};"),
-                *block(f"if ({' && '.join(tests)})", ["return variant;"]),
-            ],
+            f"for (const int *entry = {self._call('ranking')}; *entry != {self._none}; entry++)", body
         )
         takes = {**self._axes, "available": "const bool *"}
         return function("int", self._name("select"), takes, [*loop, f"return {self._none};"])

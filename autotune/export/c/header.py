@@ -4,7 +4,7 @@ import zlib
 
 from autotune.export.c.arch import arch_section, function, parameters
 from autotune.export.c.names import Names, is_card, name_everything
-from autotune.export.c.syntax import block, comment, indent, string, wrapped
+from autotune.export.c.syntax import block, comment, enumeration, indent, string, wrapped
 from autotune.export.c.toolchain import version_macros
 from autotune.export.cards import CardTable, real_arch
 from autotune.export.provenance import opening, sentences
@@ -19,6 +19,8 @@ def render(request: Request) -> str:
         sections += [*comment(f"---- {table.arch} ----", *sentences(table)), "", *arch_section(table, names)]
     sections += [*comment("---- Any other arch: unmeasured ----"), "", *arch_section(other, names)]
     arithmetic = definitions("\n".join(sections), names.prefix)
+    if arithmetic:
+        arithmetic = [*comment("Integers wrap at 64 bits, division floors, and x / 0 is 0."), *arithmetic, ""]
     # Two different headers under one name must fail to compile, so they get different guards.
     shape = repr([(axis.name, axis.kind) for axis in request.axes] + request.variants())
     guard = names.constant(f"DISPATCH_{zlib.crc32(shape.encode(errors='replace')):08X}_H")
@@ -31,11 +33,7 @@ def render(request: Request) -> str:
         "",
         *_enums(names),
         *version_macros(names.tools, names.scope(other)),
-        *(
-            [*comment("Integers wrap at 64 bits, division floors, and x / 0 is 0."), *arithmetic, ""]
-            if arithmetic
-            else []
-        ),
+        *arithmetic,
         *sections,
         *comment("---- The entry point ----"),
         "",
@@ -63,19 +61,12 @@ def _opening(request: Request, names: Names) -> list[str]:
 
 def _enums(names: Names) -> list[str]:
     prefix, variants = names.prefix, names.members("variant")
-    incumbent = f"{names.constant('INCUMBENT')} = -2, // in a ranking: what the incumbent chooses"
-    members = [incumbent, f"{names.constant('NONE')} = -1,", *(f"{each}," for each in variants.values())]
+    incumbent = f"{names.constant('INCUMBENT')} = -2 /* in a ranking: what the incumbent chooses */"
+    members = [incumbent, f"{names.constant('NONE')} = -1", *variants.values()]
     cases = [f"case {constant}: return {string(name)};" for name, constant in variants.items()]
-    lines = [
-        *block(f"enum {prefix}variant", [*members, names.constant("VARIANT_COUNT")], "};"),
-        "",
-        *function(
-            "const char *",
-            f"{prefix}variant_name",
-            {"variant": "int"},
-            block("switch (variant)", [*cases, "default: return NULL;"]),
-        ),
-    ]
+    switch = block("switch (variant)", [*cases, "default: return NULL;"])
+    lines = enumeration(f"{prefix}variant", [*members, names.constant("VARIANT_COUNT")])
+    lines += function("const char *", f"{prefix}variant_name", {"variant": "int"}, switch)
     for enum in ("arch", *dict.fromkeys(names.enums.values())):
         values = names.members("arch" if enum == "arch" else f"enum {enum}")
         other = names.constant(f"{enum.upper()}_OTHER")
@@ -83,27 +74,20 @@ def _enums(names: Names) -> list[str]:
         sharing = [axis for axis, each in names.enums.items() if each == enum]
         if len(sharing) > 1:
             lines += comment(
-                f"For {' and '.join(sharing)}. Give unlisted values negative numbers of their own."
+                f"For {' and '.join(sharing)}. Give each unlisted value its own negative number."
             )
-        lines += [
-            *block(
-                f"enum {prefix}{enum}", [f"{other} = -1,", *(f"{each}," for each in values.values())], "};"
-            ),
-            "",
-        ]
-        lines += function(
-            "int", f"{prefix}{enum}_from_name", {"name": "const char *"}, [*tests, f"return {other};"]
-        )
+        lines += enumeration(prefix + enum, [f"{other} = -1", *values.values()])
+        tests.append(f"return {other};")
+        lines += function("int", f"{prefix}{enum}_from_name", {"name": "const char *"}, tests)
     return lines
 
 
 def _is_named(enum: str, name: str) -> str:
+    test = f"strcmp(name, {string(name)}) == 0"
     if enum == "arch" and name.startswith("gfx") and name.isascii():
         # HIP adds features to the name, as in gfx942:sramecc+:xnack-.
-        return (
-            f"strcmp(name, {string(name)}) == 0 || strncmp(name, {string(name + ':')}, {len(name) + 1}) == 0"
-        )
-    return f"strcmp(name, {string(name)}) == 0"
+        test += f" || strncmp(name, {string(name + ':')}, {len(name) + 1}) == 0"
+    return test
 
 
 def _from_card(request: Request, names: Names) -> list[str]:

@@ -9,11 +9,10 @@ from autotune.export.c.syntax import distinct, string, variables, word
 from autotune.export.c.toolchain import tools_read
 from autotune.export.cards import CardTable
 from autotune.export.plugin import Option
-from autotune.export.request import Request, comparisons, expressions
+from autotune.export.request import Request, axis_kinds, comparisons, expressions
 from autotune.expr import TOOLCHAIN
 from autotune.expr.to_c import FUNCTION_NAMES, Scope
 from autotune.table import SubsetSplit, Table, Tool
-from autotune.table.model import EXPR_KINDS
 from autotune.table.rule import resolve
 
 NAME = Option("--name", "name", "the name in identifiers. Default: the space's.")
@@ -49,8 +48,7 @@ class Names:
         spelling |= variables(features, {*taken, *spelling.values()})
         versions = {TOOLCHAIN + name: self.constants["version", name] for name in self.tools}
         return Scope(
-            kinds={axis.name: EXPR_KINDS[axis.kind] for axis in table.axes}
-            | dict.fromkeys(versions, "version"),
+            kinds=axis_kinds(table) | dict.fromkeys(versions, "version"),
             spelling=spelling | versions,
             prefix=self.prefix,
             constant=lambda axis, value: self.constants[f"enum {self.enums[axis]}", value],
@@ -82,19 +80,16 @@ def name_everything(request: Request) -> Names:
     enums = {axis: leaders[min(members)] for axis, members in group.items()}
 
     tools = tools_in(request.tables)
-    wishes = {("variant", name): upper + word(name).upper() for name in request.variants()}
-    wishes |= {("arch", table.arch): f"{upper}ARCH_{word(table.arch).upper()}" for table in request.tables}
-    wishes |= {("version", name): f"{upper}{word(name).upper()}_VERSION" for name in tools}
+    wanted = {("variant", name): upper + word(name).upper() for name in request.variants()}
+    wanted |= {("arch", table.arch): f"{upper}ARCH_{word(table.arch).upper()}" for table in request.tables}
+    wanted |= {("version", name): f"{upper}{word(name).upper()}_VERSION" for name in tools}
     for axis, enum in enums.items():
-        wishes |= {
-            (f"enum {enum}", each): f"{upper}{enum.upper()}_{word(each).upper()}" for each in values[axis]
-        }
+        wanted |= {(f"enum {enum}", each): f"{upper}{enum}_{word(each)}".upper() for each in values[axis]}
     fixed = ["NONE", "INCUMBENT", "VARIANT_COUNT", "VERSION", "ARCH_OTHER"]
     fixed += [f"{enum.upper()}_OTHER" for enum in enums.values()]
     archs = distinct({table.arch: word(table.arch).lower() for table in request.tables}, ["other"])
-    return Names(
-        prefix, distinct(wishes, [upper + each for each in fixed]), enums, archs | {"": "other"}, tools
-    )
+    constants = distinct(wanted, [upper + each for each in fixed])
+    return Names(prefix, constants, enums, archs | {"": "other"}, tools)
 
 
 def category_values(tables: Sequence[Table]) -> dict[str, set[str]]:

@@ -79,6 +79,10 @@ def block(head: str, body: Iterable[str], tail: str = "}") -> list[str]:
     return [*wrapped(f"{head} {{"), *indent(body), tail]
 
 
+def enumeration(name: str, members: Iterable[str]) -> list[str]:
+    return [*block(f"enum {name}", [f"{each}," for each in members], "};"), ""]
+
+
 def wrapped(statement: str) -> list[str]:
     """Return a long statement as lines, broken after its outermost commas and operators."""
     if len(statement) <= _ROOM or '"' in statement:

@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -20,30 +20,24 @@ TYPES: dict[Kind, str] = {"int": "int64_t", "float": "double", "bool": "bool"}
 
 def guarded_tree(table: Table, scope: Scope, write: LeafWriter, unmeasured: list[str]) -> list[str]:
     """Return a function's body: `unmeasured` outside the table's range, then the features and the tree."""
-    outside: list[Code] = []
-    listed = [axis for axis in table.axes if axis.values is not None]
-    for axis in table.axes if table.outside == "incumbent" else ():
+    outside, inside = list[Code](), scope
+    for axis in (each for each in table.axes if table.outside == "incumbent" and each.kind != "category"):
         for op, limit in ((ast.Lt(), axis.low), (ast.Gt(), axis.high)):
-            if limit is not None and axis.kind != "category":
+            if limit is not None:
                 outside.append(to_c(_against(axis.name, op, _limit(axis, op, limit)), scope))
-    inside = scope
-    for axis in table.axes:
-        if table.outside == "incumbent" and axis.kind == "int":
+        if axis.kind == "int":
             low = INT_MIN if axis.low is None else math.ceil(axis.low)
             inside = _narrow(inside, axis.name, low, INT_MAX if axis.high is None else math.floor(axis.high))
 
     features: dict[str, str] = {}
     for name, feature in table.features.items():
-        code, kind = (
-            to_c(fold(feature, table.facts), inside),
-            check(feature, {**inside.kinds, **table.input_kinds()}),
-        )
+        code = to_c(fold(feature, table.facts), inside)
+        kind = check(feature, {**inside.kinds, **table.input_kinds()})
         features[scope.spelling[name]] = f"const {TYPES[kind]} {scope.spelling[name]} = {code.text};"
-        inside = replace(
-            inside, kinds={**inside.kinds, name: kind}, bounds={**inside.bounds, name: (code.low, code.high)}
-        )
+        bounds = {**inside.bounds, name: (code.low, code.high)}
+        inside = replace(inside, kinds={**inside.kinds, name: kind}, bounds=bounds)
 
-    body = _Writer(table, write, unmeasured).covered(listed, inside)
+    body = _Writer(table, write, unmeasured).covered(inside)
     declarations: list[str] = []
     for variable, declaration in reversed(features.items()):
         if variable in mentioned(declarations + body):
@@ -75,9 +69,9 @@ class _Writer:
         # A short feature is written where it is tested, so that only that path pays for it.
         self._short = {name: each for name, each in table.features.items() if len(each.text) <= _SHORT}
 
-    def covered(self, listed: Sequence[Axis], scope: Scope) -> list[str]:
+    def covered(self, scope: Scope) -> list[str]:
         """Return the tree behind a test of each listed category. A switch at the root tests its own axis."""
-        root = self._table.root
+        root, listed = self._table.root, [axis for axis in self._table.axes if axis.values is not None]
         first = root.axis if isinstance(root, SubsetSplit) else None
         inside = replace(scope, values={axis.name: frozenset(axis.values or ()) for axis in listed})
         if any(not values for values in inside.values.values()):
@@ -100,18 +94,12 @@ class _Writer:
         code = to_c(test, scope)
         if code in (TRUE, FALSE):
             return self.node(node.yes if code == TRUE else node.no, scope)
-        yes, no = (
-            self.node(each, narrowed(scope, test.tree, holds))
-            for each, holds in ((node.yes, True), (node.no, False))
-        )
-        return branch(code, yes, no)
+        yes = self.node(node.yes, narrowed(scope, test.tree, True))
+        return branch(code, yes, self.node(node.no, narrowed(scope, test.tree, False)))
 
     def _test(self, node: Split, scope: Scope) -> Expr:
-        kind, limit, known = (
-            scope.kinds.get(node.feature),
-            node.threshold,
-            {**self._table.facts, **self._short},
-        )
+        kind, limit = scope.kinds.get(node.feature), node.threshold
+        known = {**self._table.facts, **self._short}
         if kind == "bool" and 0 <= limit < 1:
             return fold(Expr.of(ast.UnaryOp(ast.Not(), ast.Name(node.feature))), known)
         if kind == "int" and abs(limit) < 2**53:
@@ -156,10 +144,8 @@ def _among(axis: str, values: list[str], scope: Scope, otherwise: list[str], bod
     if axis in scope.strings or len(values) <= 2 or body == otherwise:
         return branch(to_c(_against(axis, ast.NotIn(), tuple(values)), scope), otherwise, body)
     cases = [f"case {scope.constant(axis, each)}:" for each in values]
-    return [
-        *block(f"switch ({scope.spelling[axis]})", [*cases, "    break;", "default:", *indent(otherwise)]),
-        *body,
-    ]
+    cases += ["    break;", "default:", *indent(otherwise)]
+    return [*block(f"switch ({scope.spelling[axis]})", cases), *body]
 
 
 def _against(name: str, op: ast.cmpop, value: object) -> Expr:

@@ -8,7 +8,7 @@ from functools import partial
 
 from autotune.errors import AutotuneError, suggest
 from autotune.export.c.names import category_values, identifier_stem, is_card, tools_in
-from autotune.export.c.syntax import block, comment, distinct, mentioned, string, variables, word
+from autotune.export.c.syntax import block, comment, distinct, enumeration, mentioned, string, variables, word
 from autotune.export.c.toolchain import settled, version_macros
 from autotune.export.c.tree import TYPES, branch, guarded_tree
 from autotune.export.cards import CardTable, real_arch
@@ -16,21 +16,17 @@ from autotune.export.ggml.site import call_site, cc_test
 from autotune.export.ggml.units import translation_units
 from autotune.export.plugin import Option, assignments
 from autotune.export.provenance import opening, sentences
-from autotune.export.request import Request, comparisons
+from autotune.export.request import Request, axis_kinds, comparisons
 from autotune.expr import TOOLCHAIN, Expr, outcomes
 from autotune.expr.to_c import Scope, definitions
 from autotune.results.ggml_types import main_type, tensor_type
 from autotune.table import INCUMBENT, Leaf, Table
-from autotune.table.model import EXPR_KINDS
 from autotune.table.rule import both, resolve
 
 log = logging.getLogger(__name__)
 
-RETURNS = Option(
-    *("--returns", "returns", "what to return in place of an enum.", "VARIANT=C_EXPR"),
-    repeatable=True,
-    parse=partial(assignments, "--returns", "mmq=true"),
-)
+_HELP, _PARSE = "what to return in place of an enum.", partial(assignments, "--returns", "mmq=true")
+RETURNS = Option("--returns", "returns", _HELP, "VARIANT=C_EXPR", repeatable=True, parse=_PARSE)
 _LOCALS = ("cc", "card", "fallback", "ggml_type", "T")
 
 
@@ -38,24 +34,20 @@ def render(request: Request) -> str:
     stem = f"ggml_tuned_{identifier_stem(request)}"
     tools, scope = tools_in(request.tables), _scope(request, stem)
     given = _given_returns(request)
-    enum = distinct(
-        {name: f"{stem}_{word(name)}".upper() for name in request.variants()}, [f"{stem}_DEFAULT".upper()]
-    )
-    fallback = "fallback" if given else f"{stem}_DEFAULT".upper()
+    default = f"{stem}_DEFAULT".upper()
+    enum = distinct({name: f"{stem}_{word(name)}".upper() for name in request.variants()}, [default])
+    fallback = "fallback" if given else default
 
     bodies = {table.arch: _arch_body(table, scope, given or enum, fallback) for table in request.tables}
     body = _by_arch(request, bodies, fallback)
     used = mentioned(body)
     takes = {name: kind for name, kind in (("cc", "int"), ("card", "const char *")) if name in used}
-    takes |= {
-        scope.spelling[a.name]: _c_type(a.name, scope) for a in request.axes if scope.spelling[a.name] in used
-    }
+    axes = {scope.spelling[axis.name]: _c_type(axis.name, scope) for axis in request.axes}
+    takes |= {name: kind for name, kind in axes.items() if name in used}
     result = stem + "_variant" if not given else "bool" if set(given.values()) <= {"true", "false"} else "T"
     if given:
         takes["fallback"] = result
-    listed = ", ".join(
-        f"{kind} {name}" if "*" in kind else f"const {kind} {name}" for name, kind in takes.items()
-    )
+    listed = ", ".join(f"const {kind.removeprefix('const ')} {name}" for name, kind in takes.items())
 
     arithmetic = definitions("\n".join(body), scope.prefix)
     lines = [
@@ -66,11 +58,7 @@ def render(request: Request) -> str:
         "",
         *(["#include <cstring>", ""] if "strcmp" in used else []),
         *version_macros(tools, scope),
-        *(
-            []
-            if given
-            else [*block(f"enum {result}", [f"{each}," for each in (fallback, *enum.values())], "};"), ""]
-        ),
+        *([] if given else enumeration(result, [fallback, *enum.values()])),
         *([*arithmetic, ""] if arithmetic else []),
         *(["template <typename T>"] if result == "T" else []),
         *block(f"static inline {result} {stem}({listed})", body),
@@ -85,12 +73,10 @@ def _scope(request: Request, stem: str) -> Scope:
     # A ggml_type cannot be compared with a string.
     while mixed := [axes for axes in compared if axes & types and axes - types]:
         types -= mixed[0]
-    versions = distinct(
-        {TOOLCHAIN + name: f"{stem}_{word(name)}_VERSION".upper() for name in tools_in(request.tables)}
-    )
+    tools = tools_in(request.tables)
+    versions = distinct({TOOLCHAIN + name: f"{stem}_{word(name)}_VERSION".upper() for name in tools})
     return Scope(
-        kinds={axis.name: EXPR_KINDS[axis.kind] for axis in request.axes}
-        | dict.fromkeys(versions, "version"),
+        kinds=axis_kinds(request.tables[0]) | dict.fromkeys(versions, "version"),
         spelling=variables([axis.name for axis in request.axes], _LOCALS) | versions,
         prefix=f"{stem}_",
         constant=lambda axis, value: f"GGML_TYPE_{value.upper()}" if axis in types else string(value),
@@ -126,13 +112,10 @@ def _given_returns(request: Request) -> dict[str, str]:
     for name, text in given.items():
         if not text.strip() or not text.isprintable() or re.search(r"[;{}#\\]|//|/\*|\*/", text):
             raise AutotuneError(f"What {name} returns must be one C expression, not {text!r}.")
-    if given:
-        rules = {
-            outcomes(each.incumbent) if isinstance(each.incumbent, Expr) else None for each in request.tables
-        }
-        for name in names:
-            if name not in given and rules != {frozenset([name])}:
-                raise AutotuneError(f"Nothing says what to return for {name}. Add --returns {name}=C_EXPR.")
+    rules = {outcomes(t.incumbent) if isinstance(t.incumbent, Expr) else None for t in request.tables}
+    for name in names:
+        if given and name not in given and rules != {frozenset([name])}:
+            raise AutotuneError(f"Nothing says what to return for {name}. Add --returns {name}=C_EXPR.")
     return given
 
 

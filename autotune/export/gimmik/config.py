@@ -48,19 +48,13 @@ def render(request: Request) -> str:
         raise AutotuneError(f"The table chooses none of the PTX kernels that GiMMiK has for {arch}.")
     for dtype, config in stock.items():
         # A type that the table knows nothing of keeps GiMMiK's own order.
-        candidates[dtype] = candidates[dtype] or [
-            (each["variant"], _usable(each)) for each in config["kernels"]
-        ]
+        candidates[dtype] = candidates[dtype] or [(e["variant"], _usable(e)) for e in config["kernels"]]
 
     order = _file_order(table, [name for listed in candidates.values() for name, _ in listed])
     kernels = []
     for place, name in enumerate(order):
-        condition = any_of(
-            *(
-                all_of(Test("dtype", "eq", dtype), _ahead_of(set(order[place + 1 :]), name, listed))
-                for dtype, listed in candidates.items()
-            )
-        )
+        ahead = {dtype: _ahead_of(set(order[place + 1 :]), name, each) for dtype, each in candidates.items()}
+        condition = any_of(*(all_of(Test("dtype", "eq", dtype), where) for dtype, where in ahead.items()))
         if condition != FALSE:
             kernels.append({**entries[name], "conditions": to_json(condition)})
     head = {**stock["double"], "comment": " ".join([*opening("Kernel order"), *sentences(table)])}
@@ -159,11 +153,7 @@ class _Ranker:
         if isinstance(node, Leaf):
             rule = self._rule
             for entry in dict.fromkeys((*node.ranking, INCUMBENT)):
-                listed = (
-                    self._incumbent()
-                    if entry is INCUMBENT
-                    else [(entry, self._condition(rule.measured[entry]))]
-                )
+                listed = [(entry, self._condition(rule.measured[entry]))] if entry else self._incumbent()
                 for name, where in listed:
                     yield name, all_of(path, where, self._condition(rule.requires[name]))
             return
