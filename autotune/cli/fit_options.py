@@ -75,7 +75,7 @@ def fit_options(
         str | None,
         typer.Option(
             metavar="incumbent|nearest",
-            help="What a size beyond the measured range gets. Default: incumbent under a guard, else nearest.",
+            help="What a size beyond those measured gets. Default: incumbent under a guard, else nearest.",
         ),
     ] = None,
     effort: Annotated[
