@@ -1,4 +1,4 @@
-"""Cells as a data frame."""
+"""Converting between cells and the DataFrame of a `Results`."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -22,15 +22,11 @@ _DEFAULTS = {"weight": 1.0, "status": Status.OK.value, "detail": "", "flags": ""
 
 def to_results(run: Run, cells: Iterable[Cell]) -> Results:
     cells = list(cells)
-    columns = CellColumns(
-        [cell.problem for cell in cells],
-        [cell.weight for cell in cells],
-        list(range(len(cells))),
-        [cell.variant for cell in cells],
-        [list(cell.times) for cell in cells],
-        [(cell.status.value, cell.detail, " ".join(cell.flags)) for cell in cells],
+    problems, weights, variants, times = (
+        [getattr(cell, name) for cell in cells] for name in ("problem", "weight", "variant", "times")
     )
-    return from_columns(run, columns)
+    remarks = [(cell.status.value, cell.detail, " ".join(cell.flags)) for cell in cells]
+    return from_columns(run, CellColumns(problems, weights, [*range(len(cells))], variants, times, remarks))
 
 
 def from_columns(run: Run, cells: CellColumns) -> Results:
@@ -40,58 +36,43 @@ def from_columns(run: Run, cells: CellColumns) -> Results:
     time = np.full(rows.sum(), math.nan)
     time[np.repeat(counts > 0, rows)] = np.fromiter(chain.from_iterable(cells.times), float)
 
-    def spread(distinct: pd.DataFrame, places: Sequence[int]) -> pd.DataFrame:
-        """Typing is slow, so it is done before the values are repeated."""
-        repeated = np.repeat(np.array(places, np.int64), rows)
-        return _typed(run, distinct).take(repeated).reset_index(drop=True)
+    def repeated(distinct: Sequence[Any], places: Sequence[int], names: Sequence[str]) -> pd.DataFrame:
+        # Converting types is slow, so it is done before the values are repeated.
+        typed = _typed(run, pd.DataFrame(distinct, columns=names))
+        return typed.take(np.repeat(np.array(places, np.int64), rows)).reset_index(drop=True)
 
-    names, name_places = _numbered(cells.variants)
-    remarks, remark_places = _numbered(cells.remarks)
     parts = [
-        spread(
-            pd.DataFrame(cells.problems, columns=list(run.axes)).assign(weight=cells.weights), cells.places
-        ),
-        spread(pd.DataFrame({"variant": names}), name_places),
-        spread(pd.DataFrame(remarks, columns=["status", "detail", "flags"]), remark_places),
+        repeated(cells.problems, cells.places, list(run.axes)),
+        repeated(cells.weights, cells.places, ["weight"]),
+        repeated(*_numbered(cells.variants), ["variant"]),
+        repeated(*_numbered(cells.remarks), ["status", "detail", "flags"]),
     ]
     return Results(run, pd.concat(parts, axis=1).assign(time=time)[[*run.axes, *COLUMNS]])
 
 
 def _numbered(values: Sequence[Any]) -> tuple[list[Any], list[int]]:
-    """The distinct values, and the place of each value among them."""
+    """Return the distinct values, and the index of each value among them."""
     places = {value: at for at, value in enumerate(dict.fromkeys(values))}
     return list(places), list(map(places.__getitem__, values))
 
 
 def to_cells(results: Results) -> list[Cell]:
-    """The inverse of `to_results`. A cell's failures come after its times."""
+    """Return the results as cells. A cell's failures come after its times."""
     keys = [*results.run.axes, "variant", "status", "detail", "flags", "weight", "time"]
     times: dict[tuple[Any, ...], list[float]] = {}
     for row in zip(*(results.samples[name].tolist() for name in keys), strict=True):
         times.setdefault(row[:-1], []).append(row[-1])
-    cells = [
-        Cell(
-            tuple(problem),
-            variant,
-            tuple(values) if status == Status.OK else (),
-            Status(status),
-            detail,
-            tuple(flags.split()),
-            weight,
+    cells = []
+    for (*problem, variant, status, detail, flags, weight), values in times.items():
+        kept = tuple(values) if status == Status.OK else ()
+        cells.append(
+            Cell(tuple(problem), variant, kept, Status(status), detail, tuple(flags.split()), weight)
         )
-        for (*problem, variant, status, detail, flags, weight), values in times.items()
-    ]
     return sorted(cells, key=lambda cell: cell.status != Status.OK)
 
 
-def imported(
-    samples: pd.DataFrame,
-    axes: Sequence[str],
-    *,
-    space: str = IMPORTED,
-    **fields: Any,
-) -> Results:
-    """Results from a frame of the axes, `variant` and `time`. `fields` are those of `Run`."""
+def imported(samples: pd.DataFrame, axes: Sequence[str], *, space: str = IMPORTED, **fields: Any) -> Results:
+    """Return results from a frame of the axes, `variant` and `time`. `fields` are those of `Run`."""
     frame = samples.assign(**{name: value for name, value in _DEFAULTS.items() if name not in samples})
     frame["time"] = frame["time"].where(frame["status"] == Status.OK.value)
     run = Run(
@@ -104,7 +85,7 @@ def imported(
 
 
 def concatenate(run: Run, parts: Sequence[Results]) -> Results:
-    """The samples of `parts` as samples of `run`, which may have fewer axes or wider kinds."""
+    """Return the samples of `parts` as samples of `run`, which may have fewer axes or wider kinds."""
     frames = [_typed(run, each.samples[[*run.axes, *COLUMNS]]) for each in parts]
     return Results(run, pd.concat(frames, ignore_index=True))
 

@@ -27,17 +27,17 @@ _DESCRIPTION = re.compile(
 
 
 def tensor_type(name: str) -> str | None:
-    """ggml's spelling of a tensor type, or None if there is no such type."""
+    """Return ggml's spelling of a tensor type, or None if there is no such type."""
     return _BY_UPPER.get(name.upper())
 
 
 def main_type(file_type: str) -> str | None:
-    """The type of most tensors in a model file of this type, such as `Q4_K_M`."""
+    """Return the type of most tensors in a model file of this type, such as `Q4_K_M`."""
     return _MIXES.get(file_type.upper()) or tensor_type(file_type)
 
 
 def split_description(text: str) -> tuple[str, str] | None:
-    """A model and its file type: `llama 8B Q4_K - Medium` gives `llama 8B` and `Q4_K_M`."""
+    """Return a model and its file type: `llama 8B Q4_K - Medium` gives `llama 8B` and `Q4_K_M`."""
     match = _DESCRIPTION.fullmatch(" ".join(text.replace("(guessed) ", "").split()))
     if not match:
         return None

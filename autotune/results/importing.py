@@ -1,12 +1,11 @@
-"""Bringing other programs' files into a store."""
+"""Importing other programs' files into a store."""
 
 import hashlib
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -14,8 +13,8 @@ from autotune.errors import AutotuneError, suggest
 from autotune.results.frames import to_cells
 from autotune.results.importers import IMPORTERS, Importer, Source
 from autotune.results.importers.tidy_csv import read_sheets
-from autotune.results.loading import refuse_unknown_columns
-from autotune.results.merging import difference, merge, refuse_false_axes
+from autotune.results.loading import File, Part, merge_newest, refuse_unknown_columns
+from autotune.results.merging import difference
 from autotune.results.model import Results
 from autotune.results.reported import is_reported
 from autotune.results.store import Store
@@ -24,8 +23,7 @@ from autotune.results.text.tidy import arch_name
 
 log = logging.getLogger(__name__)
 
-_File: TypeAlias = str | PathLike[str]
-# Opens the key of a memo that holds the number of rows behind a digest.
+# A memo of this prefix and a digest holds the number of imported rows that have the digest.
 _MEMO = "imported "
 
 
@@ -43,8 +41,8 @@ class Imported:
 
 
 def import_files(
-    files: Iterable[_File | tuple[str, _File]],
-    out: _File,
+    files: Iterable[File | tuple[str, File]],
+    out: File,
     *,
     arch: str | None = None,
     ignore: Collection[str] = (),
@@ -76,17 +74,7 @@ def import_files(
     _refuse_namesakes(parts)
     _refuse_unlike(parts)
     with Store(Path(out), create=True) as store, store.transaction():
-        return [
-            Imported(
-                source.path,
-                results.run.space,
-                results.run.arch,
-                tuple(each.name for each in results.run.variants),
-                len(results.samples),
-                _add(store, results),
-            )
-            for source, results in parts
-        ]
+        return [_add(store, results, source.path) for source, results in parts]
 
 
 def _read(source: Source, format: str | None) -> list[Results]:
@@ -124,7 +112,7 @@ def _with_arch(results: Results, arch: str | None, path: Path) -> Results:
 
 
 def _refuse_namesakes(parts: Sequence[tuple[Source, Results]]) -> None:
-    """Files such as a/bench.json and b/bench.json would become repeats of one variant."""
+    """Refuse files such as a/bench.json and b/bench.json, which would become repeats of one variant."""
     first: dict[tuple[str, str], Path] = {}
     for source, results in parts:
         if not source.label and [each.name for each in results.run.variants] == [source.variant]:
@@ -137,23 +125,17 @@ def _refuse_namesakes(parts: Sequence[tuple[Source, Results]]) -> None:
 
 
 def _refuse_unlike(parts: Sequence[tuple[Source, Results]]) -> None:
-    groups: dict[tuple[str, str], list[tuple[Source, Results]]] = {}
+    """Refuse tables of one space and arch that `load_results` could not merge."""
+    groups: dict[tuple[str, str], list[Part]] = {}
     for source, results in parts:
         if not is_reported(results):
-            groups.setdefault((results.run.space, results.run.arch), []).append((source, results))
+            groups.setdefault((results.run.space, results.run.arch), []).append(Part(results, source.path))
     for group in groups.values():
-        (first, ours), *others = group
-        for source, theirs in others:
-            if odd := difference(ours.run, theirs.run):
-                raise AutotuneError(
-                    f"{first.path} and {source.path} differ in {odd}. Make them alike, or give each a "
-                    "store of its own."
-                )
-        refuse_false_axes(merge([each for _, each in group]), ", ".join(str(each.path) for each, _ in group))
+        merge_newest(group)
 
 
-def _add(store: Store, results: Results) -> int:
-    """Add the rows that the store lacks, and return their number."""
+def _add(store: Store, results: Results, path: Path) -> Imported:
+    """Add the rows that the store lacks."""
     run = results.run
     alike = {run_id: each for run_id, each in store.runs().items() if not difference(each, run)}
     known = {
@@ -163,13 +145,8 @@ def _add(store: Store, results: Results) -> int:
     for _, rows in results.samples.groupby("variant"):
         # A log or a database that has grown since it was imported starts with rows that the store has.
         hashes = pd.util.hash_pandas_object(rows[sorted(rows)], index=False).to_numpy()
-        keys = {
-            count: _MEMO + hashlib.sha256(hashes[:count]).hexdigest()
-            for count in {*known.values(), len(rows)}
-        }
-        fresh.append(
-            rows[max((count for count, key in keys.items() if known.get(key) == count), default=0) :]
-        )
+        keys = {n: _MEMO + hashlib.sha256(hashes[:n]).hexdigest() for n in {*known.values(), len(rows)}}
+        fresh.append(rows[max((n for n, key in keys.items() if known.get(key) == n), default=0) :])
         memos[keys[len(rows)]] = len(rows)
     new = pd.concat(fresh)
     if not new.empty:
@@ -182,4 +159,5 @@ def _add(store: Store, results: Results) -> int:
         store.add(run_id, to_cells(Results(run, new)))
         for key, count in memos.items():
             store.remember(run_id, key, count)
-    return len(new)
+    names = tuple(each.name for each in run.variants)
+    return Imported(path, run.space, run.arch, names, len(results.samples), len(new))

@@ -1,18 +1,13 @@
-"""What a set of results holds, as a summary or as tidy CSV."""
+"""Printing results, as a summary or as tidy CSV."""
 
-from collections.abc import Iterable, Sequence
-from os import PathLike
+from collections.abc import Iterable
 from pathlib import Path
-
-import pandas as pd
 
 from autotune.errors import AutotuneError, suggest
 from autotune.files import SQLITE_MAGIC, starts_with
-from autotune.results.frames import from_columns
-from autotune.results.loading import load_results
+from autotune.results.loading import File, load_results, stored_runs
 from autotune.results.model import Results, Status
-from autotune.results.reported import is_reported, narrowed
-from autotune.results.store import Store
+from autotune.results.reported import narrowed
 from autotune.results.text.tidy import to_csv
 from autotune.table.display import visible
 
@@ -20,13 +15,9 @@ _MOST_CAUSES = 10
 
 
 def tidy_csv(
-    paths: Iterable[str | PathLike[str]],
-    *,
-    arch: str | None = None,
-    space: str | None = None,
-    device: str | None = None,
+    paths: Iterable[File], *, arch: str | None = None, space: str | None = None, device: str | None = None
 ) -> str:
-    """The measurements that `fit` would use, as one tidy CSV. The keywords choose among several."""
+    """Return the measurements that `fit` would use, as one tidy CSV. The keywords choose among several."""
     found = load_results(paths, arch=arch, space=space)
     if device is not None:
         cards = {each.run.fingerprint.get("device", "") for each in found}
@@ -34,49 +25,41 @@ def tidy_csv(
         if not found:
             raise AutotuneError(f"There are no results for the card {device!r}. {suggest(device, cards)}")
     runs = [each.run for each in found]
-    for flag, choices, clash in (
-        ("--space", {run.space for run in runs}, len({run.space for run in runs}) > 1),
-        (
-            "--device",
-            {run.fingerprint.get("device", "") for run in runs},
-            len({run.arch for run in runs}) < len(runs),
-        ),
-        ("--arch", {run.arch for run in runs}, len({(frozenset(run.axes), run.unit) for run in runs}) > 1),
-    ):
-        if clash:
-            raise AutotuneError(
-                f"One CSV cannot hold all of these. Choose with {flag}: "
-                f"{', '.join(map(repr, sorted(choices)))}."
-            )
+    _refuse_mix(len({run.space for run in runs}) > 1, "--space", {run.space for run in runs})
+    cards = {run.fingerprint.get("device", "") for run in runs}
+    _refuse_mix(len(archs := {run.arch for run in runs}) < len(runs), "--device", cards)
+    _refuse_mix(len({(frozenset(run.axes), run.unit) for run in runs}) > 1, "--arch", archs)
     return to_csv(found)
 
 
-def summary(
-    paths: Iterable[str | PathLike[str]], *, arch: str | None = None, space: str | None = None
-) -> str:
-    """Every run, superseded ones too, with its size, its fingerprint and its failures by cause."""
+def _refuse_mix(is_mixed: bool, flag: str, choices: set[str]) -> None:
+    if is_mixed:
+        listed = ", ".join(map(repr, sorted(choices)))
+        raise AutotuneError(f"One CSV cannot hold all of these. Choose with {flag}: {listed}.")
+
+
+def summary(paths: Iterable[File], *, arch: str | None = None, space: str | None = None) -> str:
+    """Describe every run, superseded ones too, with its size, its fingerprint and its failures by cause."""
     parts: list[str] = []
     for path in map(Path, paths):
         if not starts_with(path, SQLITE_MAGIC):
             parts += [_describe(each, path.name) for each in load_results(path, arch=arch, space=space)]
             continue
-        with Store(path) as store:
-            for run_id, run in store.runs().items():
-                if arch in (None, run.arch) and space in (None, run.space):
-                    results = from_columns(run, store.cell_columns(run_id))
-                    cards = narrowed(results, ()) if is_reported(results) else [results]
-                    parts += [
-                        _describe(each, f"run {run_id}, started {store.started(run_id)}") for each in cards
-                    ]
+        for results, _, started, run_id in stored_runs(path):
+            if arch in (None, results.run.arch) and space in (None, results.run.space):
+                parts += [
+                    _describe(each, f"run {run_id}, started {started}") for each in narrowed(results, ())
+                ]
     return "\n\n".join(parts) or "No runs."
 
 
 def _describe(results: Results, origin: str) -> str:
     run, samples = results.run, results.samples
     failed = samples[samples["status"] != Status.OK.value]
-    problems, cells = (_distinct(samples, columns) for columns in (list(run.axes), [*run.axes, "variant"]))
+    cells = samples[[*run.axes, "variant"]].drop_duplicates()
+    problems = len(cells[list(run.axes)].drop_duplicates()) if run.axes else min(len(cells), 1)
     lines = [
-        f"{problems} problems, {cells} cells ({len(failed)} failed), {len(samples) - len(failed)} samples",
+        f"{problems} problems, {len(cells)} cells ({len(failed)} failed), {len(samples) - len(failed)} samples",
         f"axes: {', '.join(run.axes)}",
         f"variants: {', '.join(each.name for each in run.variants)}",
         *(f"{key}: {value}" for key, value in run.fingerprint.items()),
@@ -91,7 +74,3 @@ def _describe(results: Results, origin: str) -> str:
     if len(groups) > _MOST_CAUSES:
         lines.append(f"and {len(groups) - _MOST_CAUSES} more causes")
     return "\n  ".join(map(visible, [f"{run.space} on {run.arch} ({origin})", *lines]))
-
-
-def _distinct(samples: pd.DataFrame, columns: Sequence[str]) -> int:
-    return len(samples[list(columns)].drop_duplicates()) if columns else min(len(samples), 1)

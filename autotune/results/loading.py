@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 from autotune.errors import AutotuneError, suggest
 from autotune.files import SQLITE_MAGIC, starts_with
@@ -18,25 +19,28 @@ from autotune.results.text.tidy import MEASURES, arch_name, is_tidy, read_tidy
 
 log = logging.getLogger(__name__)
 
+File: TypeAlias = str | PathLike[str]
 UNKNOWN_ARCH = "unknown"
 
 
-@dataclass(frozen=True)
-class _Part:
+class Part(NamedTuple):
+    """The results of one run in one file."""
+
     results: Results
     path: Path
-    # When its run began. Empty for a CSV.
+    # The time at which a store's run began, and its id. A CSV has neither.
     started: str = ""
+    run_id: int = 0
 
 
 def load_results(
-    paths: str | PathLike[str] | Iterable[str | PathLike[str]],
+    paths: File | Iterable[File],
     *,
     arch: str | None = None,
     ignore: Collection[str] = (),
     space: str | None = None,
 ) -> list[Results]:
-    """The measurements in stores and tidy CSVs: one `Results` for each space, arch and card.
+    """Return the measurements in stores and tidy CSVs: one `Results` for each space, arch and card.
 
     `arch` keeps one arch, and is the arch of a CSV that names none. `ignore` lists columns that are not axes.
     `space` keeps one space. Of one card's runs the newest is used, with those that share its fingerprint as
@@ -46,40 +50,43 @@ def load_results(
     if not files:
         raise AutotuneError("Name at least one results store or CSV.")
     named, arch = ", ".join(map(str, files)), arch and arch_name(arch)
-    parts: list[_Part] = []
+    parts: list[Part] = []
     columns: set[str] = set()
     for path in files:
         is_store = starts_with(path, SQLITE_MAGIC)
         parts += _from_store(path, ignore, columns) if is_store else _from_csv(path, arch, ignore, columns)
     refuse_unknown_columns(ignore, columns, named)
-    spaces = {part.results.run.space for part in parts}
-    if space is not None and space not in spaces:
-        raise AutotuneError(f"{named}: no results for the space {space!r}. {suggest(space, spaces)}")
-    parts = [part for part in parts if space in (None, part.results.run.space)]
-    archs = {part.results.run.arch for part in parts}
-    if arch and arch not in archs:
-        raise AutotuneError(f"{named}: no results for the arch {arch!r}. {suggest(arch, archs)}")
-
-    cards: dict[tuple[str, str, str], list[_Part]] = {}
+    for field, wanted in (("space", space), ("arch", arch or None)):
+        known = {getattr(part.results.run, field) for part in parts}
+        if wanted is not None and wanted not in known:
+            raise AutotuneError(f"{named}: no results for the {field} {wanted!r}. {suggest(wanted, known)}")
+        parts = [part for part in parts if wanted in (None, getattr(part.results.run, field))]
+    cards: dict[tuple[str, str, str], list[Part]] = {}
     for part in sorted(parts, key=lambda each: each.started):
         run = part.results.run
-        if not arch or run.arch == arch:
-            cards.setdefault((run.space, run.arch, run.fingerprint.get("device", "")), []).append(part)
-    newest = [_newest(cards[card]) for card in sorted(cards)]
-    return [card for each in newest for card in (narrowed(each, ignore) if is_reported(each) else [each])]
+        cards.setdefault((run.space, run.arch, run.fingerprint.get("device", "")), []).append(part)
+    newest = [merge_newest(cards[card]) for card in sorted(cards)]
+    return [card for each in newest for card in narrowed(each, ignore)]
+
+
+def stored_runs(path: Path) -> list[Part]:
+    """Return every run in a store, oldest first."""
+    with Store(path) as store:
+        return [
+            Part(from_columns(run, store.cell_columns(run_id)), path, store.started(run_id), run_id)
+            for run_id, run in store.runs().items()
+        ]
 
 
 def other_cards(path: Path, run: Run) -> list[Results]:
-    """The newest results in a store of each other card that has measured the run's space on its arch."""
-    with Store(path) as store:
-        newest = {
-            each.fingerprint.get("device"): (run_id, each)
-            for run_id, each in store.runs().items()
-            if (each.space, each.arch, each.axes) == (run.space, run.arch, run.axes)
-        }
-        newest.pop(run.fingerprint.get("device"), None)
-        found = [from_columns(each, store.cell_columns(run_id)) for run_id, each in newest.values()]
-    return [each for each in found if not each.samples.empty]
+    """Return the newest results in a store of each other card that has measured the run's space and arch."""
+    newest = {
+        each.run.fingerprint.get("device"): each
+        for each, *_ in stored_runs(path)
+        if (each.run.space, each.run.arch, each.run.axes) == (run.space, run.arch, run.axes)
+    }
+    newest.pop(run.fingerprint.get("device"), None)
+    return [each for each in newest.values() if not each.samples.empty]
 
 
 def refuse_unknown_columns(ignore: Collection[str], columns: Collection[str], source: str) -> None:
@@ -89,11 +96,10 @@ def refuse_unknown_columns(ignore: Collection[str], columns: Collection[str], so
 
 
 def _without_axes(results: Results, ignore: Collection[str]) -> Results:
-    """The results with these axes dropped, so that problems which differ only in them become repeats."""
+    """Return the results without these axes. Problems that differ only in them become repeats."""
     run = results.run
     dropped = {name for name in run.axes if key(name) in map(key, ignore)}
-    conditions = (each.requires for each in run.variants)
-    for expr in filter(None, (run.incumbent, run.traffic, *run.features.values(), *conditions)):
+    for expr in run.expressions():
         if read := dropped & expr.names:
             raise AutotuneError(f"The axis {min(read)} cannot be ignored, because `{expr}` reads it.")
     if not dropped:
@@ -103,21 +109,20 @@ def _without_axes(results: Results, ignore: Collection[str]) -> Results:
     return concatenate(replace(run, axes=axes, group_by=group_by), [results])
 
 
-def _from_store(path: Path, ignore: Collection[str], columns: set[str]) -> list[_Part]:
+def _from_store(path: Path, ignore: Collection[str], columns: set[str]) -> list[Part]:
     parts = []
-    with Store(path) as store:
-        for run_id, run in store.runs().items():
-            results = from_columns(run, store.cell_columns(run_id))
-            if not results.samples.empty:
-                columns.update(column_names(results) if is_reported(results) else run.axes)
-                kept = results if is_reported(results) else _without_axes(results, ignore)
-                parts.append(_Part(kept, path, store.started(run_id)))
+    for part in stored_runs(path):
+        if not (results := part.results).samples.empty:
+            columns.update(column_names(results) if is_reported(results) else results.run.axes)
+            parts.append(
+                part if is_reported(results) else part._replace(results=_without_axes(results, ignore))
+            )
     if not parts:
         raise AutotuneError(f"{path}: the store holds no timings yet.")
     return parts
 
 
-def _from_csv(path: Path, arch: str | None, ignore: Collection[str], columns: set[str]) -> list[_Part]:
+def _from_csv(path: Path, arch: str | None, ignore: Collection[str], columns: set[str]) -> list[Part]:
     sheets = find_sheets(read_plain_or_gzip(path), str(path), is_tidy)
     if not sheets:
         raise AutotuneError(
@@ -129,12 +134,13 @@ def _from_csv(path: Path, arch: str | None, ignore: Collection[str], columns: se
     if not arch and not all(each.run.arch for each in found):
         log.warning("%s has no arch column, so its arch is %r. Name it with --arch.", path, UNKNOWN_ARCH)
     return [
-        _Part(Results(replace(each.run, arch=each.run.arch or arch or UNKNOWN_ARCH), each.samples), path)
+        Part(Results(replace(each.run, arch=each.run.arch or arch or UNKNOWN_ARCH), each.samples), path)
         for each in found
     ]
 
 
-def _newest(parts: Sequence[_Part]) -> Results:
+def merge_newest(parts: Sequence[Part]) -> Results:
+    """Return the last part merged with its repeats. Unlike runs are left out, and unlike CSVs refused."""
     newest, alike = parts[-1], []
     run = newest.results.run
     for part in parts:

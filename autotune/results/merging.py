@@ -1,9 +1,8 @@
-"""Joining results that are of the same thing, and noticing a column that is not an axis."""
+"""Merging repeats of one run, and detecting a column that is not an axis."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from autotune.errors import AutotuneError
@@ -13,7 +12,7 @@ from autotune.table import AxisKind
 
 
 def merge(parts: Sequence[Results]) -> Results:
-    """Results with the same axis names and unit, as repeats. The last part defines the run."""
+    """Return results with the same axis names and unit, merged as repeats. The last part defines the run."""
     if len(parts) == 1:
         return parts[0]
     runs = [each.run for each in parts]
@@ -33,16 +32,9 @@ def merge(parts: Sequence[Results]) -> Results:
 def refuse_false_axes(results: Results, source: str) -> None:
     """Raise if most problems have one variant only, naming the columns that keep the variants apart."""
     run, samples = results.run, results.samples
-    if len(run.variants) < 2:
+    if len(run.variants) < 2 or not run.axes or not _mostly_alone(_variant_counts(samples, list(run.axes))):
         return
-    codes = {name: pd.factorize(samples[name])[0] for name in run.axes}
-    variants = pd.factorize(samples["variant"])[0]
-    problems = np.zeros(len(samples), np.int64)
-    for column in codes.values():
-        problems = _refine(problems, column)
-    if not _mostly_alone(_variants_of_each(problems, variants)):
-        return
-    names = _culprits(codes, variants)
+    names = _false_axes(samples, list(run.axes))
     raise AutotuneError(
         f"{source}: most problems have only one variant, so there is nothing to compare: the variants differ "
         f"in {', '.join(names)}. Leave out what is not an axis: --ignore {','.join(names)}."
@@ -53,49 +45,37 @@ def _widest(kinds: Sequence[AxisKind]) -> AxisKind:
     return "category" if "category" in kinds else "float" if "float" in kinds else "int"
 
 
-def _refine(groups: np.ndarray, column: np.ndarray) -> np.ndarray:
-    return pd.factorize(groups * (column.max() + 1) + column)[0]
+def _variant_counts(samples: pd.DataFrame, axes: list[str]) -> pd.Series:
+    return samples.groupby(axes, sort=False)["variant"].nunique()
 
 
-def _variants_of_each(problems: np.ndarray, variants: np.ndarray) -> np.ndarray:
-    count = variants.max() + 1
-    return np.bincount(pd.unique(problems * count + variants) // count)
-
-
-def _mostly_alone(counts: np.ndarray) -> bool:
+def _mostly_alone(counts: pd.Series) -> bool:
     return bool((counts == 1).mean() > 0.5)
 
 
-def _culprits(codes: Mapping[str, np.ndarray], variants: np.ndarray) -> list[str]:
-    """Admit columns as axes, always the one that parts the variants least, and return those left over."""
-    left, problems, before = dict(codes), np.zeros(len(variants), np.int64), 0.0
+def _false_axes(samples: pd.DataFrame, left: list[str]) -> list[str]:
+    """Accept columns as axes, each time the one that separates the variants least, and return the rest."""
+    accepted: list[str] = []
+    problems, before = 1, 0.0
     while True:
-        counts = {
-            name: _variants_of_each(_refine(problems, column), variants) for name, column in left.items()
-        }
-        name = max(counts, key=lambda each: counts[each].mean())
-        # Once a true axis has been found that parts nothing, one that halves every problem is suspect too.
-        if _mostly_alone(counts[name]) or counts[name].mean() < before / 2:
-            return list(left)
-        refined = _refine(problems, left.pop(name))
-        before = counts[name].mean() if refined.max() == problems.max() > 0 else 0.0
-        problems = refined
+        options = {name: _variant_counts(samples, [*accepted, name]) for name in left}
+        name, counts = max(options.items(), key=lambda option: option[1].mean())
+        # After a column that adds no problem, one that halves the variants of each is suspect too.
+        if _mostly_alone(counts) or counts.mean() < before / 2:
+            return left
+        accepted.append(left.pop(left.index(name)))
+        problems, before = len(counts), counts.mean() if len(counts) == problems > 1 else 0.0
 
 
 def difference(old: Run, new: Run) -> str:
     """Return what keeps two runs from being repeats of each other, or "" if nothing does."""
     hashes = {each.name: each.source_hash for each in new.variants}
+    changed = [
+        each.name for each in old.variants if hashes.get(each.name, each.source_hash) != each.source_hash
+    ]
     keys = sorted({*old.fingerprint, *new.fingerprint})
-    return ", ".join(
-        [
-            *(name for name in ("space", "arch") if getattr(old, name) != getattr(new, name)),
-            *(f"the axis {name}" for name in sorted(old.axes.keys() ^ new.axes.keys())),
-            *([f"the unit ({old.unit} and {new.unit})"] if old.unit != new.unit else []),
-            *(each for each in keys if old.fingerprint.get(each) != new.fingerprint.get(each)),
-            *(
-                f"the source of {each.name}"
-                for each in old.variants
-                if hashes.get(each.name, each.source_hash) != each.source_hash
-            ),
-        ]
-    )
+    found = [name for name in ("space", "arch") if getattr(old, name) != getattr(new, name)]
+    found += [f"the axis {name}" for name in sorted(old.axes.keys() ^ new.axes.keys())]
+    found += [f"the unit ({old.unit} and {new.unit})"] if old.unit != new.unit else []
+    found += [key for key in keys if old.fingerprint.get(key) != new.fingerprint.get(key)]
+    return ", ".join([*found, *(f"the source of {name}" for name in changed)])

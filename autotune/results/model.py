@@ -38,14 +38,14 @@ class Cell:
     status: Status = Status.OK
     # The cause of a failure.
     detail: str = ""
-    # Doubts about the times, such as "throttled".
+    # Warnings about the times, such as "throttled".
     flags: tuple[str, ...] = ()
     weight: float = 1.0
 
 
 @dataclass(frozen=True)
 class Run:
-    """What a set of measurements is of, and what it was taken on. Imported data leaves most of it empty."""
+    """The space, device and software of a set of measurements. Imported data leaves most of it empty."""
 
     space: str
     arch: str
@@ -56,7 +56,7 @@ class Run:
     unit: Literal["us", "relative"] = "us"
     features: Mapping[str, Expr] = field(default_factory=dict)
     incumbent: Expr | None = None
-    # The axes that make a shape family. Empty leaves the choice to the learner.
+    # The axes that make a shape, which validation holds out. Empty leaves the choice to the learner.
     group_by: tuple[str, ...] = ()
     # Keyed as expressions read them: `arch.family`.
     facts: Mapping[str, Value] = field(default_factory=dict)
@@ -73,12 +73,16 @@ class Run:
     traffic: Expr | None = None
     copy_bytes_per_s: float | None = None
 
+    def expressions(self) -> list[Expr]:
+        conditions = (each.requires for each in self.variants)
+        return list(filter(None, (self.incumbent, self.traffic, *self.features.values(), *conditions)))
+
 
 @dataclass(frozen=True, eq=False)
 class Results:
     """The measurements of one space on one arch.
 
-    `samples` has a row a sample: the axes, then `variant`, `time` (in `run.unit`; lower is better),
+    `samples` has a row for each sample: the axes, then `variant`, `time` (in `run.unit`; lower is better),
     `weight` (of the problem), `status`, `detail` and `flags`. A failed cell has one row, whose time is NaN.
     """
 

@@ -1,6 +1,6 @@
-"""Results that llama.cpp's tools reported, stored whole and narrowed to their axes when they are loaded.
+"""Choosing the axes of results from llama.cpp's tools, which are stored with all their settings.
 
-Which settings are axes shows only when all files are in, and they may be imported one at a time.
+Files may be imported one at a time, so the settings that vary are known only when a store is loaded.
 """
 
 import json
@@ -35,7 +35,9 @@ def is_reported(results: Results) -> bool:
 
 
 def narrowed(results: Results, ignore: Collection[str]) -> list[Results]:
-    """The results of each card, with the axes that a table can use."""
+    """Return the results of each card, with the axes that a table can use. Other results pass unchanged."""
+    if not is_reported(results):
+        return [results]
     samples = results.samples
     named = samples[samples["device"] != ""]
     # Each backend has its own name for a card, so only the names within one build tell cards apart.
@@ -48,7 +50,7 @@ def narrowed(results: Results, ignore: Collection[str]) -> list[Results]:
 
 
 def column_names(results: Results) -> set[str]:
-    """What could be an axis."""
+    """Return the names of the columns that could be axes."""
     return {*results.run.axes, *_settings(results.samples)} - {"device", "settings"}
 
 
@@ -81,7 +83,7 @@ def _card(results: Results, samples: pd.DataFrame, device: str, ignore: Collecti
 
 
 def _settings(samples: pd.DataFrame) -> pd.DataFrame:
-    """A column for each setting, which is NaN where a file does not give it."""
+    """Return a column for each setting, which is NaN where a file does not give it."""
     taken = {*samples, *COLUMNS, "arch"}
     parsed: Mapping[str, dict[str, str]] = {text: json.loads(text) for text in samples["settings"].unique()}
     frame = pd.DataFrame([parsed[text] for text in samples["settings"]], index=samples.index)
@@ -90,13 +92,10 @@ def _settings(samples: pd.DataFrame) -> pd.DataFrame:
 
 def _typed(column: pd.Series) -> pd.Series:
     values = column.fillna("unknown")
-    if all(re.fullmatch(r"-?\d{1,18}", each) for each in values.unique()):
-        return values.astype("int64")
-    return (
-        values.astype("float64")
-        if all(re.fullmatch(r"-?\d+\.?\d*", each) for each in values.unique())
-        else values
-    )
+    for pattern, dtype in ((r"-?\d{1,18}", "int64"), (r"-?\d+\.?\d*", "float64")):
+        if all(re.fullmatch(pattern, each) for each in values.unique()):
+            return values.astype(dtype)
+    return values
 
 
 def _pooled(samples: pd.DataFrame, axes: Sequence[str], strata: Sequence[str]) -> pd.DataFrame:

@@ -163,3 +163,9 @@ def test_a_bad_file_is_named_and_nothing_is_written(run, tmp_path, files, compla
     assert "bad" in outcome.err
     assert complaint in outcome.err
     assert not (tmp_path / "r.sqlite").exists()
+
+
+def test_the_importers_are_listed_and_one_can_be_named(cli, run):
+    assert {"llama-bench", "tidy-csv", "wide-csv"} <= set(cli("import", "--list-formats").out.split())
+    assert "no timings" in run({"a.csv": "n,variant,time\n1,a,1\n"}, "--format", "llama-bench").err
+    assert "Did you mean 'tidy-csv'" in run({"a.csv": None}, "--format", "tidycsv").err

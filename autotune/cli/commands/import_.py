@@ -48,6 +48,7 @@ def command(
     ] = False,
 ) -> None:
     """Read other tools' output, such as llama-bench's or a CSV, into a results store."""
+    from autotune.export.plugin import assignments
     from autotune.results.importing import import_files
 
     for each in import_files(
@@ -58,7 +59,7 @@ def command(
         variants=_names(variants),
         measure=measure,
         format=format,
-        options={key: value for key, _, value in (each.partition("=") for each in option or ())},
+        options=assignments("--option", "unit=ms", option or ()),
     ):
         known = f", {each.samples - each.added} already there" if each.added < each.samples else ""
         what = f"{each.path}: {each.space} on {each.arch}: {', '.join(each.variants)}"

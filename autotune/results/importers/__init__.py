@@ -54,7 +54,7 @@ class Importer:
     # Whether the file is in this format: True, False or a confidence between them. The highest one wins.
     detect: Callable[[Source], float]
     # Returns the rows of a tidy CSV, as a DataFrame or a list of dicts, or else a list of `Results`.
-    read: Callable[[Source], Sequence[Any] | Any]
+    read: Callable[[Source], Any]
     # The help text for each key that it reads from `Source.options`.
     options: Mapping[str, str] = field(default_factory=dict)
 

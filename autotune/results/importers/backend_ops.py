@@ -46,7 +46,7 @@ class OpRow:
 
 
 def parse(text: str, source: str = "test-backend-ops' output") -> list[OpRow]:
-    """The cases in console or SQL output. Colours and log lines are passed over."""
+    """Return the cases in console or SQL output. Colours and log lines are skipped."""
     text = without_colours(text)
     is_sql = re.search(r"INSERT\s+INTO\b.*\bop_params\b", text, re.IGNORECASE)
     sheets = sql_sheets(text, source) if is_sql else find_sheets(text, source, recognises)
@@ -78,7 +78,7 @@ def recognises(keys: Sequence[str]) -> bool:
 
 
 def rows_of(sheet: Sheet) -> Iterator[OpRow]:
-    titles = {key(title): title for title in sheet.rows}
+    titles = sheet.titles
     if not recognises(list(titles)) or "time_us" not in titles:
         return
     times = measurements(sheet, titles["time_us"])
@@ -96,18 +96,14 @@ def _is_comparison(keys: Sequence[str]) -> bool:
     return "ggml_op" in keys and "op_parameters" in keys
 
 
-def _compared_rows(text: str, source: str) -> list[OpRow]:
-    """Return a comparison's cases, with a build's name as the backend and 1 / rate as the time."""
-    rows = []
-    for sheet in find_sheets(text, source, _is_comparison):
-        titles = {key(title): title for title in sheet.rows}
-        cases = sheet.rows[[titles["ggml_op"], titles["op_parameters"]]].to_numpy().tolist()
-        cards = sheet.rows[titles["backend"]].tolist() if "backend" in titles else [""] * len(cases)
-        for match in filter(None, map(_RATE.fullmatch, sheet.rows)):
-            for (op, params), card, rate in zip(cases, cards, measurements(sheet, match[0]), strict=True):
-                if rate > 0:
-                    rows.append(OpRow(op, _params(params), 1 / rate, match[2], card))
-    return rows
+def _compared_rows(sheet: Sheet) -> Iterator[OpRow]:
+    """Yield a comparison's cases, with a build's name as the backend and 1 / rate as the time."""
+    cases = sheet.rows.rename(columns=key).to_dict("records")
+    for match in filter(None, map(_RATE.fullmatch, sheet.rows)):
+        for case, rate in zip(cases, measurements(sheet, match[0]), strict=True):
+            if rate > 0:
+                params = _params(case["op_parameters"])
+                yield OpRow(case["ggml_op"], params, 1 / rate, match[2], case.get("backend", ""))
 
 
 def _console(text: str) -> Iterator[OpRow]:
@@ -151,7 +147,7 @@ def _detect(source: Source) -> float:
 
 
 def _read(source: Source) -> list[Results]:
-    if rows := _compared_rows(source.text, str(source.path)):
+    if rows := [row for sheet in source.sheets(_is_comparison) for row in _compared_rows(sheet)]:
         source.refuse_label()
         return _by_op(rows, "", "relative", {MEASURE: "throughput"})
     return to_results(source, parse(source.text, str(source.path)))

@@ -25,25 +25,16 @@ log = logging.getLogger(__name__)
 
 # The titles under which the Markdown forms show each field of the other forms.
 _TITLES = {
-    "model_type": "model",
-    "model_filename": "file",
-    "backends": "backend",
-    "gpu_info": "gpu",
-    "cpu_info": "cpu",
-    "avg_ts": "t_s",
-    "n_ubatch": "microbatch_size",
-    "n_batch": "batch_size",
-    "n_threads": "threads",
-    "n_gpu_layers": "ngl gpu_layers",
-    "flash_attn": "fa flashattention",
-    **{"type_k": "k_type", "type_v": "v_type", "split_mode": "sm", "no_kv_offload": "nkvo", "no_host": "noh"},
+    **{"model_type": "model", "model_filename": "file", "avg_ts": "t_s", "backends": "backend"},
+    **{"n_ubatch": "microbatch_size", "n_batch": "batch_size", "n_threads": "threads", "load_mode": "lm"},
     **{
-        "use_mmap": "mmap",
-        "embeddings": "embd",
-        "no_op_offload": "nopo",
-        "devices": "dev",
-        "load_mode": "lm",
+        "n_gpu_layers": "ngl gpu_layers",
+        "flash_attn": "fa flashattention",
+        "gpu_info": "gpu",
+        "cpu_info": "cpu",
     },
+    **{"type_k": "k_type", "type_v": "v_type", "split_mode": "sm", "no_kv_offload": "nkvo", "no_host": "noh"},
+    **{"use_mmap": "mmap", "embeddings": "embd", "no_op_offload": "nopo", "devices": "dev"},
     **{"tensor_split": "ts", "tensor_buft_overrides": "ot", "fit_target": "fitt", "fit_min_ctx": "fitc"},
 }
 _FIELDS = {title: field for field, titles in _TITLES.items() for title in titles.split()}
@@ -54,7 +45,9 @@ _NOT_SETTINGS = re.compile(
 _TEST = re.compile(r"(?:pp ?(\d+))?\+?(?:tg ?(\d+))?(?: ?@ ?d(\d+))?")
 # llama-bench's defaults. Its Markdown leaves out a setting that has its default.
 _BATCHES = {"n_batch": 2048, "n_ubatch": 512}
+_BOOLEANS = {"yes": "1", "true": "1", "no": "0", "false": "0"}
 _JSON = re.compile(r'"avg_ts"\s*:')
+_SPREAD = re.compile(r"\s*(?:±|\+/?-)")
 _SQL = re.compile(r"INSERT\s+INTO\b.*\bavg_ts\b", re.IGNORECASE)
 _NOTE = (
     "Timings are of whole models under llama-bench. `type` is the main tensor type of a model's file type "
@@ -89,7 +82,7 @@ class BenchRow:
 
 
 def parse(text: str, source: str = "llama-bench's output") -> list[BenchRow]:
-    """The tests in Markdown, CSV, JSON, JSONL or SQL output, or in a comparison. Log lines are skipped."""
+    """Return the tests in Markdown, CSV, JSON, JSONL or SQL output, or in a comparison."""
     rows = [row for sheet in sheets_in(without_colours(text), source) for row in rows_of(sheet)]
     if not rows:
         raise AutotuneError(f"{source}: it holds no timings. Did the run fail?")
@@ -148,8 +141,7 @@ def rows_of(sheet: Sheet) -> Iterator[BenchRow]:
     columns = columns or {"": fields["avg_ts"]}
     # The Markdown form writes `mean ± deviation`.
     means = {
-        title: recode(sheet.rows[title], lambda cell: re.split(r"\s*(?:±|\+/?-)", cell)[0])
-        for title in columns.values()
+        title: recode(sheet.rows[title], lambda cell: _SPREAD.split(cell)[0]) for title in columns.values()
     }
     numeric = Sheet(sheet.source, sheet.rows.assign(**means), sheet.delimiter)
     rates = {build: measurements(numeric, title).tolist() for build, title in columns.items()}
@@ -162,25 +154,19 @@ def rows_of(sheet: Sheet) -> Iterator[BenchRow]:
         row, place = dict(zip(fields, cells, strict=True)), f"{sheet.source}: line {line}"
         model, tensor_type = _model(row["model_type"], place)
         test, n, depth = _test(row, {field: values[at] for field, values in counts.items()}, place)
+        try:
+            samples = tuple(map(float, row.get("samples_ts", "").split()))
+        except ValueError as error:
+            raise AutotuneError(f"{place}: samples_ts must be a list of numbers.") from error
+        commit = f"{row.get('build_commit', '')} {row.get('backends', '').lower()}".strip()
+        device = " ".join((row.get("gpu_info") or row.get("cpu_info", "")).split())
+        settings = {
+            k: _BOOLEANS.get(v.lower(), v) for k, v in row.items() if v and not _NOT_SETTINGS.fullmatch(k)
+        }
         for build, values in rates.items():
-            samples = _samples(row.get("samples_ts", ""), place)
             if samples or not math.isnan(values[at]):
-                yield BenchRow(
-                    model=model,
-                    type=tensor_type,
-                    test=test,
-                    n=n,
-                    depth=depth,
-                    tokens_per_s=samples or (values[at],),
-                    build=build
-                    or " ".join(filter(None, (row.get("build_commit"), row.get("backends", "").lower()))),
-                    device=" ".join((row.get("gpu_info") or row.get("cpu_info", "")).split()),
-                    settings={
-                        name: _setting(text)
-                        for name, text in row.items()
-                        if text and not _NOT_SETTINGS.fullmatch(name)
-                    },
-                )
+                rate = samples or (values[at],)
+                yield BenchRow(model, tensor_type, test, n, depth, rate, build or commit, device, settings)
 
 
 def _model(description: str, place: str) -> tuple[str, str]:
@@ -214,17 +200,6 @@ def _test(row: Mapping[str, str], counts: Mapping[str, float], place: str) -> tu
     batch = int(min(counts.get(field, default) for field, default in _BATCHES.items()))
     test = "+".join([f"pp{prompt}"] * bool(prompt) + [f"tg{generated}"] * bool(generated))
     return test, None if prompt and generated else 1 if generated else min(prompt or batch, batch), depth
-
-
-def _samples(text: str, place: str) -> tuple[float, ...]:
-    try:
-        return tuple(map(float, text.split()))
-    except ValueError as error:
-        raise AutotuneError(f"{place}: samples_ts must be a list of numbers.") from error
-
-
-def _setting(text: str) -> str:
-    return {"yes": "1", "true": "1", "no": "0", "false": "0"}.get(text.lower(), text)
 
 
 def _detect(source: Source) -> float:

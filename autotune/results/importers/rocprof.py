@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from autotune.errors import AutotuneError
 from autotune.results.importers import Importer, Source
-from autotune.results.text.sheets import find_sheets, has_header, key
+from autotune.results.text.sheets import find_sheets, has_header
 
 _COLUMNS = ("kernel_name", "start_timestamp", "end_timestamp")
 
@@ -25,7 +25,7 @@ def recognises(keys: Sequence[str]) -> bool:
 
 
 def parse(text: str, source: str = "the kernel trace", *, kernel: str = "") -> list[Dispatch]:
-    """The launches of the kernels whose names the regular expression `kernel` is found in, as they began."""
+    """Return the launches of the kernels that match the regular expression `kernel`, in order."""
     try:
         wanted = re.compile(kernel)
     except re.error as error:
@@ -35,7 +35,7 @@ def parse(text: str, source: str = "the kernel trace", *, kernel: str = "") -> l
         raise AutotuneError(
             f"{source}: not a kernel trace. Run rocprofv3 --kernel-trace --output-format csv."
         )
-    titles, launches = {key(title): title for title in sheets[0].rows}, []
+    titles, launches = sheets[0].titles, []
     for line, name, start, end in sheets[0].rows[[titles[each] for each in _COLUMNS]].itertuples():
         # Nanoseconds since boot are too many for a float.
         if not (start.isdecimal() and end.isdecimal() and int(start) <= int(end)):

@@ -84,7 +84,7 @@ def _read_sheet(sheet: Sheet, options: Mapping[str, Any]) -> list[Results]:
 
 
 def _read_title(title: str) -> tuple[str, str | None]:
-    """The variant and the measure that a title names."""
+    """Return the variant and the measure that a title names."""
     match = next(filter(None, (each.fullmatch(title) for each in _TITLES)), None)
     if not match:
         return title, None

@@ -27,76 +27,72 @@ _TO_PLAIN = {mark: str.maketrans(mark, ".", other + _SPACERS) for mark, other in
 
 
 def measurements(sheet: Sheet, column: str) -> pd.Series:
-    """A column of times or rates as floats. A blank gives NaN."""
+    """Return a column of times or rates as floats. A blank gives NaN."""
     values = sheet.rows[column].cat.categories.tolist()
-    if sheet.delimiter == "," and all(map(_PLAIN.fullmatch, values)):
-        return _spread(sheet.rows[column], np.array(values, float))
     special = {each: math.nan for each in values if each.lower() in BLANKS}
     special |= {each: float(each) for each in values if each.lower() in ("inf", "-inf", "infinity")}
     written = [each for each in values if each not in special]
     plain = _plain(sheet, column, written)
     if plain is None:
-        odd = next((each for each in written if not _marks([each])), None)
-        if odd is None:
-            odd = next(each for each in written if "." not in _marks([each]))
-            raise AutotuneError(
-                f"{sheet.place(column, odd)}: {odd!r} has a decimal comma, and other rows a decimal point. "
-                "Write them all one way."
-            )
+        for odd in (each for each in written if not _marks([each])):
+            fix = "Leave it empty if nothing was measured"
+            raise AutotuneError(f"{sheet.place(column, odd)}: {odd!r} is not a number. {fix}.")
+        odd = next(each for each in written if "." not in _marks([each]))
         raise AutotuneError(
-            f"{sheet.place(column, odd)}: {odd!r} is not a number. Leave it empty if nothing was measured."
+            f"{sheet.place(column, odd)}: {odd!r} has a decimal comma, and other rows a decimal point. "
+            "Write them all one way."
         )
     numbers = dict(zip(written, map(float, plain), strict=True)) | special
-    return _spread(sheet.rows[column], np.array([numbers[each] for each in values], float))
+    return _by_row(sheet.rows[column], np.array([numbers[each] for each in values], float))
 
 
 def sizes(sheet: Sheet, column: str) -> pd.Series | None:
-    """A column as integers if all its values are whole, or else as floats. None if it holds text."""
+    """Return a column as integers if all its values are whole, else as floats, or None if it holds text."""
     plain = _plain(sheet, column, sheet.rows[column].cat.categories.tolist())
     if plain is None or not all(math.isfinite(float(each)) for each in plain):
         return None
     if all(float(each).is_integer() for each in plain):
         whole = [int(each) if each.lstrip("+-").isdigit() else int(float(each)) for each in plain]
         if all(INT_MIN <= each <= INT_MAX for each in whole):
-            return _spread(sheet.rows[column], np.array(whole, np.int64))
-    return _spread(sheet.rows[column], np.array(plain, float))
+            return _by_row(sheet.rows[column], np.array(whole, np.int64))
+    return _by_row(sheet.rows[column], np.array(plain, float))
 
 
 def is_number(text: str) -> bool:
     return bool(_marks([text]))
 
 
-def _spread(column: pd.Series, by_category: np.ndarray) -> pd.Series:
+def _by_row(column: pd.Series, by_category: np.ndarray) -> pd.Series:
     return pd.Series(by_category[column.cat.codes], index=column.index)
 
 
 def _marks(values: Iterable[str]) -> str:
-    """The decimal marks under which all of `values` are numbers."""
+    """Return the decimal marks under which all of `values` are numbers."""
     values = list(values)
     return "".join(mark for mark, pattern in _WRITTEN.items() if all(map(pattern.fullmatch, values)))
 
 
 def _plain(sheet: Sheet, column: str, values: list[str]) -> list[str] | None:
-    """The values as Python reads numbers, or None if some are not numbers."""
+    """Return the values as Python reads numbers, or None if some are not numbers."""
     if sheet.delimiter == "," and all(map(_PLAIN.fullmatch, values)):
         return values
     marks = _marks(values)
     if not marks:
         return None
-    doubtful = next((each for each in values if "." in each or "," in each), None)
-    mark = _settle(sheet, column, doubtful) if len(marks) == 2 and doubtful else marks[0]
+    ambiguous = next((each for each in values if "." in each or "," in each), None)
+    mark = _decimal_mark(sheet, column, ambiguous) if len(marks) == 2 and ambiguous else marks[0]
     return [each.translate(_TO_PLAIN[mark]) for each in values]
 
 
-def _settle(sheet: Sheet, column: str, doubtful: str) -> str:
-    """The decimal mark for a column of values such as 1,234, from how the other columns are written."""
+def _decimal_mark(sheet: Sheet, column: str, ambiguous: str) -> str:
+    """Return the decimal mark of values such as 1,234, judged by how the other columns are written."""
     evidence = {_marks(filter(None, sheet.rows[each].cat.categories)) for each in sheet.rows} & {".", ","}
     if len(evidence) == 1:
         return evidence.pop()
-    if "." in doubtful and sheet.delimiter != ";":
+    if "." in ambiguous and sheet.delimiter != ";":
         return "."
     raise AutotuneError(
-        f"{sheet.place(column, doubtful)}: {doubtful!r} may be {doubtful.replace(',', '.')} or "
-        f"{re.sub('[.,]', '', doubtful)}. Save the file with commas between fields, decimal points and no "
+        f"{sheet.place(column, ambiguous)}: {ambiguous!r} may be {ambiguous.replace(',', '.')} or "
+        f"{re.sub('[.,]', '', ambiguous)}. Save the file with commas between fields, decimal points and no "
         "thousands separators."
     )

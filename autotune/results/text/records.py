@@ -22,7 +22,7 @@ _INSERT = re.compile(r"INSERT\s+INTO\s+\w+\s*\(([^)]*)\)\s*VALUES\s*\((.*)\)\s*;
 
 
 def json_sheets(text: str, source: str) -> list[Sheet]:
-    """The objects of a JSON array or of JSON lines. A backend's log may stand between them."""
+    """Return the objects of a JSON array or of JSON lines. A backend's log may stand between them."""
     decoder, opening = json.JSONDecoder(strict=False), re.compile(r'\{\s*"')
     records: list[tuple[int, Mapping[str, Any]]] = []
     position, line = 0, 1
@@ -43,7 +43,7 @@ def json_sheets(text: str, source: str) -> list[Sheet]:
 
 
 def sql_sheets(text: str, source: str) -> list[Sheet]:
-    """The rows of INSERT statements, which are read and never run."""
+    """Return the rows of INSERT statements, which are read and never run."""
     records = []
     for line, statement in enumerate(text.split("\n"), 1):
         if start := re.search(r"\bINSERT\s+INTO\b", statement, re.IGNORECASE):
@@ -81,17 +81,13 @@ def frame_sheet(rows: Any, source: str) -> Sheet:
 
 
 def _sheets(records: Iterable[tuple[int, Mapping[str, Any]]], source: str) -> list[Sheet]:
-    """A sheet for each set of fields, as releases of a program differ in them."""
-    alike: dict[tuple[str, ...], list[tuple[int, list[str]]]] = {}
+    """Return a sheet for each set of fields, because releases of a program differ in them."""
+    alike: dict[tuple[str, ...], list[list[Any]]] = {}
     for line, record in records:
         fields = tuple(sorted(record))
-        alike.setdefault(fields, []).append((line, [_text(record[each]) for each in fields]))
-    return [
-        Sheet(
-            source, pd.DataFrame([row[1] for row in rows], [row[0] for row in rows], fields, "category"), ","
-        )
-        for fields, rows in alike.items()
-    ]
+        alike.setdefault(fields, []).append([line, *(_text(record[each]) for each in fields)])
+    frames = [pd.DataFrame(rows, columns=[0, *fields]).set_index(0) for fields, rows in alike.items()]
+    return [Sheet(source, frame.astype("category"), ",") for frame in frames]
 
 
 def _text(value: Any) -> str:

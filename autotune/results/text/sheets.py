@@ -35,17 +35,22 @@ class Sheet:
     """The rows under a header. Every column is categorical text, and the index is the line in the file."""
 
     source: str
-    # The columns bear the header's own words.
+    # The columns are named by their titles, as written.
     rows: pd.DataFrame
     delimiter: str
 
+    @property
+    def titles(self) -> dict[str, str]:
+        """The title of each column, by its key."""
+        return {key(title): title for title in self.rows}
+
     def place(self, column: str, value: str) -> str:
-        """Where `value` first stands in `column`, to open a message."""
+        """Return the file, line and column where `value` first occurs, for a message."""
         return f"{self.source}: line {(self.rows[column] == value).idxmax()}, column {column}"
 
 
 def read_plain_or_gzip(path: Path) -> str:
-    """The text of a UTF-8 file that may be compressed."""
+    """Return the text of a UTF-8 file that may be compressed."""
     if not starts_with(path, b"\x1f\x8b"):
         if (text := read_text(path)).strip():
             return text
@@ -62,7 +67,7 @@ def without_colours(text: str) -> str:
 
 
 def as_name(title: str) -> str:
-    """A column's title as a name that expressions can read: `Time (µs)` gives `Time_us`."""
+    """Return a title as a name that expressions can read: `Time (µs)` gives `Time_us`."""
     plain = unicodedata.normalize("NFKD", title).replace("μ", "u").replace("Μ", "U")  # noqa: RUF001
     plain = "".join(each for each in plain if not unicodedata.combining(each))
     name = plain if re.fullmatch(r"\w+", plain, re.ASCII) else re.sub(r"[^A-Za-z0-9]+", "_", plain).strip("_")
@@ -73,12 +78,12 @@ def as_name(title: str) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def key(title: str) -> str:
-    """A column's title as it is compared."""
+    """Return the form in which titles are compared."""
     return as_name(title).lower()
 
 
 def recode(column: pd.Series, change: Callable[[str], Any]) -> pd.Series:
-    """A categorical column with `change` applied once to each distinct value."""
+    """Return a categorical column with `change` applied once to each distinct value."""
     codes, values = pd.factorize(np.array([change(each) for each in column.cat.categories.tolist()], object))
     return pd.Series(
         pd.Categorical.from_codes(codes[column.cat.codes], pd.Index(values, dtype=object)), index=column.index
@@ -119,15 +124,9 @@ def _delimited(text: str, source: str, skipped: int, delimiter: str) -> Sheet:
         line = skipped + body.count("\n", 0, body.index("\0")) + 1
         raise AutotuneError(f"{source}: line {line} holds a NUL byte. The file is damaged.")
     try:
+        as_text = {"dtype": "category", "na_filter": False, "skip_blank_lines": False, "low_memory": False}
         grid = pd.read_csv(
-            io.BytesIO(body.encode()),
-            sep=delimiter,
-            header=None,
-            dtype="category",
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            low_memory=False,
+            io.BytesIO(body.encode()), sep=delimiter, header=None, skipinitialspace=True, **as_text
         )
     except pd.errors.ParserError as error:
         if ragged := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
@@ -166,19 +165,16 @@ def _markdown(text: str, source: str, is_header: HeaderTest) -> list[Sheet]:
         elif width:
             tables[-1][number] = cells
     for table in tables:
-        width = len(next(iter(table.values())))
-        for number, cells in table.items():
-            if len(cells) != width:
-                raise AutotuneError(
-                    f"{source}: line {number} has {len(cells)} cells and its header has {width}. "
-                    "Mend or delete that line."
-                )
+        header = next(iter(table.values()))
+        for number in (number for number, cells in table.items() if len(cells) != len(header)):
+            counts = f"has {len(table[number])} cells and its header has {len(header)}"
+            raise AutotuneError(f"{source}: line {number} {counts}. Mend or delete that line.")
     grids = [pd.DataFrame(list(table.values()), index=list(table), dtype="category") for table in tables]
     return [_sheet(grid, source, "|") for grid in grids]
 
 
 def _is_summary(first_column: pd.Series) -> bool:
-    """Whether the last row is a spreadsheet's total. A value such as `sum` that other rows share is data."""
+    """Tell whether the last row is a spreadsheet's total. A `sum` that other rows share is data."""
     last = first_column.iloc[-1]
     return key(last) in _SUMMARIES and (first_column == last).sum() == 1
 

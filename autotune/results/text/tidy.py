@@ -1,4 +1,4 @@
-"""Tidy CSV: a row a measurement."""
+"""Tidy CSV: a row for each measurement."""
 
 import csv
 import logging
@@ -27,7 +27,7 @@ _RESERVED = ("variant", "arch", "weight", "status", *MEASURES)
 _STATUSES = {each.value: each.value for each in Status} | dict.fromkeys(
     ("", "pass", "passed", "success"), Status.OK.value
 )
-# Text that a spreadsheet would run as a formula, with any apostrophes that already shield it.
+# Text that a spreadsheet would run as a formula, with any apostrophes that already escape it.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 
@@ -40,7 +40,7 @@ def is_tidy(keys: Sequence[str]) -> bool:
 
 
 def read_tidy(sheet: Sheet, ignore: Collection[str] = (), label: str | None = None) -> list[Results]:
-    """The sheet's results for each arch. `label` is the variant of a sheet that has no such column."""
+    """Return the sheet's results for each arch. `label` is the variant of a sheet that has no such column."""
     titles = {key(title): title for title in sheet.rows if key(title) in _RESERVED}
     present = [each for each in MEASURES if each in titles]
     measure, *others = [each for each in present if each not in map(key, ignore)] or present
@@ -60,14 +60,14 @@ def read_tidy(sheet: Sheet, ignore: Collection[str] = (), label: str | None = No
 
 
 def as_time(values: pd.Series, measure: str) -> pd.Series:
-    """Measurements as microseconds, or as relative times if they have no unit."""
+    """Return measurements as microseconds, or as relative times if they have no unit."""
     return 1 / values if measure == "throughput" else values * MICROSECONDS.get(measure, 1.0)
 
 
 def problem_columns(
     sheet: Sheet, titles: Sequence[str], ignore: Collection[str], lower: bool
 ) -> pd.DataFrame:
-    """The axes that these columns hold, under names that expressions can read."""
+    """Return the axes that these columns hold, under names that expressions can read."""
     if sheet.rows.empty:
         raise AutotuneError(f"{sheet.source}: it has a header and no timings.")
     columns: dict[str, pd.Series] = {}
@@ -86,7 +86,7 @@ def problem_columns(
 
 
 def row_details(sheet: Sheet, titles: Mapping[str, str]) -> dict[str, pd.Series]:
-    """The optional columns `arch`, `weight` and `status`, given their titles."""
+    """Return the optional columns `arch`, `weight` and `status`, given their titles."""
     details = {}
     if "arch" in titles:
         _refuse_blanks(sheet, titles["arch"])
@@ -107,7 +107,7 @@ def row_details(sheet: Sheet, titles: Mapping[str, str]) -> dict[str, pd.Series]
 
 
 def by_arch(samples: pd.DataFrame, axes: Sequence[str], measure: str) -> list[Results]:
-    """One `Results` for each value of the column `arch`. Without that column the arch is empty."""
+    """Return one `Results` for each value of the column `arch`. Without that column the arch is empty."""
     parts = samples.groupby("arch", observed=True) if "arch" in samples else [("", samples)]
     unit = "us" if measure in MICROSECONDS else "relative"
     fingerprint = {MEASURE: measure} if measure == "throughput" else {}
@@ -118,18 +118,18 @@ def by_arch(samples: pd.DataFrame, axes: Sequence[str], measure: str) -> list[Re
 
 
 def arch_name(text: str) -> str:
-    """An arch as tables are keyed: `GFX942:xnack-` gives `gfx942`."""
+    """Return an arch as tables are keyed: `GFX942:xnack-` gives `gfx942`."""
     known = re.fullmatch(r"(gfx[0-9a-f]+|sm_\d+[a-z]?)(:.*)?", text.strip().lower())
     return known[1] if known else text.strip()
 
 
 def to_csv(results: Sequence[Results]) -> str:
-    """Results that share their axes and unit, as one tidy CSV."""
+    """Return results that share their axes and unit, as one tidy CSV."""
     run = results[0].run
     frame = pd.concat([each.samples.assign(arch=each.run.arch) for each in results])
     frame = frame[["arch", *run.axes, "variant", "time", "weight", "status"]]
     for name in ("arch", "variant", *(name for name, kind in run.axes.items() if kind == "category")):
-        frame[name] = recode(frame[name].astype("category"), _shield).array
+        frame[name] = recode(frame[name].astype("category"), _escape_formula).array
     measure = "time_us" if run.unit == "us" else "time"
     if all(MEASURE in each.run.fingerprint for each in results):
         # Fifteen digits give back the rate as it was written.
@@ -140,12 +140,12 @@ def to_csv(results: Sequence[Results]) -> str:
     return write(quoting=csv.QUOTE_NONNUMERIC) if "\r" in text else text
 
 
-def _shield(text: str) -> str:
+def _escape_formula(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
 def _labels(sheet: Sheet, title: str) -> pd.Series:
-    """A column of names. Spellings that differ only as typing varies become the commonest."""
+    """Return a column of names. Spellings that differ in case or a final full stop become the commonest."""
     _refuse_blanks(sheet, title)
     counts = sheet.rows[title].value_counts()
     commonest: dict[str, str] = {}

@@ -4,18 +4,19 @@ import gc
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from autotune.errors import AutotuneError
-from autotune.expr import Version, parse
-from autotune.results.database import connect, damaged, reporting
+from autotune.expr import parse
 from autotune.results.model import Cell, Row, Run, Status
-from autotune.table import Tool, Variant
-from autotune.table.source_hash import SourceHash, earlier_hashes
+from autotune.results.store import definition
+from autotune.results.store.database import connect, damaged, reporting
+from autotune.table import Variant
+from autotune.table.source_hash import earlier_hashes
 
 _TYPES = {"int": int, "float": float, "category": str}
 # A run's cells as four JSON arrays, since a row for each would take most of the time of a load.
@@ -31,6 +32,8 @@ _PLAIN = (Status.OK.value, "", "")
 
 @dataclass(frozen=True)
 class CellColumns:
+    """A run's cells, column by column."""
+
     problems: list[Row]
     weights: list[float]
     # The rest have an entry for each cell. This is the index of its problem.
@@ -64,7 +67,7 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Make every write inside it one step."""
+        """Commit all the writes inside it, or none of them."""
         if self._db.in_transaction:
             yield
             return
@@ -73,7 +76,7 @@ class Store:
             yield
 
     def open_run(self, run: Run) -> int:
-        """The id of the run with this space, arch, axes and fingerprint, which is added if it is new.
+        """Return the id of the run with this space, arch, axes and fingerprint, which is added if it is new.
 
         `run.variants` become its current variants. Cells of other variants, or of earlier sources, stay in
         the store and return if their variant does.
@@ -84,7 +87,7 @@ class Store:
             [(run_id,)] = self._db.execute(
                 "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) "
                 "ON CONFLICT DO UPDATE SET definition = excluded.definition RETURNING id",
-                (run.space, run.arch, axes, run.unit, fingerprint, _encode_definition(run, now), now),
+                (run.space, run.arch, axes, run.unit, fingerprint, definition.encode(run), now),
             ).fetchall()
             self._db.execute("UPDATE variants SET position = NULL WHERE run = ?", (run_id,))
             for position, each in enumerate(run.variants):
@@ -101,11 +104,8 @@ class Store:
     def add(self, run_id: int, cells: Iterable[Cell], *, replace: bool = False) -> None:
         """Record cells. Times join those the cell already has, unless it failed or `replace` is set."""
         with self.transaction():
-            variants = dict(
-                self._db.execute(
-                    "SELECT name, id FROM variants WHERE run = ? AND position IS NOT NULL", (run_id,)
-                )
-            )
+            current = "SELECT name, id FROM variants WHERE run = ? AND position IS NOT NULL"
+            variants = dict(self._db.execute(current, (run_id,)))
             for cell in cells:
                 [(problem,)] = self._db.execute(
                     "INSERT INTO problems VALUES (NULL, ?, ?, ?) "
@@ -133,55 +133,53 @@ class Store:
             )
 
     def runs(self) -> dict[int, Run]:
-        """Every run by id, oldest first, with its current variants."""
+        """Return every run by id, oldest first, with its current variants."""
         with self._decoding():
             rows = self._db.execute(
                 "SELECT id, space, arch, axes, unit, fingerprint, definition FROM runs ORDER BY id"
             ).fetchall()
             if not all(isinstance(text, str) for row in rows for text in row[1:]):
                 raise TypeError("a run is not described in text")
-            runs = {
-                run_id: _decode_definition(
-                    Run(space, arch, json.loads(axes), self._variants(run_id), unit), definition, fingerprint
+            return {
+                run_id: definition.decode(
+                    Run(
+                        space,
+                        arch,
+                        json.loads(axes),
+                        self._variants(run_id),
+                        unit,
+                        fingerprint=json.loads(keys),
+                    ),
+                    text,
                 )
-                for run_id, space, arch, axes, unit, fingerprint, definition in rows
+                for run_id, space, arch, axes, unit, keys, text in rows
             }
-            for run in runs.values():
-                _check_names(run)
-            return runs
 
     def started(self, run_id: int) -> str:
-        """When the run was first opened, in ISO form and UTC."""
+        """Return when the run was first opened, in ISO form and UTC."""
         with self._decoding():
             return str(self._db.execute("SELECT started FROM runs WHERE id = ?", (run_id,)).fetchone()[0])
 
-    def resumed(self, run_id: int) -> str:
-        """When it was last opened, in the same form."""
-        with self._decoding():
-            [(definition,)] = self._db.execute("SELECT definition FROM runs WHERE id = ?", (run_id,))
-            return str(json.loads(definition).get("resumed") or self.started(run_id))
-
     def cells(self, run_id: int) -> list[Cell]:
-        """The cells of the run's current variants."""
+        """Return the cells of the run's current variants."""
         found = self.cell_columns(run_id)
+        columns = zip(found.places, found.variants, found.times, found.remarks, strict=True)
         return [
             Cell(
                 found.problems[at],
                 name,
                 tuple(times),
-                Status(status),
-                detail,
+                Status(how),
+                why,
                 tuple(flags.split()),
                 found.weights[at],
             )
-            for at, name, times, (status, detail, flags) in zip(
-                found.places, found.variants, found.times, found.remarks, strict=True
-            )
+            for at, name, times, (how, why, flags) in columns
         ]
 
     def cell_columns(self, run_id: int) -> CellColumns:
-        """The same cells, for readers of millions of samples."""
-        with self._decoding(), _uncollected():
+        """Return the same cells by column, which is much faster for millions of samples."""
+        with self._decoding(), _gc_paused():
             [(axes,)] = self._db.execute("SELECT axes FROM runs WHERE id = ?", (run_id,)).fetchall()
             types = [_TYPES[kind] for kind in json.loads(axes).values()]
             # Cells come first, so that a sweep which is still writing cannot add one whose problem is unread.
@@ -213,16 +211,15 @@ class Store:
             )
 
     def memos(self, run_id: int) -> dict[str, Any]:
-        """What searches and importers have noted about the run, oldest first."""
+        """Return what searches and importers have noted about the run, oldest first."""
         with self._decoding():
             rows = self._db.execute("SELECT key, value FROM memos WHERE run = ? ORDER BY rowid", (run_id,))
             return {key: json.loads(value) for key, value in rows}
 
     def remember(self, run_id: int, key: str, value: Any) -> None:
         with self.transaction():
-            self._db.execute(
-                "INSERT OR REPLACE INTO memos VALUES (?, ?, ?)", (run_id, key, json.dumps(value))
-            )
+            text = json.dumps(value)
+            self._db.execute("INSERT OR REPLACE INTO memos VALUES (?, ?, ?)", (run_id, key, text))
 
     def _adopt_earlier_hash(self, run_id: int, variant: Variant) -> None:
         """Give the variant the cells that were measured under an earlier hash of the same code."""
@@ -261,8 +258,8 @@ class Store:
 
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
-    """Millions of new lists hold no cycle, and searching them for one would double the time of a load."""
+def _gc_paused() -> Iterator[None]:
+    """Pause garbage collection, which would double the time of loading millions of lists."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -270,61 +267,3 @@ def _uncollected() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def _check_names(run: Run) -> None:
-    exprs = (run.incumbent, run.traffic, *run.features.values(), *(each.requires for each in run.variants))
-    # A name with a dot is a fact or a version, and these may be unknown.
-    read = {name for each in exprs if each for name in each.names if "." not in name}
-    if unknown := (read - run.features.keys() | set(run.group_by)) - run.axes.keys():
-        raise ValueError(f"{min(unknown)!r} is not an axis")
-
-
-def _encode_definition(run: Run, now: str) -> str:
-    return json.dumps(
-        {
-            "features": {name: expr.text for name, expr in run.features.items()},
-            "incumbent": run.incumbent and run.incumbent.text,
-            "group_by": run.group_by,
-            "facts": dict(run.facts),
-            "toolchain": {
-                name: {**vars(tool), "version": tool.version and str(tool.version)}
-                for name, tool in run.toolchain.items()
-            },
-            "notes": run.notes,
-            "derived_features": run.derived_features,
-            "top_two": run.top_two,
-            "traffic": run.traffic and run.traffic.text,
-            "copy_bytes_per_s": run.copy_bytes_per_s,
-            "resumed": now,
-            "earlier_hashes": {each.name: earlier_hashes(each.source_hash) for each in run.variants},
-        }
-    )
-
-
-def _decode_definition(run: Run, definition: str, fingerprint: str) -> Run:
-    data = json.loads(definition)
-    earlier = data.get("earlier_hashes", {})
-    return replace(
-        run,
-        variants=tuple(
-            replace(each, source_hash=SourceHash(each.source_hash, earlier.get(each.name, ())))
-            for each in run.variants
-        ),
-        features={name: parse(text) for name, text in data["features"].items()},
-        incumbent=data["incumbent"] and parse(data["incumbent"]),
-        group_by=tuple(data["group_by"]),
-        facts={name: tuple(each) if isinstance(each, list) else each for name, each in data["facts"].items()},
-        toolchain={
-            name: Tool(
-                each["version"] and Version.parse(each["version"]), tuple(each["macros"]), each["header"]
-            )
-            for name, each in data["toolchain"].items()
-        },
-        fingerprint=json.loads(fingerprint),
-        notes=tuple(data["notes"]),
-        derived_features=bool(data.get("derived_features", True)),
-        top_two=bool(data.get("top_two")),
-        traffic=data.get("traffic") and parse(data["traffic"]),
-        copy_bytes_per_s=data.get("copy_bytes_per_s") and float(data["copy_bytes_per_s"]),
-    )

@@ -1,4 +1,4 @@
-"""Opening a store's SQLite file, and saying what is wrong with it."""
+"""Opening and checking a store's SQLite file, and turning SQLite's errors into messages."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ COMMIT;
 _NO_ROOM = "cannot write it: the disk or a quota is full, or the disk has failed. Free some space"
 _READ_ONLY = "cannot write it: it or its folder is read-only. Change that, or copy it elsewhere"
 # By the start of SQLite's name for an error. Any other means damage.
-_TROUBLES = {
+_MESSAGES = {
     "SQLITE_FULL": f"{_NO_ROOM}; what was finished is kept",
     "SQLITE_IOERR_READ": "cannot read it: the disk has failed",
     "SQLITE_IOERR_DELETE": _READ_ONLY,
@@ -51,14 +51,14 @@ _TROUBLES = {
 
 
 def connect(path: Path, *, create: bool) -> sqlite3.Connection:
-    """The store at `path`, once its format and the structure of its file have been checked."""
+    """Return a connection to the store, once its format and the structure of its file have been checked."""
     with reporting(path):
         if not create and not path.exists():
             raise AutotuneError(f"{path}: no such file.")
         if create:
             path.parent.mkdir(parents=True, exist_ok=True)
         # Not read-only even for reading: after a kill, SQLite must be able to roll its journal back.
-        # A fleet's thread hands its store on when it ends.
+        # In a sweep over several GPUs, the thread that closes a store is not the one that opened it.
         db = sqlite3.connect(path, timeout=30, check_same_thread=False)
         try:
             _check(db, path, create)
@@ -86,8 +86,8 @@ def reporting(path: Path) -> Iterator[None]:
         raise
     except (sqlite3.Error, UnicodeDecodeError) as error:
         name = getattr(error, "sqlite_errorname", "")
-        if trouble := next((text for start, text in _TROUBLES.items() if name.startswith(start)), None):
-            raise AutotuneError(f"{path}: {trouble}.") from error
+        if message := next((text for start, text in _MESSAGES.items() if name.startswith(start)), None):
+            raise AutotuneError(f"{path}: {message}.") from error
         raise damaged(path, error) from error
 
 
