@@ -18,8 +18,8 @@ from autotune.results.merging import difference
 from autotune.results.model import Results
 from autotune.results.reported import is_reported
 from autotune.results.store import Store
-from autotune.results.text.records import frame_sheet
-from autotune.results.text.tidy import arch_name
+from autotune.results.text.sheets import find_sheets
+from autotune.results.text.tidy import arch_name, has_measure
 
 log = logging.getLogger(__name__)
 
@@ -81,9 +81,9 @@ def _read(source: Source, format: str | None) -> list[Results]:
     found = (IMPORTERS.get(format) if format else _detect(source)).read(source)
     if isinstance(found, list) and found and isinstance(found[0], Results):
         return found
-    sheet = frame_sheet(found, str(source.path))
-    source.columns.update(sheet.rows)
-    return read_sheets(source, [sheet])
+    sheets = find_sheets(pd.DataFrame(found).to_csv(index=False), str(source.path), has_measure)
+    source.columns.update(title for sheet in sheets for title in sheet.rows)
+    return read_sheets(source, sheets)
 
 
 def _detect(source: Source) -> Importer:

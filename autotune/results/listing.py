@@ -56,10 +56,10 @@ def summary(paths: Iterable[File], *, arch: str | None = None, space: str | None
 def _describe(results: Results, origin: str) -> str:
     run, samples = results.run, results.samples
     failed = samples[samples["status"] != Status.OK.value]
-    cells = samples[[*run.axes, "variant"]].drop_duplicates()
+    timed, cells = len(samples) - len(failed), samples[[*run.axes, "variant"]].drop_duplicates()
     problems = len(cells[list(run.axes)].drop_duplicates()) if run.axes else min(len(cells), 1)
     lines = [
-        f"{problems} problems, {len(cells)} cells ({len(failed)} failed), {len(samples) - len(failed)} samples",
+        f"{problems} problems, {len(cells)} cells ({len(failed)} failed), {timed} samples",
         f"axes: {', '.join(run.axes)}",
         f"variants: {', '.join(each.name for each in run.variants)}",
         *(f"{key}: {value}" for key, value in run.fingerprint.items()),

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+from autotune.errors import AutotuneError
 from autotune.results.importers import Importer, Source
 from autotune.results.model import Results
 from autotune.results.text.sheets import Sheet, has_header
-from autotune.results.text.tidy import has_measure, is_tidy, read_tidy
+from autotune.results.text.tidy import MEASURES, has_measure, is_tidy, read_tidy
 from autotune.table import Variant
 
 
@@ -18,6 +19,8 @@ def _detect(source: Source) -> float:
 
 def read_sheets(source: Source, sheets: list[Sheet]) -> list[Results]:
     """Return the results in tidy sheets. The user's label renames their variant, if they have only one."""
+    if not sheets:
+        raise AutotuneError(f"{source.path}: it holds no timings: no column is one of {', '.join(MEASURES)}.")
     ignore = source.options.get("ignore", ())
     found = [each for sheet in sheets for each in read_tidy(sheet, ignore, source.variant)]
     if len({variant.name for each in found for variant in each.run.variants}) > 1:

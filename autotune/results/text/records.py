@@ -13,8 +13,7 @@ from typing import Any
 import pandas as pd
 
 from autotune.errors import AutotuneError
-from autotune.results.text.sheets import Sheet, find_sheets
-from autotune.results.text.tidy import MEASURES, has_measure
+from autotune.results.text.sheets import Sheet
 
 log = logging.getLogger(__name__)
 
@@ -70,14 +69,6 @@ def sqlite_sheets(path: Path, tables: Iterable[str]) -> list[Sheet]:
     except sqlite3.Error as error:
         raise AutotuneError(f"{path}: cannot read the database: {error}.") from error
     return _sheets(records, str(path))
-
-
-def frame_sheet(rows: Any, source: str) -> Sheet:
-    """Return a DataFrame, or a list of dicts, as the sheet that saving it as CSV would give."""
-    found = find_sheets(pd.DataFrame(rows).to_csv(index=False), source, has_measure)
-    if not found:
-        raise AutotuneError(f"{source}: it holds no timings. They belong in one of {', '.join(MEASURES)}.")
-    return found[0]
 
 
 def _sheets(records: Iterable[tuple[int, Mapping[str, Any]]], source: str) -> list[Sheet]:
