@@ -25,7 +25,8 @@ _COMMENT_OR_LITERAL = re.compile(
     rf'(?P<comment>//[^\n]*|/\*.*?\*/)|(?P<raw>R"(?P<mark>[^\s(]*)\(.*?\)(?P=mark)")|\b{_NUMBER}|{_LITERAL}',
     re.DOTALL,
 )
-_TOKEN = re.compile(rf"{_LITERAL}|{_NUMBER}|\w+|\.\.\.|<<=|>>=|->|##|::|\+\+|--|<<|>>|&&|\|\||[-+*/%&|^!=<>]=|\S")
+_PUNCTUATOR = r"\.\.\.|<<=|>>=|->|##|::|\+\+|--|<<|>>|&&|\|\||[-+*/%&|^!=<>]=|\S"
+_TOKEN = re.compile(rf"{_LITERAL}|{_NUMBER}|\w+|{_PUNCTUATOR}")
 # The macros by which compilers name their target. Those of other targets are known to be undefined.
 _OF_KIND = {
     "cuda": re.compile(r"__(CUDACC|CUDA_ARCH|NVCC)_\w*"),
