@@ -9,7 +9,7 @@ class AutotuneError(Exception):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or lists the known ones."""
+    """Return a sentence that offers the nearest known word, or lists the known ones."""
     words = sorted(known)
     by_lower = {each.lower(): each for each in words}
     if near := difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.7):

@@ -1,4 +1,4 @@
-"""Reading and writing users' files, with errors that name the file."""
+"""Read and write users' files, with errors that name the file."""
 
 import errno
 import os
@@ -18,7 +18,7 @@ _SCRATCH_BYTES = 1 << 18
 
 
 def read_text(path: Path) -> str:
-    """The text of a UTF-8 file, with or without a byte-order mark."""
+    """Return the text of a UTF-8 file, with or without a byte-order mark."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -30,7 +30,7 @@ def read_text(path: Path) -> str:
 
 
 def starts_with(path: Path, magic: bytes) -> bool:
-    """Whether `path` is a file that opens with these bytes. A pipe is left unread."""
+    """Return whether `path` is a file that opens with these bytes. A pipe is left unread."""
     try:
         if not path.is_file():
             return False
@@ -84,7 +84,7 @@ def check_writable(path: Path) -> None:
 
 
 def check_folder(folder: Path) -> None:
-    """The same for a folder of outputs, which need not exist yet."""
+    """Refuse an output folder that cannot be written. It need not exist yet."""
     try:
         _try_writing_in(folder.resolve())
     except OSError as error:
@@ -101,7 +101,7 @@ def unwritable(place: object, error: OSError) -> AutotuneError:
 
 
 def refuse_full_disk(failure: str) -> None:
-    """Raise if a compiler or a kernel may have failed for want of disk space, which is no fault of theirs."""
+    """Raise if a compiler's or a kernel's failure may really be due to a full disk."""
     cause = next((each for each in _NO_ROOM_WORDS if each in failure), None)
     try:
         with tempfile.TemporaryFile() as scratch:

@@ -1,4 +1,4 @@
-"""Timing again the problems beside a table's thresholds, and comparing with the times it recorded."""
+"""Time the problems beside a table's thresholds again, and compare with the times that it recorded."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -18,9 +18,9 @@ _VISITS = 3
 
 
 @dataclass(frozen=True)
-class Sentinel:
+class BoundaryProblem:
     problem: Row
-    # When the table was fitted: of its choice, and of the fastest few.
+    # The times that the fit saw, of its choice and of the fastest few variants.
     times: Mapping[str, float]
     # The fraction by which the ratio of the choice's time to its nearest rival's was uncertain.
     noise: float
@@ -52,10 +52,10 @@ class _DisturbedError(Exception):
     pass
 
 
-def sentinels_of(table: Table) -> list[Sentinel]:
+def boundary_problems(table: Table) -> list[BoundaryProblem]:
     try:
         found = [
-            Sentinel(
+            BoundaryProblem(
                 tuple(
                     axis_value(a.name, a.kind, v) for a, v in zip(table.axes, each["problem"], strict=True)
                 ),
@@ -74,20 +74,20 @@ def sentinels_of(table: Table) -> list[Sentinel]:
 def retime(
     table: Table,
     runner: Runner,
-    cells: Sequence[tuple[Sentinel, Sequence[VariantSpec]]],
+    cells: Sequence[tuple[BoundaryProblem, Sequence[VariantSpec]]],
     tolerance: float,
     deadline: float,
 ) -> Retiming:
-    """Visit each sentinel with those of its variants that can still run there, until the deadline."""
+    """Time each boundary problem with the variants that can still run it, until the deadline."""
     rounds, lookup, drifts, ratios, done = Rounds(runner), Lookup(table), [], [], 0
     disturbed = 0
-    for sentinel, variants in cells:
-        chosen = lookup(*sentinel.problem)
+    for boundary, variants in cells:
+        chosen = lookup(*boundary.problem)
         if chosen is None or chosen not in {each.name for each in variants}:
             continue
-        problem = dict(zip((axis.name for axis in table.axes), sentinel.problem, strict=True))
+        problem = dict(zip((axis.name for axis in table.axes), boundary.problem, strict=True))
         try:
-            found, time = _examine(rounds, sentinel, problem, chosen, variants, tolerance, deadline)
+            found, time = _retime_one(rounds, boundary, problem, chosen, variants, tolerance, deadline)
         except OutOfTimeError:
             break
         except _DisturbedError:
@@ -95,26 +95,26 @@ def retime(
             continue
         done += 1
         drifts += found
-        ratios += [time / sentinel.times[chosen]] if time else []
+        ratios += [time / boundary.times[chosen]] if time else []
     return Retiming(done, tuple(drifts), statistics.geometric_mean(ratios) if ratios else None, disturbed)
 
 
-def _examine(
+def _retime_one(
     rounds: Rounds,
-    sentinel: Sentinel,
+    boundary: BoundaryProblem,
     problem: Mapping[str, AxisValue],
     chosen: str,
     variants: Sequence[VariantSpec],
     tolerance: float,
     deadline: float,
 ) -> tuple[list[Drift], float | None]:
-    """What has drifted on one problem, and the time of the choice."""
-    regret_then = sentinel.times[chosen] / min(sentinel.times.values())
-    limit = regret_then * (1 + tolerance + sentinel.noise)
+    """Return the regressions on one problem, and the time of the table's choice."""
+    regret_then = boundary.times[chosen] / min(boundary.times.values())
+    limit = regret_then * (1 + tolerance + boundary.noise)
     failures: dict[str, CellError] = {}
     behind: list[tuple[float, str]] = []
     for _ in range(_VISITS):
-        samples = rounds.visit(sentinel.problem, variants, {}, deadline, failures.__setitem__)
+        samples = rounds.visit(boundary.problem, variants, {}, deadline, failures.__setitem__)
         if failures:
             return [
                 Drift(problem, name, failure=f"{error.status.value}: {error.detail}")

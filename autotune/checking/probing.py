@@ -17,7 +17,7 @@ _SPREAD = 24
 
 
 def probes(tables: Sequence[Table]) -> Columns:
-    """A grid over both tables' ranges, with a value on each side of every threshold on an axis."""
+    """Return a grid over both tables' ranges, with a value on each side of every threshold on an axis."""
     levels = {axis.name: _levels(axis, tables) for axis in tables[0].axes}
     counts = [len(each) for each in levels.values()]
     if math.prod(counts) <= _MOST_PROBLEMS:
@@ -30,11 +30,11 @@ def probes(tables: Sequence[Table]) -> Columns:
 
 def _levels(axis: Axis, tables: Sequence[Table]) -> Array:
     own = [each for table in tables for each in table.axes if each.name == axis.name]
-    named = [value for table in tables for value in _named(table, axis.name)]
+    constants = [value for table in tables for value in _constants(table, axis.name)]
     if axis.kind == "category":
         listed = {value for each in own for value in each.values or ()}
-        return np.array(sorted(listed or {each for each in named if isinstance(each, str)} | {"other"}))
-    marks = [each for each in named if isinstance(each, int | float)]
+        return np.array(sorted(listed or {each for each in constants if isinstance(each, str)} | {"other"}))
+    marks = [each for each in constants if isinstance(each, int | float)]
     ends = [end for each in own for end in (each.low, each.high) if end is not None]
     low, high = min(ends, default=1), max(ends, default=max([4096, *(2 * each for each in marks)]))
     spread = (np.geomspace if low > 0 else np.linspace)(float(low), float(high), _SPREAD).tolist()
@@ -51,8 +51,8 @@ def _levels(axis: Axis, tables: Sequence[Table]) -> Array:
     return np.array(sorted(inside or ends), dtype=DTYPES[axis.kind])
 
 
-def _named(table: Table, axis: str) -> Iterator[object]:
-    """The constants that the table tests the axis against, or that stand in a condition which reads it."""
+def _constants(table: Table, axis: str) -> Iterator[object]:
+    """Yield the constants that the tree, or a condition that reads the axis, compares it with."""
     for node in table.nodes():
         if isinstance(node, Split) and node.feature == axis:
             yield node.threshold
@@ -61,7 +61,7 @@ def _named(table: Table, axis: str) -> Iterator[object]:
     conditions = [each for variant in table.variants for each in (variant.requires, variant.measured)]
     for expr in (table.incumbent, *table.features.values(), *conditions):
         if isinstance(expr, Table):
-            yield from _named(expr, axis)
+            yield from _constants(expr, axis)
         elif isinstance(expr, Expr) and axis in expr.names:
             for part in ast.walk(expr.tree):
                 if isinstance(part, ast.Constant):

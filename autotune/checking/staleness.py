@@ -1,4 +1,4 @@
-"""What has changed since a table was measured. Each function gives a sentence for each cause."""
+"""What has changed since a table was measured. The `changed_` functions give a sentence for each cause."""
 
 import ast
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,7 +24,7 @@ from autotune.table.source_hash import same_source
 
 
 def recorded(table: Table, key: str) -> Mapping[str, Any]:
-    """One part of the provenance, which is free-form."""
+    """Return one section of the table's provenance, or an empty one if it is missing or malformed."""
     part = table.provenance.get(key)
     return part if isinstance(part, Mapping) else {}
 
@@ -35,7 +35,7 @@ def changed_axes(table: Table, space: Space) -> list[str]:
 
 
 def current_variants(table: Table, space: Space) -> dict[str, VariantSpec]:
-    """The space's variants for the table's arch, with the winners of searches that it can still make."""
+    """Return the space's variants for the table's arch, and the search winners that it can still make."""
     found = {each.name: each for each in space.variants}
     for variant in table.variants:
         for template in space.templates:
@@ -49,7 +49,7 @@ def current_variants(table: Table, space: Space) -> dict[str, VariantSpec]:
 
 
 def without_builds(table: Table, space: Space) -> Space:
-    """The space with the variants that it would have, were the builds of the table named again."""
+    """Return the space with a variant for each build in the table, although `--variant` named none."""
     measured, declared = ({each.name for each in part.variants} for part in (table, space))
     kept = [each for each in space.variants if each.name in measured or not each.params.get("optional")]
     labels = sorted(measured - declared) if space.runner.get("any_builds") else []
@@ -57,7 +57,7 @@ def without_builds(table: Table, space: Space) -> Space:
 
 
 def changed_space(table: Table, space: Space, variants: Mapping[str, VariantSpec]) -> Iterator[str]:
-    """Changes that the space file and the arch catalogue show by themselves."""
+    """Yield the changes that the space file and the arch catalogue show by themselves."""
     for axis, spec in zip(table.axes, space.axes, strict=True):
         if not spec.open and (gone := [each for each in axis.values or () if each not in spec.values]):
             yield f"the axis {axis.name} no longer has {', '.join(gone)}"
@@ -155,7 +155,7 @@ def _changed_variant(table: Table, then: Variant, now: VariantSpec) -> Iterator[
 
 
 def _terms(condition: Expr | None) -> set[str]:
-    """The conditions that `and` joins."""
+    """Return the conditions that `and` joins."""
     if condition is None:
         return set()
     if isinstance(tree := condition.tree, ast.BoolOp) and isinstance(tree.op, ast.And):

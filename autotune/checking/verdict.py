@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 
 from autotune.checking import staleness
-from autotune.checking.drift import Drift, Retiming, retime, sentinels_of
+from autotune.checking.drift import Drift, Retiming, boundary_problems, retime
 from autotune.devices.locking import DeviceBusyError
 from autotune.errors import AutotuneError
 from autotune.results.model import Row
@@ -100,7 +100,7 @@ def check_table(
 
 
 def _check_space(table: Table, space: Space, absence: str) -> Check:
-    """All that can be said of a table of another program without running that."""
+    """Compare only the space, which is all that can be done without running the tuned program."""
     causes = staleness.changed_space(table, space, staleness.current_variants(table, space))
     return Check(space.path, tuple(causes), unchecked=(f"the builds, toolchain and times: {absence}",))
 
@@ -118,7 +118,7 @@ def _find_space(name: str, folders: list[Path]) -> str | Path:
 
 
 def _open_device(table: Table, space: Space, device: str | None) -> tuple[Runner | None, str]:
-    """The runner on the table's device, or else why there is none."""
+    """Return a runner on the table's device, or None and the reason why there is none."""
     if device == "none":
         return None, "no device was asked for"
     if device is None and plugin_of(space).compiles_kernels:
@@ -156,12 +156,12 @@ def _check(
         setup = staleness.setup_without_device(table, space)
     else:
         return _check_space(table, space, absence)
-    variants, recorded = staleness.current_variants(table, space), sentinels_of(table)
+    variants, recorded = staleness.current_variants(table, space), boundary_problems(table)
     has_operators = any(entry.operators for entry in space.workload)
-    sentinels = [each for each in recorded if not has_operators or "operator" in space.problem(each.problem)]
+    boundaries = [each for each in recorded if not has_operators or "operator" in space.problem(each.problem)]
     stale = (
         *staleness.changed_space(table, space, variants),
-        *staleness.changed_sources(table, space, source_hash, setup, [each.problem for each in sentinels]),
+        *staleness.changed_sources(table, space, source_hash, setup, [each.problem for each in boundaries]),
         *staleness.changed_setup(table, space, setup, attached=runner is not None),
     )
     unchecked, timing = [], Retiming(0, (), None)
@@ -178,15 +178,15 @@ def _check(
                 each,
                 [v for v in variants.values() if v.name in each.times and conditions.admits(v, each.problem)],
             )
-            for each in sentinels
+            for each in boundaries
         ]
         timing = retime(table, runner, cells, tolerance, deadline)
         of_all = f"of the {len(recorded)} problems beside thresholds"
-        if unknown := len(recorded) - len(sentinels):
+        if unknown := len(recorded) - len(boundaries):
             unchecked.append(f"{unknown} {of_all}: give their matrices with --operators")
         if timing.disturbed:
             unchecked.append(f"{timing.disturbed} {of_all}: another process was using the card")
-        if left := len(sentinels) - timing.problems - timing.disturbed:
+        if left := len(boundaries) - timing.problems - timing.disturbed:
             why = "--budget ran out" if time.monotonic() >= deadline else "their choice can no longer run"
             unchecked.append(f"{left} {of_all}: {why}")
     return Check(space.path, stale, timing.drifts, timing.problems, timing.time_ratio, tuple(unchecked))

@@ -37,13 +37,13 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def evaluate(expr: Expr, values: Mapping[str, Value]) -> Any:
-    """The value of a checked expression."""
+    """Return the value of a checked expression."""
     names = sorted(expr.names)
     return compile_expr(expr, names)([values[name] for name in names])
 
 
 def compile_expr(expr: Expr, names: Sequence[str]) -> Compiled:
-    """A function of one sequence, which holds the values of `names` in that order."""
+    """Return a function of one sequence, which holds the values of `names` in that order."""
     return _compile(expr.tree, {name: slot for slot, name in enumerate(names)})
 
 
@@ -106,14 +106,14 @@ def _comparison(node: ast.Compare, slots: Mapping[str, int]) -> Compiled:
 
 
 def _is_large(value: Any) -> bool:
-    """Whether rounding an integer to a float could change how it compares with `value`."""
+    """Return whether rounding an integer to a float could change how it compares with `value`."""
     if isinstance(value, tuple):
         return any(map(_is_large, value))
     return isinstance(value, int | float) and abs(value) >= 2**53
 
 
 def _compare_as_c(compare: Callable[[Any, Any], bool], left: Any, right: Any) -> bool:
-    """Python compares an integer with a float exactly, whereas C first rounds it to a float."""
+    """Compare as C does, which rounds an integer to a float first. Python compares them exactly."""
     if type(left) is type(right):
         return compare(left, right)
     if isinstance(right, tuple):

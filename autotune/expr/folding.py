@@ -11,7 +11,7 @@ from autotune.expr.values import Value, Version
 
 
 def fold(expr: Expr, known: Mapping[str, Value | Expr]) -> Expr:
-    """Put values, or other expressions, in place of names, and simplify."""
+    """Substitute values or other expressions for names, and simplify the result."""
     values = {name: each for name, each in known.items() if not isinstance(each, Expr)}
 
     def visit(node: ast.expr) -> ast.expr:

@@ -34,7 +34,7 @@ def kind_of(value: Value) -> Kind:
 
 
 def check(expr: Expr, kinds: Mapping[str, Kind], *wanted: Kind, where: str = "expression") -> Kind:
-    """The kind of `expr`, given the kinds of the names it may read. It must be among `wanted`, if given."""
+    """Return the kind of `expr` from those of its names. Raise if it is not among `wanted`, if given."""
     try:
         return _expect(expr.tree, kinds, *wanted) if wanted else infer(expr.tree, kinds)
     except AutotuneError as error:
@@ -42,7 +42,7 @@ def check(expr: Expr, kinds: Mapping[str, Kind], *wanted: Kind, where: str = "ex
 
 
 def outcomes(expr: Expr) -> frozenset[str]:
-    """The string constants that `expr` can give: for an incumbent, the variants it names."""
+    """Return the string constants that `expr` can give: for an incumbent, the variants it names."""
 
     def under(node: ast.expr) -> frozenset[str]:
         match node:
@@ -56,7 +56,7 @@ def outcomes(expr: Expr) -> frozenset[str]:
 
 
 def infer(node: ast.expr, kinds: Mapping[str, Kind]) -> Kind:
-    """The kind of one node of a parsed expression."""
+    """Return the kind of one node of a parsed expression."""
     match node:
         case ast.Constant():
             return _KINDS[type(node.value)]

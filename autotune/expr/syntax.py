@@ -44,12 +44,12 @@ class Expr:
 
 
 def is_name(text: str) -> bool:
-    """Whether an axis, feature or parameter may be called this."""
+    """Return whether an axis, feature or parameter may be called this."""
     return bool(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text)) and not keyword.iskeyword(text)
 
 
 def names_in(node: ast.AST) -> frozenset[str]:
-    """The variables read under `node`. Function names are not among them."""
+    """Return the variables read under `node`. Function names are not among them."""
     if isinstance(node, ast.Name):
         return frozenset([node.id])
     children = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)

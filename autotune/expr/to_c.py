@@ -46,7 +46,7 @@ FUNCTION_NAMES = (*_FUNCTIONS, "quotient_at_most")
 
 @dataclass(frozen=True)
 class Scope:
-    """What the C code around an expression calls its names, and what it has already established of them."""
+    """The C names of an expression's variables, and what the surrounding code has established of them."""
 
     kinds: Mapping[str, Kind]
     # An integer is an `int64_t`, a float a `double`, and a version what the macro PREFIX_VERSION gives.
@@ -73,7 +73,7 @@ class Code:
     wide: bool = True
 
     def at(self, level: int) -> str:
-        """The text, in parentheses if it binds more loosely than `level`."""
+        """Return the text, in parentheses if it binds more loosely than `level`."""
         return self.text if self.level >= level else f"({self.text})"
 
 
@@ -81,12 +81,12 @@ TRUE, FALSE = Code("true", ATOM, 1, 1, wide=False), Code("false", ATOM, 0, 0, wi
 
 
 def to_c(expr: Expr, scope: Scope) -> Code:
-    """A checked condition or number as C. A condition that the scope decides is `TRUE` or `FALSE`."""
+    """Translate a checked expression to C. A condition that the scope decides is `TRUE` or `FALSE`."""
     return _code(expr.tree, scope)
 
 
 def definitions(code: str, prefix: str) -> list[str]:
-    """Definitions of the functions that `code` calls."""
+    """Return the C definitions of the functions that `code` calls."""
     lines, quotient = [], []
     if f"{prefix}quotient_at_most(" in code:
         quotient = [
@@ -103,7 +103,7 @@ def definitions(code: str, prefix: str) -> list[str]:
 
 
 def connect(level: int, parts: list[Code]) -> Code:
-    """The conditions joined by `AND` or `OR`."""
+    """Return the conditions joined by `AND` or `OR`."""
     deciding, neutral = (TRUE, FALSE) if level == OR else (FALSE, TRUE)
     rest = [each for each in dict.fromkeys(parts) if each != neutral]
     if deciding in rest:
@@ -260,7 +260,7 @@ def _comparison(left: ast.expr, op: ast.cmpop, right: ast.expr, scope: Scope) ->
 
 
 def _quotient_at_most(left: ast.expr, right: ast.expr, scope: Scope) -> Code | None:
-    """`a // b <= limit` by a multiplication, since a division takes longer than the rest of a lookup."""
+    """Write `a // b <= limit` as a multiplication, since a division is slower than a whole lookup."""
     match left, right:
         case ast.BinOp(op=ast.FloorDiv()) as quotient, ast.Constant(value=int() as limit) if (
             0 <= limit < 2**31
@@ -275,7 +275,7 @@ def _quotient_at_most(left: ast.expr, right: ast.expr, scope: Scope) -> Code | N
 
 
 def _remainder_against_zero(left: ast.expr, right: ast.expr, scope: Scope) -> str:
-    """C's own `%`, which is zero whenever the language's is."""
+    """Use C's own `%` in a comparison with zero, where it agrees with the language's."""
     match left, right:
         case ast.BinOp(op=ast.Mod(), left=size, right=ast.Constant(value=int() as by)), ast.Constant(value=0):
             code = _code(size, scope)
@@ -308,7 +308,7 @@ def _version(node: ast.expr, scope: Scope) -> str:
 
 
 def _same_text(left: ast.expr, symbol: str, right: ast.expr, scope: Scope) -> Code:
-    """Strings exist in C only as categories and their constants, so a choice is compared branch by branch."""
+    """Compare strings. C has only categories and constants, so `a if c else b` is compared by branch."""
     equal, unequal = (TRUE, FALSE) if symbol == "==" else (FALSE, TRUE)
     match left, right:
         case ast.IfExp(test=test, body=body, orelse=orelse), _:

@@ -99,7 +99,7 @@ class ToPython:
         return call(function, left, right)
 
     def _side(self, node: ast.expr, other: ast.expr) -> ast.expr:
-        """One side of a comparison. As in C, an integer that meets a float is first rounded to one."""
+        """Return one side of a comparison. As in C, an integer that meets a float is first rounded to one."""
         if isinstance(node, ast.Constant) and isinstance(other, ast.Name) and other.id.startswith(TOOLCHAIN):
             return ast.Constant(_triples(node.value))
         if infer(node, self.kinds) == "int" and infer(other, self.kinds) == "float":

@@ -1,4 +1,4 @@
-"""Turning a plan and the addresses of its memory into work for a device."""
+"""Bind a plan to the addresses of its memory, which gives work that a device can run."""
 
 from collections.abc import Mapping
 from dataclasses import fields

@@ -13,7 +13,7 @@ from autotune.files import write_atomically
 
 
 class BinaryCache:
-    """A file holds a digest and then the binary, so that a damaged one is compiled again and never run."""
+    """Stores each binary after its checksum, so that a damaged one is compiled again and never run."""
 
     def __init__(self, target: Target, compiler_identity: str) -> None:
         self._folder = Path(

@@ -57,13 +57,13 @@ class Pooled:
         return len(self.rows), self.pool.shape[1] if self.columns is None else len(self.columns)
 
     def expand(self) -> NDArray[Any]:
-        """The whole matrix."""
+        """Return the whole matrix."""
         return np.take(self.pool if self.columns is None else self.pool[:, self.columns], self.rows, axis=0)
 
 
 @dataclass(frozen=True, eq=False)
 class Generated:
-    """The source that `write(*arguments)` gives. It is written only to be compiled, and then in parallel.
+    """A source whose text is `write(*arguments)`. The compile workers call that when they need the text.
 
     `write` is a function at the top level of a module. The arguments can be pickled, and their `repr` changes
     whenever the text does. A `name` that ends in .ptx is PTX.

@@ -1,4 +1,4 @@
-"""Importing a family from its path, and turning its mistakes into messages."""
+"""Import a family from its path, and turn its mistakes into messages."""
 
 import hashlib
 import importlib.util
@@ -121,7 +121,7 @@ class Family:
             return plan
 
     def problem_of(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
-        """The axis values that the inputs' shapes reveal."""
+        """Return the axis values that the inputs' shapes reveal."""
         with self._reporting("problem_of() failed"):
             return dict(self._module.problem_of(shapes)) if hasattr(self._module, "problem_of") else {}
 

@@ -9,6 +9,7 @@ from autotune.errors import AutotuneError
 from autotune.results.frames import IMPORTED, concatenate
 from autotune.results.model import Results, Run
 from autotune.table import AxisKind
+from autotune.table.source_hash import same_source
 
 
 def merge(parts: Sequence[Results]) -> Results:
@@ -71,7 +72,9 @@ def difference(old: Run, new: Run) -> str:
     """Return what keeps two runs from being repeats of each other, or "" if nothing does."""
     hashes = {each.name: each.source_hash for each in new.variants}
     changed = [
-        each.name for each in old.variants if hashes.get(each.name, each.source_hash) != each.source_hash
+        each.name
+        for each in old.variants
+        if not same_source(hashes.get(each.name, each.source_hash), each.source_hash)
     ]
     keys = sorted({*old.fingerprint, *new.fingerprint})
     found = [name for name in ("space", "arch") if getattr(old, name) != getattr(new, name)]

@@ -23,7 +23,7 @@ class Arrays:
         self._allocations: list[int] = []
 
     def block(self, name: str, size_bytes: int) -> int:
-        """Device memory of our own. An outgrown block is kept, since a captured graph may still use it."""
+        """Return a block of device memory. An outgrown one is kept, since a captured graph may use it."""
         if self._blocks.get(name, (0, -1))[1] < size_bytes:
             size_bytes = max(size_bytes, 2 * self._blocks.get(name, (0, 0))[1])
             self._allocations.append(self._device.allocate(size_bytes))
@@ -31,7 +31,7 @@ class Arrays:
         return self._blocks[name][0]
 
     def empty(self, array: Array, beside: list[Any]) -> Any:
-        """An output of the same library as the inputs that are on a GPU, or else a NumPy array."""
+        """Return an output of the same library as the inputs that are on a GPU, or else a NumPy array."""
         for other in beside:
             if not on_host(other):
                 library = array_api_compat.array_namespace(other)
@@ -62,7 +62,7 @@ class Arrays:
         return address
 
     def deliver(self, given: Any, address: int) -> None:
-        """Bring an output to the caller's array, unless it was computed there."""
+        """Copy an output to the caller's array, unless it was computed there."""
         if on_host(given) and not self._usable_in_place(host := _as_numpy(given)):
             self._device.download(host, address)
 

@@ -1,4 +1,4 @@
-"""Finding the table and the space for a device."""
+"""Find the table and the space for a device."""
 
 import logging
 from os import PathLike
@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 
 
 def find(source: Table | str | PathLike[str], space: str | PathLike[str] | None) -> tuple[list[Table], Space]:
-    """The tables in a file, in a folder or shipped with a built-in space, and their space."""
+    """Return the tables of a file, a folder or a built-in space, together with their space."""
     if isinstance(source, Table):
         tables = [source]
     elif str(source) in built_in_spaces():
@@ -40,7 +40,7 @@ def find(source: Table | str | PathLike[str], space: str | PathLike[str] | None)
 
 
 def for_device(tables: list[Table], space: Space, target: Target, card: str) -> Table:
-    """This card's table, or else its arch's, or else one that always gives the incumbent."""
+    """Return this card's table, or else its arch's, or else one that always gives the incumbent."""
     if matching := [table for table in tables if table.arch == target.arch]:
         return next((table for table in matching if table.provenance.get("device") == card), matching[0])
     _log.warning("No table of %s was measured on %s. Using the incumbent.", space.name, target.arch)

@@ -1,4 +1,4 @@
-"""Catching a misspelt category value, which would otherwise make a condition quietly false."""
+"""Catch a misspelt category value, which would otherwise make a condition quietly false."""
 
 import ast
 from collections.abc import Mapping

@@ -16,7 +16,7 @@ class Conditions:
         self._tests: dict[str, Callable[[Sequence[Any]], Any]] = {}
 
     def suits_arch(self, variant: VariantSpec) -> bool:
-        """Whether the variant could apply to some problem with some toolchain."""
+        """Return whether the variant could apply to some problem with some toolchain."""
         return fold(variant.requires, self._known).text != "False"
 
     def admits(self, variant: VariantSpec, row: Sequence[Any]) -> bool:

@@ -31,7 +31,7 @@ class _Tensor:
 
 
 def read_layers(path: Path) -> Counter[tuple[str, int, int]]:
-    """How often each (type, m, k) is multiplied for one token. `path` may be any part of a split model."""
+    """Count each (type, m, k) that is multiplied for one token. `path` may be any part of a split model."""
     parts = [path]
     if match := _SPLIT_NAME.fullmatch(path.name):
         parts = [

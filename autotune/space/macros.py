@@ -1,4 +1,4 @@
-"""Reading a version from the macros that a header defines, without a compiler."""
+"""Read a version from the macros that a header defines, without a compiler."""
 
 import re
 from collections import defaultdict
@@ -16,7 +16,7 @@ _MAX_DEPTH = 8
 
 
 def version_in(header: Path, macros: Sequence[str]) -> Version:
-    """`macros` are C expressions for the major, minor and patch numbers."""
+    """Return the header's version. `macros` are C expressions for the major, minor and patch numbers."""
     definitions = _definitions(read_text(header))
     try:
         return Version.parse(".".join(str(_number(each, definitions)) for each in macros))
@@ -25,7 +25,7 @@ def version_in(header: Path, macros: Sequence[str]) -> Version:
 
 
 def _definitions(text: str) -> dict[str, set[str]]:
-    """Every value that each macro is given. Of the conditions, only `#if 0` is understood."""
+    """Return every value that each macro is given. Of the conditions, only `#if 0` is understood."""
     code = _COMMENT_OR_STRING.sub(lambda match: '""' if match[0][0] == '"' else " ", text.replace("\\\n", ""))
     found: dict[str, set[str]] = defaultdict(set)
     disabled: list[bool] = []

@@ -41,7 +41,7 @@ class Operator:
 
 
 def read_operators(path: Path) -> list[Operator]:
-    """The matrices in a file, in a folder's files, or in the members that `ARCHIVE.npz/PATTERN` matches."""
+    """Return the matrices of a file, of a folder's files, or of the members in `ARCHIVE.npz/PATTERN`."""
     if path.is_dir():
         files = [each for each in sorted(path.iterdir()) if each.name.lower().endswith(_SUFFIXES)]
         found = [each for file in files if not file.name.startswith(".") for each in read_operators(file)]

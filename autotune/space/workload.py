@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 
 def value_of(axis: AxisSpec, given: Any, where: str) -> AxisValue:
-    """`given` as a value of the axis. A category is matched in any letter case."""
+    """Return `given` as a value of the axis. A category is matched in any letter case."""
     try:
         if isinstance(given, list | dict):
             raise AutotuneError(f"{axis.name} takes one value here, not {given!r}.")
@@ -46,7 +46,7 @@ def value_of(axis: AxisSpec, given: Any, where: str) -> AxisValue:
 
 
 def declared_workload(space: Space, facts: Mapping[str, Value]) -> Workload:
-    """The problems that the space lists for an arch. A problem listed twice has the sum of its weights."""
+    """Return the problems that the space lists for an arch. The weights of a repeated problem add up."""
     workload: Workload = defaultdict(float)
     for number, entry in enumerate(space.workload, 1):
         if not evaluate(entry.when, facts):
@@ -78,7 +78,7 @@ def _choices(
 
 
 def with_operators(space: Space, paths: Sequence[str | PathLike[str]]) -> Space:
-    """The space with the matrices that `--operators` names, of which there may be none."""
+    """Return the space with the matrices that `--operators` names, of which there may be none."""
     if not paths:
         return space
     if not any(entry.operators for entry in space.workload):
@@ -96,7 +96,7 @@ def with_operators(space: Space, paths: Sequence[str | PathLike[str]]) -> Space:
 def chosen_workload(
     space: Space, facts: Mapping[str, Value], model: Path | None, values: Mapping[str, Sequence[Any]]
 ) -> Workload:
-    """The declared workload, with given operators, a model's layers and given values in place of its own."""
+    """Return the declared workload as `--operators`, `--model` and `--set` change it."""
     if space.given_operators:
         entries = (replace(e, operators=space.given_operators) for e in space.workload if e.operators)
         workload = dict.fromkeys(declared_workload(replace(space, workload=tuple(entries)), facts), 1.0)

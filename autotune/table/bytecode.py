@@ -1,4 +1,4 @@
-"""A rule as one Python function, because walking a tree of objects takes several microseconds.
+"""Compile a rule to one Python function, because walking a tree of objects takes several microseconds.
 
 No text of the table is parsed or run. The function is assembled from syntax nodes, in which the table's names
 are numbered variables and its strings are constants, and it sees no built-in but four of arithmetic.
@@ -24,7 +24,7 @@ def assemble(
     available: Collection[str] | None,
     versions: Mapping[str, Version | None],
 ) -> Callable[..., str | None]:
-    """A function of the values of `axes` that gives the rule's first admissible variant."""
+    """Return a function of the values of `axes` that gives the rule's first admissible variant."""
     writer = _Writer(rule, axes, available, versions)
     module = ast.parse(f"def lookup({', '.join(writer.variables.values())}): pass")
     assert isinstance(module.body[0], ast.FunctionDef)
@@ -38,7 +38,7 @@ def assemble(
 
 
 class _Writer:
-    """Each method gives statements that return a variant, or else run off their end."""
+    """Builds the function's statements. Each block returns a variant, or falls through to the next."""
 
     def __init__(
         self,

@@ -10,14 +10,14 @@ SHOWN = 3
 
 
 def visible(text: object) -> str:
-    """Text whose control characters can be seen, and cannot break a document."""
+    """Return text whose control characters can be seen, and cannot break a document."""
     return "".join(
         char if char.isprintable() else char.encode("unicode_escape").decode() for char in str(text)
     )
 
 
 def facts_html(title: str, facts: Mapping[str, object]) -> str:
-    """A heading over rows of a label and a value. Those whose value is None are left out."""
+    """Return a heading over rows of a label and a value. Those whose value is None are left out."""
     rows = "".join(
         f'<tr><th>{_text(label)}</th><td style="text-align:left">{_text(value)}</td></tr>'
         for label, value in facts.items()
@@ -32,7 +32,7 @@ def tree_html(
     mark: Callable[[str], str] = lambda name: "",
     remark: Callable[[Leaf], str] = lambda leaf: "",
 ) -> str:
-    """Nested lists. `mark` gives the HTML before a variant's name, and `remark` that after a leaf."""
+    """Return nested lists. `mark` gives the HTML before a variant's name, and `remark` that after a leaf."""
 
     def ranking(leaf: Leaf) -> str:
         # The incumbent ends every ranking: what follows it is reached only where it cannot run.

@@ -7,12 +7,12 @@ from autotune.table.storage import load_table
 
 
 def table_files(folder: Path) -> list[Path]:
-    """An arch's first file is the one that serves the cards that have no table."""
+    """Return a folder's tables. An arch's first file serves the cards that have no table of their own."""
     return sorted(folder.glob("*.json"), key=lambda path: ("." in path.stem, path.name))
 
 
 def tables_beside(folder: Path, new: Table) -> list[Table]:
-    """One table for each arch and card, but for those from before the axes became those of `new`."""
+    """Return the folder's tables, one for each arch and card, but not those with other axes than `new`."""
     axes = [(axis.name, axis.kind) for axis in new.axes]
     found: dict[tuple[str, str], Table] = {}
     for each in map(load_table, table_files(folder)):

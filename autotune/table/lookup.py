@@ -1,4 +1,4 @@
-"""Looking a problem up in a table. Every export must agree with this module."""
+"""Look a problem up in a table. Every export must agree with this module."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -59,11 +59,11 @@ class Lookup:
         self._choose = assemble(self._rule, table.axes, available, self._versions)
 
     def __call__(self, *row: Any) -> str | None:
-        """The variant for a problem given as values in the order of the table's axes. Nothing is checked."""
+        """Return the variant for axis values in the table's order. The values are not validated."""
         return self._choose(*row)
 
     def explain(self, problem: Mapping[str, Any]) -> Choice:
-        """The choice for a problem given by axis name, with the reasons. Values may be text."""
+        """Return the choice for a problem given by axis name, with the reasons. Values may be text."""
         return self._explain(self._rule, problem_row(self.table.axes, problem))
 
     def _explain(self, rule: Rule, row: Sequence[Any]) -> Choice:

@@ -78,7 +78,7 @@ class Table:
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
     def nodes(self) -> Iterator[Node]:
-        """Every node, each before its children and `yes` before `no`."""
+        """Yield every node, each before its children and `yes` before `no`."""
         pending = [self.root]
         while pending:
             node = pending.pop()
@@ -90,7 +90,7 @@ class Table:
         return [node for node in self.nodes() if isinstance(node, Leaf)]
 
     def input_kinds(self) -> dict[str, Kind]:
-        """The kinds of the axes, facts and tools."""
+        """Return the kinds of the axes, facts and tools."""
         return {
             **{axis.name: EXPR_KINDS[axis.kind] for axis in self.axes},
             **{name: kind_of(value) for name, value in self.facts.items()},

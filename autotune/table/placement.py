@@ -9,7 +9,7 @@ from autotune.table.storage import load_table
 
 
 def table_path(folder: Path, table: Table) -> Path:
-    """`ARCH.json`, or `ARCH.DEVICE.json` if the first holds the table of another card."""
+    """Return `ARCH.json`, or `ARCH.DEVICE.json` if the first holds the table of another card."""
     first, device = folder / f"{_file_name(table.arch)}.json", table.provenance.get("device")
     try:
         is_taken = first.exists() and load_table(first).provenance.get("device") != device

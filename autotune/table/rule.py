@@ -12,7 +12,7 @@ ALWAYS = parse("True")
 
 @dataclass(frozen=True)
 class Rule:
-    """Its expressions read only axes and versions. One that reads an unknown version gives no variant."""
+    """A table whose conditions read only axes and versions. An unknown version makes a condition false."""
 
     table: Table
     # Both have every name that this rule, its incumbent or a later rule can give.
@@ -22,19 +22,19 @@ class Rule:
     toolchain: Mapping[str, Tool]
 
     def chain(self) -> Iterator["Rule"]:
-        """This rule, then the earlier ones behind it."""
+        """Yield this rule, then those of the earlier tables that serve as its incumbent."""
         yield self
         if isinstance(self.incumbent, Rule):
             yield from self.incumbent.chain()
 
 
 def resolve(table: Table) -> Rule:
-    """The table's rule. An earlier table keeps to the later one's `requires`, and reads its versions."""
+    """Return the table's rule. A table that is its incumbent inherits its `requires` and versions."""
     return _resolve(table, {}, {})
 
 
 def settled_incumbent(rule: Rule, versions: Mapping[str, Version | None]) -> Expr | None:
-    """The incumbent's expression on this toolchain, if there is one and every version it reads is known."""
+    """Return the incumbent's expression on this toolchain, or None if it reads an unknown version."""
     if not isinstance(rule.incumbent, Expr):
         return None
     known = {TOOLCHAIN + name: each for name, each in versions.items() if each is not None}

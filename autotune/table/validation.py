@@ -87,7 +87,7 @@ def _node(node: Node, kinds: Mapping[str, Kind], variants: set[str], depth: int)
 
 
 def _extent(node: ast.expr, features: Mapping[str, tuple[int, int]]) -> tuple[int, int]:
-    """The size and depth of an expression with its features written out, which must be within the limits."""
+    """Return an expression's size and depth with its features inlined. Raise if they pass the limits."""
     if isinstance(node, ast.Name):
         return features.get(node.id, (1, 1))
     parts = [_extent(each, features) for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]

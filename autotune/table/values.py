@@ -10,7 +10,7 @@ from autotune.table.model import Axis, AxisKind, AxisValue
 
 
 def axis_value(name: str, kind: AxisKind, given: Any) -> AxisValue:
-    """`given`, which may be text, as a value of the axis."""
+    """Return `given`, which may be text, as a value of the axis."""
     if kind == "category":
         return str(given)
     try:
@@ -31,7 +31,7 @@ def axis_value(name: str, kind: AxisKind, given: Any) -> AxisValue:
 
 
 def problem_row(axes: Sequence[Axis], problem: Mapping[str, Any]) -> tuple[AxisValue, ...]:
-    """The problem's values in the order of `axes`."""
+    """Return the problem's values in the order of `axes`."""
     names = [axis.name for axis in axes]
     for name in problem:
         if name not in names:
@@ -42,5 +42,5 @@ def problem_row(axes: Sequence[Axis], problem: Mapping[str, Any]) -> tuple[AxisV
 
 
 def problem_text(problem: Mapping[str, object]) -> str:
-    """As `select` takes it."""
+    """Return the problem as `NAME=VALUE` words, as `autotune select` takes it."""
     return " ".join(f"{name}={value}" for name, value in problem.items())

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import autotune
+from autotune.results.merging import difference
 from autotune.runners import open_runner
 from autotune.runtime import Dispatcher
 from autotune.space.loading import load_space
@@ -54,8 +55,13 @@ def test_a_released_store_opens_whole_and_resumes_without_timing_again(cli, tmp_
         db.execute("UPDATE runs SET arch = ?, fingerprint = ?", (setup.arch, fingerprint))
     before = times(store)
     assert len(before) == RECORD[name]["samples"]
+    untouched = shutil.copy(store, tmp_path / "untouched.sqlite")
     assert cli("sweep", *SWEEPS[name], "--device", "cpu", "--out", store).status == 0
     assert times(store) == before
+    # The resumed store has today's hashes, and still counts as the same code as one that has the old.
+    [old], [new] = (autotune.load_results([each]) for each in (untouched, store))
+    assert old.run.variants[0].source_hash != new.run.variants[0].source_hash
+    assert difference(old.run, new.run) == ""
 
 
 def test_a_released_table_and_family_dispatch(setup):
