@@ -15,6 +15,7 @@ from autotune.family.sources import Sources
 from autotune.runners.kernel.options import family_of
 from autotune.shipped import KERNELS, MODELS, SPACES
 from autotune.space.loading import load_space
+from autotune.table.source_hash import same_source
 from tests.compatibility.record_release import FIXTURES
 
 CPU = Target("cpu", "x86-64-v3")
@@ -149,3 +150,18 @@ def test_a_damaged_list_of_carried_hashes_is_refused_by_name(folder):
     (folder / "family.carried.json").write_text("<<<<<<< HEAD\n")
     with pytest.raises(AutotuneError, match=r"family\.carried\.json: cannot read it"):
         check_table(FIXTURES / "transpose.json", folder / "transpose.toml", device="none")
+
+
+@pytest.mark.parametrize(
+    ("kind", "arch", "recorded"),
+    [
+        ("cpu", "x86-64-v3", "b1b4946461ed971f"),
+        ("cuda", "sm_90", "b6a2d1c6c6d2f596"),
+        ("hip", "gfx1100", "82482e9335e4481a"),
+    ],
+)
+def test_hashes_stay_as_users_files_record_them(kind, arch, recorded):
+    """A change of the hashing must keep these among a hash's `earlier` ones."""
+    space = load_space(FIXTURES / "transpose" / "transpose.toml")
+    hasher = SourceHasher(space, family_of(space), Target(kind, arch))
+    assert same_source(hasher(space.variants[1], [(60, 60)]), recorded)

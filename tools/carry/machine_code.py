@@ -8,6 +8,7 @@ import shlex
 import subprocess
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
@@ -81,9 +82,9 @@ class Comparer:
         except CompileError:
             return False
 
-    def _sections(self, unit: Unit) -> tuple[list[tuple[object, ...]], list[tuple[int, int]]]:
+    def _sections(self, unit: Unit) -> object:
         """Return all of a binary but its symbols' names, and where its entry point lies."""
-        elf = ELFFile(io.BytesIO(self._binaries.compile(unit.source)))
+        elf: Any = ELFFile(io.BytesIO(self._binaries.compile(unit.source)))
         sections = [
             (each["sh_type"], each["sh_size"], each["sh_info"], each["sh_addralign"], each.data())
             for each in elf.iter_sections()
