@@ -18,6 +18,7 @@ from autotune.learn.evaluation.cards import card_of, warn_of_disagreeing_cards
 from autotune.report import write_report
 from autotune.results.loading import other_cards
 from autotune.results.model import Results
+from autotune.runners import plugin_of
 from autotune.space.loading import load_space
 from autotune.space.model import Space
 from autotune.sweep.budget import Budget
@@ -34,9 +35,9 @@ _FIT_SHARE, _FIT_LIMIT_S = 0.15, 30
 # A full fit takes about this long times the square root of the cells, and a lesser effort less in proportion.
 _FIT_S_PER_ROOT_CELL = 0.23
 _LEAST_EFFORT = 0.02
-# And this for the export and the report.
+# The time that it keeps for the export and the report.
 _WRITING_S = 2.5
-# And this share for timing both sides of the table's thresholds.
+# The share that it keeps for timing both sides of the table's thresholds.
 _CONFIRMING_SHARE = 0.05
 
 
@@ -78,13 +79,13 @@ def tune_fleet(
     format: str = "c",
     guarded: bool = True,
 ) -> list[Tuning]:
-    """The same for cards of any kinds, with a table for each kind. By default it uses every GPU."""
+    """Tune on cards of any kinds, by default every GPU, and return a `Tuning` for each kind."""
     options = on_every_gpu(sweep_options)
     return run_tuning(space, Path(out), options, fit_options, format, guarded, time.monotonic())
 
 
 def run_tuning(
-    source: str | PathLike[str],
+    source: str | PathLike[str] | Space,
     out: Path,
     sweep_options: SweepOptions | None,
     fit_options: FitOptions | None,
@@ -93,12 +94,12 @@ def run_tuning(
     started: float,
     one_kind: str | None = None,
 ) -> list[Tuning]:
-    """`started` and `one_kind` are as for `open_sweep`."""
+    """Tune a space's file, or a loaded space. `started` and `one_kind` are as for `open_sweep`."""
     suffixes = {each.name: each.suffix for each in EXPORTERS if each.takes_tables}
     if format not in suffixes:
         raise AutotuneError(f"--format: tune has no format {format!r}. {suggest(format, suffixes)}")
     space, sweeping, fitting = (
-        load_space(source),
+        source if isinstance(source, Space) else load_space(source),
         sweep_options or SweepOptions(),
         fit_options or FitOptions(),
     )
@@ -124,19 +125,19 @@ def run_tuning(
         )
         if sweeping.budget is None:
             cards.close()
-        for results in {each.results.run.arch: each.results for each in found}.values():
+        for results in {each.run.arch: each for _, each in found}.values():
             warn_of_disagreeing_cards([results, *other_cards(store, results.run)])
-        for at, swept in enumerate(found):
+        for at, (campaign, results) in enumerate(found):
             now = time.monotonic()
             deadline = now + (started + budget.seconds - _WRITING_S * len(found) - now) / (len(found) - at)
-            settle = partial(_settled, deadline - confirming_s / len(found), fitting, guarded)
+            options_now = partial(_options_within, deadline - confirming_s / len(found), fitting, guarded)
             try:
                 if sweeping.budget is None:
-                    fits.append((swept.results, fit(swept.results, settle(swept.results))))
+                    fits.append((results, fit(results, options_now(results))))
                 else:
-                    fits.append(fit_and_confirm(swept, settle, deadline))
+                    fits.append(fit_and_confirm(campaign, results, options_now, deadline))
             except AutotuneError as error:
-                faults.append(f"{card_of(swept.results)}: {error}" if len(found) > 1 else str(error))
+                faults.append(f"{card_of(results)}: {error}" if len(found) > 1 else str(error))
 
     done = []
     for results, fitted in fits:
@@ -150,7 +151,7 @@ def run_tuning(
     if faults:
         others = f" The other cards' tables are in {folder}." if done else ""
         raise AutotuneError(f"{faults[0]} The measurements are kept in {store}.{others}")
-    if format == "c" and _is_of_ggml(space):
+    if format == "c" and plugin_of(space).runs_ggml(space):
         tables = shlex.join(str(each.table_path) for each in done)
         _log.info(
             "For a function to paste into ggml, run: autotune export %s --format ggml --out FILE", tables
@@ -158,11 +159,7 @@ def run_tuning(
     return done
 
 
-def _is_of_ggml(space: Space) -> bool:
-    return space.runner["kind"] == "ggml" or "list_devices" in space.runner
-
-
-def _settled(deadline: float, options: FitOptions, guarded: bool, results: Results) -> FitOptions:
+def _options_within(deadline: float, options: FitOptions, guarded: bool, results: Results) -> FitOptions:
     if options.effort == 1:
         options = replace(options, effort=_effort_within(deadline - time.monotonic(), results))
     if guarded and options.guard is None and (options.incumbent or results.run.incumbent):
@@ -171,6 +168,6 @@ def _settled(deadline: float, options: FitOptions, guarded: bool, results: Resul
 
 
 def _effort_within(left_s: float, results: Results) -> float:
-    """The table records it, so `fit --effort` can make the same table again."""
+    """Return the effort that fits in the time. The table records it, so `fit --effort` can repeat it."""
     cells = len(results.samples.drop_duplicates([*results.run.axes, "variant"]))
     return round(min(1.0, max(_LEAST_EFFORT, left_s / (_FIT_S_PER_ROOT_CELL * max(cells, 1) ** 0.5))), 2)

@@ -1,11 +1,12 @@
-"""Optuna's search with a fifth of the trials, beside the exhaustive search of the same parameters.
+"""The parameter search with a fifth of the trials, beside the exhaustive search of the same parameters.
 
     python benchmarks/parameter_search.py [--device cuda:0] [--save TIMINGS.csv]
     python benchmarks/parameter_search.py --recorded TIMINGS.csv --seeds 50
 
 A trial is one configuration, whatever the number of regions, and the starting configuration counts as one.
 In each region, the exhaustive search's choice and the search's are timed again, side by side, and those
-times are compared. The peer is a random search with as many trials, which reads the exhaustive timings.
+times are compared. The peers are Optuna's TPE and a random search, with as many trials. They read the
+exhaustive timings, and a proposal that breaks `requires` costs them nothing.
 With --recorded nothing is timed: choosing and scoring read the same recorded samples.
 """
 
@@ -17,8 +18,10 @@ import tempfile
 import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from autotune.measure.definition import SpaceDefinition
 from autotune.measure.executor import LocalExecutor
 from autotune.results.frames import to_cells, to_results
 from autotune.results.loading import load_results
@@ -29,13 +32,12 @@ from autotune.runners.replay import ReplayRunner
 from autotune.search.parameters.configurations import Configurations
 from autotune.search.parameters.search import search_parameters
 from autotune.search.parameters.winners import WINNER, digest, template_key
+from autotune.search.state import Limits
 from autotune.search.strategies import measure_all
 from autotune.space.catalogue import arch_facts
 from autotune.space.loading import load_space
 from autotune.space.workload import declared_workload
-from autotune.sweep.campaign import Campaign, Limits
-from autotune.sweep.definition import SpaceDefinition
-from autotune.sweep.progress import ProgressBar
+from autotune.sweep.campaign import Campaign
 
 SHARE = 0.2
 RETIMINGS = 5
@@ -46,7 +48,8 @@ SHORTLIST = 3
 @contextmanager
 def fresh_campaign(space, runner, workload):
     with tempfile.TemporaryDirectory() as folder, Store(Path(folder, "r.sqlite"), create=True) as store:
-        yield Campaign(space, LocalExecutor(runner), store, workload, Limits(), ProgressBar(shown=False))
+        executor = LocalExecutor(runner)
+        yield Campaign(space, executor, store, workload, Limits(), SpaceDefinition(space, executor, workload))
 
 
 def mean_log_time(campaign, region, name):
@@ -62,6 +65,33 @@ def searched(space, runner, workload, configurations, trials, seed):
     chosen = [memos[WINNER + digest([template, each.probes])]["chosen"] for each in configurations.regions]
     points = [configurations.point(each) if each else configurations.declared[0] for each in chosen]
     return [configurations.variant(point).name for point in points]
+
+
+def tried_by_tpe(exhaustive, configurations, trials, seed):
+    """Return the configurations that Optuna tries. Each region's study learns from every trial."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    space = {
+        name: optuna.distributions.IntDistribution(0, len(e) - 1) for name, e in configurations.values.items()
+    }
+    samplers = [optuna.samplers.TPESampler(seed=seed * 9 + at) for at in range(len(configurations.regions))]
+    studies, tried = [optuna.create_study(sampler=each) for each in samplers], {}
+    while len(tried) < trials:
+        turn = len(tried) % len(studies)
+        asker, left = studies[turn], [e for e in configurations.allowed[turn] if e not in tried]
+        trial = asker.ask(space)
+        asker.tell(trial, state=optuna.trial.TrialState.FAIL)
+        # TPE cannot be told which points are allowed or tried, so take the nearest that is left.
+        point = min(left, key=partial(math.dist, [trial.params[name] for name in space]))
+        tried[point] = configurations.variant(point).name
+        for study, region in zip(studies, configurations.regions, strict=True):
+            value, params = (
+                mean_log_time(exhaustive, region, tried[point]),
+                dict(zip(space, point, strict=True)),
+            )
+            study.add_trial(optuna.create_trial(params=params, distributions=space, value=value))
+    return list(tried.values())
 
 
 def open_timings(space, arguments):
@@ -107,27 +137,27 @@ def main():
             samples = samples[["arch", *space.axis_names, "variant", "time", "status"]]
             samples.round(3).rename(columns={"time": "time_us"}).to_csv(arguments.save, index=False)
 
-        choices = {"optuna": [], "random": []}
+        choices = {"ours": [], "tpe": [], "random": []}
         for seed in range(arguments.seeds):
             if seed and time.monotonic() - start > arguments.seconds:
                 break
-            choices["optuna"].append(searched(space, runner, workload, configurations, trials, seed))
-            drawn = random.Random(seed).sample(list(variants), trials)
-            choices["random"].append(
-                [min(drawn, key=lambda name: mean_log_time(exhaustive, region, name)) for region in regions]
-            )
+            choices["ours"].append(searched(space, runner, workload, configurations, trials, seed))
+            drawn = {
+                "tpe": tried_by_tpe(exhaustive, configurations, trials, seed),
+                "random": random.Random(seed).sample(list(variants), trials),
+            }
+            for peer, names in drawn.items():
+                choices[peer].append([min(names, key=partial(mean_log_time, exhaustive, e)) for e in regions])
 
         ratios = {method: [] for method in choices}
-        print(
-            f"\nTime over the exhaustive search's, from {trials} trials, for {len(choices['optuna'])} seeds"
-        )
+        print(f"\nTime over the exhaustive search's, from {trials} trials, for {len(choices['ours'])} seeds")
         for index, region in enumerate(regions):
             shortlist = sorted(variants, key=lambda name: mean_log_time(exhaustive, region, name))[:SHORTLIST]
             names = {*shortlist, *(each[index] for seeds in choices.values() for each in seeds)}
             few = replace(space, variants=tuple(variants[name] for name in sorted(names)))
             with fresh_campaign(few, runner, dict.fromkeys(region.probes, 1.0)) as again:
                 for probe in region.probes * RETIMINGS:
-                    again.measure(probe, again.admissible(probe))
+                    again.measure([(probe, again.admissible(probe))])
             best = min(shortlist, key=lambda name: mean_log_time(again, region, name))
             least = mean_log_time(again, region, best)
             print(f"{region.label}: {best}, {math.exp(least):.1f} us")

@@ -77,7 +77,7 @@ def sweep_options(
     max_temp: MaxTemp = None,
     retry_failed: RetryFailed = False,
 ) -> "SweepOptions":
-    """The flags as they were typed, read and checked."""
+    """Return the options that the flags stand for."""
     from autotune.sweep.sweeping import SweepOptions
 
     return SweepOptions(

@@ -1,4 +1,4 @@
-"""What a campaign asks of its devices, and the answer of one device in this process."""
+"""What a sweep asks of its devices, and the executor for one device in this process."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,48 +14,48 @@ from autotune.space.model import VariantSpec
 
 @dataclass(frozen=True)
 class Job:
-    """Variants to time on a problem, side by side."""
+    """Variants to time side by side on one problem."""
 
     problem: Row
     variants: Sequence[VariantSpec]
     deadline: float
-    # The earlier times that count towards telling the winner.
+    # The problem's earlier times, which the stopping rule counts too.
     stored: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    # The card that the problem has times from, if any, and the other variants that it timed. Another card
-    # must time those again.
+    # The card that the problem has times from, if any, and the other variants that it timed there. Another
+    # card must time those again.
     card: str | None = None
     others: Sequence[VariantSpec] = ()
+    # Whether it replaces samples that another process disturbed.
     retake: bool = False
 
 
 @dataclass(frozen=True)
 class ContentionStatus:
-    """Whether another process is using a card."""
-
     card: str
-    shared: bool = False
-    # The problem of each earlier visit that it may have disturbed before it was noticed.
-    doubted: tuple[Row, ...] = ()
+    # Whether another process is using the card.
+    contended: bool = False
+    # The problem of each earlier visit that the process may have disturbed before it was noticed.
+    suspects: tuple[Row, ...] = ()
 
 
 @dataclass(frozen=True)
 class Outcome:
     problem: Row
     # None if no card answered.
-    news: ContentionStatus | None
+    contention: ContentionStatus | None
     samples: Mapping[str, Sequence[Sample]]
     failures: Mapping[str, CellError]
     out_of_time: bool = False
 
 
 class Executor(Protocol):
-    """One card, or several that are alike. The methods without a comment are those of a `Runner`."""
+    """A pool of one or more identical cards. The methods without a docstring are those of a `Runner`."""
 
     setup: Setup
 
     @property
     def size(self) -> int:
-        """How many jobs it can do at once."""
+        """The number of jobs that it can run at once."""
 
     def validate(self, problems: Sequence[Row]) -> None: ...
 
@@ -66,34 +66,34 @@ class Executor(Protocol):
     ) -> None: ...
 
     def visit(self, jobs: Iterable[Job]) -> Iterator[Sequence[Outcome]]:
-        """An outcome for each job, in any order. Jobs are taken no sooner than need be."""
+        """Yield an outcome for each job, in any order. Jobs are drawn only as cards become free."""
 
-    def settle(self, deadline: float) -> Sequence[ContentionStatus]:
-        """Have a last look for other processes."""
+    def check_contention(self, deadline: float) -> Sequence[ContentionStatus]:
+        """Look for other processes now, and return the status of each card."""
 
 
 class LocalExecutor:
-    """A executor of one runner. `card` tells it from the others of a fleet."""
+    """A pool of one, which calls its runner directly. `card` tells it from the other cards of a fleet."""
 
     size = 1
 
     def __init__(
         self, runner: Runner, max_temp_c: float | None = None, patience_s: float = PATIENCE_S, card: str = ""
     ) -> None:
-        self.setup, self._card = runner.setup, card
+        self.setup, self.card = runner.setup, card
         self.validate, self.source_hash, self.build = runner.validate, runner.source_hash, runner.build
         self._rounds = Rounds(runner, max_temp_c, patience_s)
 
     def visit(self, jobs: Iterable[Job]) -> Iterator[Sequence[Outcome]]:
-        return ([self.do(job)] for job in jobs)
+        return ([self.run(job)] for job in jobs)
 
-    def do(self, job: Job) -> Outcome:
-        moved = job.card not in (None, self._card)
+    def run(self, job: Job) -> Outcome:
+        moved = job.card not in (None, self.card)
         variants, stored = ([*job.variants, *job.others], {}) if moved else (job.variants, dict(job.stored))
         failures: dict[str, CellError] = {}
 
         def fail(name: str, error: CellError) -> None:
-            if "replay" not in self.setup.fingerprint:
+            if not self.setup.recorded:
                 refuse_full_disk(error.detail)
             stored.pop(name, None)
             failures[name] = error
@@ -101,13 +101,13 @@ class LocalExecutor:
         try:
             samples = self._rounds.visit(job.problem, variants, stored, job.deadline, fail)
         except OutOfTimeError:
-            return Outcome(job.problem, self._news(), {}, failures, out_of_time=True)
-        return Outcome(job.problem, self._news(), samples, failures)
+            return Outcome(job.problem, self._status(), {}, failures, out_of_time=True)
+        return Outcome(job.problem, self._status(), samples, failures)
 
-    def settle(self, deadline: float) -> Sequence[ContentionStatus]:
-        self._rounds.quiet.settle(deadline)
-        return [self._news()]
+    def check_contention(self, deadline: float) -> Sequence[ContentionStatus]:
+        if self._rounds.guard.newly_contended(deadline, force=True):
+            self._rounds.guard.wait(deadline)
+        return [self._status()]
 
-    def _news(self) -> ContentionStatus:
-        quiet = self._rounds.quiet
-        return ContentionStatus(self._card, quiet.shared, quiet.take_doubted())
+    def _status(self) -> ContentionStatus:
+        return ContentionStatus(self.card, self._rounds.guard.contended, self._rounds.guard.take_suspects())

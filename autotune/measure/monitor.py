@@ -1,7 +1,7 @@
 """Noticing that another process is using the card.
 
-Process ids cannot always be trusted, so where they leave doubt the tuner rests: whatever keeps the card busy
-once the tuner's own work has left the sensor's window is somebody else's.
+Where process ids cannot be trusted, the tuner rests: if the card is still busy once the tuner's own work
+has left the sensor's window, the work is another process's.
 """
 
 import logging
@@ -15,10 +15,10 @@ from autotune.devices.usage import BUSY, Usage
 from autotune.runners.protocol import UsageProbe
 
 _log = logging.getLogger(__name__)
-# NVML averages over periods of up to a second and reports the last whole one, so news may be this old.
+# NVML averages over periods of up to a second and reports the last whole one, so a reading may be this old.
 _LAG_S = 2.0
 _REST_LIMIT_S, _REST_POLL_S = _LAG_S + 0.3, 0.05
-# A reading or a rest is followed by this many times its duration of measuring, and at least by these times.
+# After a reading or a rest, measuring goes on for this many times its duration, and at least for the gap.
 _WORK_PER_READING, _WORK_PER_REST, _DISTURBED_WORK_PER_REST = 100, 30, 5
 _LEAST_READING_GAP_S, _LEAST_REST_GAP_S = 0.1, 1.0
 _MOST_FAILURES = 3
@@ -34,21 +34,21 @@ class Contention:
 class ContentionMonitor:
     def __init__(self, probe: UsageProbe) -> None:
         self._read, self._own = probe.read, probe.own_pids
-        self._sharing: Contention | None = None
+        self._contention: Contention | None = None
         self._quiet_at = self._next_reading = self._next_rest = -math.inf
         self._ours: frozenset[int] = frozenset()
         self._ours_since = -math.inf
-        self._strangers: frozenset[int] = frozenset()
+        self._others: frozenset[int] = frozenset()
         self._hints_help = True
         self._failures = 0
 
-    def look(self, deadline: float, *, closely: bool = False) -> Contention | None:
-        """Call it while our work is off the card. Most calls repeat the last answer, unless `closely`."""
+    def look(self, deadline: float, *, force: bool = False) -> Contention | None:
+        """Return who else uses the card, between rounds. Without `force` it may be a cached answer."""
         start = time.monotonic()
-        if start < self._next_reading and not closely:
-            return self._sharing
+        if start < self._next_reading and not force:
+            return self._contention
         if (usage := self._usage()) is None:
-            return self._sharing
+            return self._contention
         now = time.monotonic()
         # The first reading also starts the library, which says nothing about the cost of the next.
         cost_s = now - start if self._next_reading > -math.inf else 0
@@ -58,31 +58,31 @@ class ContentionMonitor:
         shared = self._by_process(usage)
         if shared is None:
             hinted = bool((usage.running | (frozenset() if ours else usage.worked or set())) & usage.holders)
-            if closely or now >= self._next_rest or (hinted and self._hints_help and not self._sharing):
+            if force or now >= self._next_rest or (hinted and self._hints_help and not self._contention):
                 shared = self._by_resting(usage, deadline)
                 self._hints_help = self._hints_help and not (hinted and shared is False)
         if shared:
-            self._sharing = self._sharing or Contention(self._who(usage), self._quiet_at - _LAG_S)
+            self._contention = self._contention or Contention(self._who(usage), self._quiet_at - _LAG_S)
         elif shared is not None:
-            self._sharing, self._quiet_at = None, time.monotonic()
-        return self._sharing
+            self._contention, self._quiet_at = None, time.monotonic()
+        return self._contention
 
     def _by_process(self, usage: Usage) -> bool | None:
-        """Whether the card is shared, or None if the lists of processes do not settle it."""
+        """Return whether the card is contended, or None if the lists of processes cannot tell."""
         ours, holders, worked = self._ours, usage.holders, usage.worked
-        earlier, self._strangers = self._strangers, holders - ours
+        earlier, self._others = self._others, holders - ours
         if not ours:
             return None
-        # A worker that was replaced stays in the account of work for a while.
+        # A worker that was replaced stays in the per-process utilisation for a while.
         steady = time.monotonic() - self._ours_since > 2 * _LAG_S
         if worked is not None and len(worked) > len(ours):
             return True if steady else None
         # Our own ids in the list show that its ids mean the same as ours.
         named = ours <= holders
-        if named and steady and worked and worked & self._strangers & earlier:
+        if named and steady and worked and worked & self._others & earlier:
             return True
-        if self._sharing:
-            # No news is not good news: the account of work gains an entry only once in a sample period.
+        if self._contention:
+            # The per-process utilisation gains one entry a sample period, so its absence proves nothing.
             return None
         if 0 < len(holders) <= len(ours) and (named or not holders & ours):
             return False
@@ -99,8 +99,8 @@ class ContentionMonitor:
         work_per_rest = _DISTURBED_WORK_PER_REST if rest_s >= _REST_LIMIT_S else _WORK_PER_REST
         self._next_rest = time.monotonic() + max(_LEAST_REST_GAP_S, work_per_rest * rest_s)
         if usage is None or usage.busy is None:
-            # With nothing to show that the neighbour is still at work, it must not hold the sweep up.
-            return False if self._sharing else None
+            # With nothing to show that the other process is still at work, it must not hold the sweep up.
+            return False if self._contention else None
         return False if usage.busy < BUSY else True if rest_s >= _REST_LIMIT_S else None
 
     def _usage(self) -> Usage | None:
@@ -111,15 +111,15 @@ class ContentionMonitor:
         except Exception as error:
             self._failures += 1
             if self._failures == _MOST_FAILURES:
-                self._sharing = None
+                self._contention = None
                 _log.warning("Other processes on the card will go unnoticed: its sensors fail (%s).", error)
             return None
         self._failures = 0
         return usage
 
     def _who(self, usage: Usage) -> str:
-        strangers = usage.holders - self._ours
-        suspects = strangers & (usage.running | (usage.worked or set())) or strangers
+        others = usage.holders - self._ours
+        suspects = others & (usage.running | (usage.worked or set())) or others
         if not self._ours <= usage.holders or len(suspects) != 1:
             return "another process"
         [pid] = suspects

@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from autotune.errors import AutotuneError
 from autotune.measure.contention import DISTURBED, PATIENCE_S, ContentionGuard
-from autotune.measure.stopping import in_doubt
+from autotune.measure.stopping import undecided
 from autotune.results.model import Row
-from autotune.runners.protocol import CellError, OutOfTimeError, Runner, Sample
-from autotune.runners.replay import NoMoreSamplesError
+from autotune.runners.protocol import CellError, NoMoreSamplesError, OutOfTimeError, Runner, Sample
 from autotune.space.model import VariantSpec
 
 _log = logging.getLogger(__name__)
@@ -27,7 +26,7 @@ class Rounds:
         self, runner: Runner, max_temp_c: float | None = None, patience_s: float = PATIENCE_S
     ) -> None:
         self.runner, self.max_temp_c = runner, max_temp_c
-        self.quiet = ContentionGuard(runner.setup.usage, patience_s)
+        self.guard = ContentionGuard(runner.setup.usage, patience_s)
         self._random, self._warned = random.Random(), False
 
     def visit(
@@ -38,29 +37,16 @@ class Rounds:
         deadline: float,
         on_failure: Callable[[str, CellError], None],
     ) -> dict[str, list[Sample]]:
-        """Check the variants on the problem, and `take` samples of those that pass."""
-        failures = self.runner.prepare(problem, variants, deadline)
-        for name, error in failures.items():
-            on_failure(name, error)
-        passed = [each for each in variants if each.name not in failures]
-        samples = self.take(passed, stored, deadline, on_failure)
-        self.quiet.visited(problem)
-        return samples
-
-    def take(
-        self,
-        variants: Sequence[VariantSpec],
-        stored: Mapping[str, Sequence[float]],
-        deadline: float,
-        on_failure: Callable[[str, CellError], None],
-    ) -> dict[str, list[Sample]]:
-        """New samples of prepared variants: one each, then more while the winner is in doubt.
+        """Check the variants, and return new samples of those that pass, until the stopping rule is met.
 
         `stored` has the problem's earlier times. Whole rounds that were taken before the deadline are kept.
         """
-        live = {variant.name: variant for variant in variants}
+        failures = self.runner.prepare(problem, variants, deadline)
+        for name, error in failures.items():
+            on_failure(name, error)
+        live = {variant.name: variant for variant in variants if variant.name not in failures}
         samples: dict[str, list[Sample]] = {name: [] for name in live}
-        wanted, restarts, disturbed = set(live), 0, self.quiet.shared
+        wanted, restarts, disturbed = set(live), 0, self.guard.contended
         while wanted:
             try:
                 taken = self._unthrottled_round([live[name] for name in sorted(wanted)], deadline)
@@ -76,17 +62,18 @@ class Rounds:
                     samples[name].append(outcome)
             for name in wanted - taken.keys():
                 del live[name]
-            if self.quiet.intrusion(deadline) and self.quiet.wait(deadline):
+            if self.guard.newly_contended(deadline) and self.guard.wait(deadline):
                 disturbed = restarts == _MOST_RESTARTS
                 if not disturbed:
-                    # ContentionStatus of it comes late, so the earlier rounds are in doubt too.
+                    # Sensors report late, so the earlier rounds may be disturbed too.
                     samples, wanted, restarts = {name: [] for name in live}, set(live), restarts + 1
                     continue
-            disturbed |= self.quiet.shared
+            disturbed |= self.guard.contended
             fresh = {
                 name: [*stored.get(name, ()), *(each.time for each in new)] for name, new in samples.items()
             }
-            wanted = in_doubt({**stored, **fresh}) & live.keys()
+            wanted = undecided({**stored, **fresh}) & live.keys()
+        self.guard.visited(problem)
         flags = (DISTURBED,) if disturbed else ("retaken",) if restarts else ()
         return {name: [Sample(e.time, (*e.flags, *flags)) for e in new] for name, new in samples.items()}
 

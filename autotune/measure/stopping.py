@@ -1,4 +1,4 @@
-"""When a variant needs another sample. Times are compared as logarithms of medians."""
+"""The stopping rule. Times are compared as logarithms of medians."""
 
 import math
 import statistics
@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 
 MIN_SAMPLES = 3
 MAX_SAMPLES = 12
-# A variant this many times slower than the leader is clear of it after one sample.
+# A variant this many times slower than the leader is dropped after one sample.
 _HOPELESS = 1.5
-# Once a difference is known this precisely, whichever way it falls costs nothing worth measuring.
+# Sampling stops once a difference is known this precisely, since a wrong choice then costs little.
 _RESOLUTION = 0.01
 _STANDARD_ERRORS = 3
 
 
-def in_doubt(times: Mapping[str, Sequence[float]]) -> set[str]:
-    """The variants to sample next: the leader and the rivals not yet told apart from it."""
+def undecided(times: Mapping[str, Sequence[float]]) -> set[str]:
+    """Return the variants to sample next: the leader and the rivals not yet told apart from it."""
     if unsampled := {name for name, samples in times.items() if not samples}:
         return unsampled
     if not times:
@@ -33,7 +33,7 @@ def in_doubt(times: Mapping[str, Sequence[float]]) -> set[str]:
 
 
 def _standard_error(samples: Sequence[float]) -> float:
-    """Of the median, relative to it. The mean deviation resists an outlier, yet is never zero by luck."""
+    """Return the median's relative standard error, from the mean deviation, which resists an outlier."""
     median = statistics.median(samples)
     deviation = sum(abs(each - median) for each in samples) / (len(samples) - 1)
     return math.pi / 2 * deviation / max(median, 1e-9) / math.sqrt(len(samples))

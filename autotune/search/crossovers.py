@@ -11,19 +11,19 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from autotune.results.model import Row
+from autotune.search.state import SweepState, Visit
 from autotune.space.model import VariantSpec
-from autotune.sweep.campaign import Campaign, Visit
 
 # The slot of an axis, and a problem's values on the others.
 _Line: TypeAlias = tuple[int, Row]
 
-# In log time. Where neither side loses this much to the other's winner, any threshold between them will do.
+# Where neither side loses this log time to the other's winner, any threshold between them will do.
 _TIE = 0.01
 # What a variant is taken to lose where it was left out as hopeless, or failed.
 _UNTIMED_LOSS = 0.3
 # A variant this close to the winner on either side may win in between.
 _CLOSE = 0.1
-# Of the gap between two grid points, on an axis of floats.
+# On an axis of floats, bisection stops at this share of the grid's spacing.
 _FLOAT_RESOLUTION = 1 / 64
 _FEWEST_ON_A_LINE = 4
 _CONFIRMED = "confirmed "
@@ -46,82 +46,85 @@ class _Bracket:
 
 
 class Crossovers:
-    """Lines run along each `between` axis, or else along the densest axis and only through grid points."""
+    """Bisects along each `between` axis, or else along the densest axis and only through grid points."""
 
-    def __init__(self, campaign: Campaign) -> None:
-        self._campaign, axes = campaign, campaign.space.axes
+    def __init__(self, sweep: SweepState) -> None:
+        self._sweep, axes = sweep, sweep.space.axes
         self._slots = [slot for slot, axis in enumerate(axes) if axis.between] or self._densest()
-        self._grids = self._lines(campaign.workload)
+        self._grids = self._lines(sweep.workload)
         self._refused: set[Row] = set()
-        memos = campaign.store.memos(campaign.run_id)
+        memos = sweep.store.memos(sweep.run_id)
         self._confirmed = {key: set(each) for key, each in memos.items() if key.startswith(_CONFIRMED)}
 
     def probes(self) -> Iterator[Visit]:
-        """A problem inside each bracket that is still open, the most valuable first."""
-        campaign = self._campaign
+        """Yield a problem inside each bracket that is still open, the most valuable first."""
+        sweep = self._sweep
         for bracket in sorted(self._brackets(), key=lambda each: -each.stake * self._width(each)):
             if (problem := self._inside(bracket)) is None:
                 continue
-            campaign.weights.setdefault(problem, self._weight(bracket) * self._width(bracket) / 2)
+            sweep.weights.setdefault(problem, self._weight(bracket) * self._width(bracket) / 2)
             sides = [bracket.at(bracket.low), bracket.at(bracket.high)]
-            wanted = {campaign.definition.incumbent(problem)}
-            for log_times in (campaign.log_times[side] for side in sides):
+            wanted = {sweep.definition.incumbent(problem)}
+            for log_times in (sweep.log_times[side] for side in sides):
                 least = min(log_times.values())
                 wanted |= {name for name, each in log_times.items() if each < least + _CLOSE}
-            seen = {each.name for side in sides for each in campaign.admissible(side)}
-            everything = campaign.definition.patchy
-            missing = campaign.missing(problem)
+            seen = {each.name for side in sides for each in sweep.admissible(side)}
+            everything = sweep.definition.sparse
+            missing = sweep.missing(problem)
             yield problem, [e for e in missing if everything or e.name in wanted or e.name not in seen]
 
     def confirm(self) -> bool:
-        """Time the two rivals again on both sides of each threshold, once. Gives whether any were due."""
-        campaign, unconfirmed, due = self._campaign, self._unconfirmed(), False
-        while wave := dict(itertools.islice(unconfirmed, campaign.executor.size)):
-            for problem in self._time_again(wave):
+        """Time the two rivals again on both sides of each threshold, once. Return whether any were due."""
+        sweep, unconfirmed, due = self._sweep, self._unconfirmed(), False
+        while batch := dict(itertools.islice(unconfirmed, sweep.executor.size)):
+            for problem in self._time_again(batch):
                 key = _CONFIRMED + json.dumps(problem)
-                self._confirmed[key] = self._sources(wave[problem]) | self._confirmed.get(key, set())
-                campaign.store.remember(campaign.run_id, key, sorted(self._confirmed[key]))
+                self._confirmed[key] = self._sources(batch[problem]) | self._confirmed.get(key, set())
+                sweep.store.remember(sweep.run_id, key, sorted(self._confirmed[key]))
                 due = True
         return due
 
     def _unconfirmed(self) -> Iterator[Visit]:
-        campaign = self._campaign
+        sweep = self._sweep
         for bracket in sorted(self._brackets(), key=lambda each: -each.stake):
             for problem in (
                 () if self._grid_between(bracket) else map(bracket.at, (bracket.low, bracket.high))
             ):
-                cells = campaign.cells[problem]
+                cells = sweep.cells[problem]
                 rivals = [
                     each
-                    for each in campaign.admissible(problem)
+                    for each in sweep.admissible(problem)
                     if each.name in bracket.rivals
-                    and (each.name not in cells or (campaign.definition.live and cells[each.name].times))
+                    and (
+                        each.name not in cells
+                        or (not sweep.executor.setup.recorded and cells[each.name].times)
+                    )
                 ]
                 if not self._sources(rivals) <= self._confirmed.get(_CONFIRMED + json.dumps(problem), set()):
                     yield problem, rivals
 
     def _sources(self, rivals: Sequence[VariantSpec]) -> set[str]:
-        return {f"{each.name} {self._campaign.definition.source_hash(each)}" for each in rivals}
+        return {f"{each.name} {self._sweep.definition.source_hash(each)}" for each in rivals}
 
-    def _time_again(self, wave: Mapping[Row, Sequence[VariantSpec]]) -> list[Row]:
-        """If the second visit names another winner than the first, a third outvotes one of them."""
-        campaign, split = self._campaign, []
-        before = {problem: dict(campaign.cells[problem]) for problem in wave}
-        measured = campaign.measure_each(wave.items(), afresh=True)
-        for problem, rivals in wave.items():
-            old, new = before[problem], campaign.cells[problem]
+    def _time_again(self, batch: Mapping[Row, Sequence[VariantSpec]]) -> list[Row]:
+        """Visit the problems again, a third time if the winner changes, and return the visited ones."""
+        sweep, split = self._sweep, []
+        before = {problem: dict(sweep.cells[problem]) for problem in batch}
+        measured = sweep.measure(batch.items(), afresh=True)
+        for problem, rivals in batch.items():
+            old, new = before[problem], sweep.cells[problem]
             earlier = {each.name: old[each.name].times for each in rivals if each.name in old}
             later = {name: new[name].times[len(times) :] for name, times in earlier.items()}
             if len(later) > 1 and all(later.values()) and _fastest(earlier) != _fastest(later):
                 split.append((problem, rivals))
-        campaign.measure_each(split, afresh=True)
-        return [problem for problem in wave if problem in measured]
+        sweep.measure(split, afresh=True)
+        return [problem for problem in batch if problem in measured]
 
     def _densest(self) -> list[int]:
-        workload = self._campaign.workload
+        workload = self._sweep.workload
         lines = {
             slot: len({(*row[:slot], *row[slot + 1 :]) for row in workload})
-            for slot, axis in enumerate(self._campaign.space.axes)
+            for slot, axis in enumerate(self._sweep.space.axes)
             if axis.kind != "category"
         }
         dense = [slot for slot, count in lines.items() if count * _FEWEST_ON_A_LINE <= len(workload)]
@@ -134,7 +137,7 @@ class Crossovers:
         return {line: sorted(values) for line, values in lines.items() if len(values) > 1}
 
     def _brackets(self) -> Iterator[_Bracket]:
-        log_times = self._campaign.log_times
+        log_times = self._sweep.log_times
         for line, values in self._lines(row for row, each in log_times.items() if each).items():
             grid, (slot, others) = self._grids.get(line), line
             inside = [each for each in values if grid and grid[0] <= each <= grid[-1]]
@@ -147,60 +150,60 @@ class Crossovers:
                     yield _Bracket(line, low[slot], high[slot], frozenset((first, second)), stake)
 
     def _loss(self, problem: Row, name: str) -> float:
-        log_times = self._campaign.log_times[problem]
+        log_times = self._sweep.log_times[problem]
         if name in log_times:
             return log_times[name] - min(log_times.values())
         # Where it is not admissible, a ranking passes over it at no cost.
-        return _UNTIMED_LOSS * any(each.name == name for each in self._campaign.admissible(problem))
+        return _UNTIMED_LOSS * any(each.name == name for each in self._sweep.admissible(problem))
 
     def _around(self, bracket: _Bracket) -> tuple[Sequence[Any], int, int]:
-        """The line's grid, and the positions of the nearest grid points that enclose the bracket."""
+        """Return the line's grid, and the positions of the nearest grid points that enclose the bracket."""
         grid = self._grids[bracket.line]
         return grid, bisect.bisect_right(grid, bracket.low) - 1, bisect.bisect_left(grid, bracket.high)
 
     def _grid_between(self, bracket: _Bracket) -> list[Any]:
         grid, first, last = self._around(bracket)
-        return [each for each in grid[first + 1 : last] if self._tells(bracket, each)]
+        return [each for each in grid[first + 1 : last] if self._informative(bracket, each)]
 
     def _weight(self, bracket: _Bracket) -> float:
         grid, first, last = self._around(bracket)
-        return math.sqrt(math.prod(self._campaign.workload[bracket.at(grid[at])] for at in (first, last)))
+        return math.sqrt(math.prod(self._sweep.workload[bracket.at(grid[at])] for at in (first, last)))
 
     def _width(self, bracket: _Bracket) -> float:
-        """In gaps of the grid."""
+        """Return the bracket's width, in units of the grid's spacing."""
         grid, first, last = self._around(bracket)
         return (last - first) * (bracket.high - bracket.low) / (grid[last] - grid[first])
 
-    def _tells(self, bracket: _Bracket, value: Any) -> bool:
-        """Whether both rivals can run at the value, and are not measured there yet."""
+    def _informative(self, bracket: _Bracket, value: Any) -> bool:
+        """Return whether both rivals can run at the value, and are not measured there yet."""
         problem = bracket.at(value)
-        missing = {each.name for each in self._campaign.missing(problem)}
+        missing = {each.name for each in self._sweep.missing(problem)}
         return bracket.rivals <= missing and problem not in self._refused
 
     def _inside(self, bracket: _Bracket) -> Row | None:
-        campaign, low, high = self._campaign, bracket.low, bracket.high
+        sweep, low, high = self._sweep, bracket.low, bracket.high
         if values := self._grid_between(bracket):
             return bracket.at(values[len(values) // 2])
-        axis = campaign.space.axes[bracket.line[0]]
+        axis = sweep.space.axes[bracket.line[0]]
         if not axis.between or (axis.kind == "float" and self._width(bracket) <= _FLOAT_RESOLUTION):
             return None
         # Kernels step just past a multiple of their tile, and grids are made of such multiples.
-        past_grid = axis.kind == "int" and [bracket.at(e) in campaign.workload for e in (low, high)] == [1, 0]
+        past_grid = axis.kind == "int" and [bracket.at(e) in sweep.workload for e in (low, high)] == [1, 0]
         value = low + axis.step if past_grid and low % (8 * axis.step) == 0 else None
         for _ in range(64):
             value = value or (_round_middle(low, high, axis.step) if axis.kind == "int" else (low + high) / 2)
             if not low < value < high:
                 break
             problem = bracket.at(value)
-            if self._tells(bracket, value) and self._accepted(problem):
+            if self._informative(bracket, value) and self._accepted(problem):
                 return problem
             # A rival's `requires` ends before here, so only the side on which both can run is of interest.
-            open_low = bracket.rivals <= {each.name for each in campaign.admissible(bracket.at(low))}
+            open_low = bracket.rivals <= {each.name for each in sweep.admissible(bracket.at(low))}
             low, high, value = (low, value, None) if open_low else (value, high, None)
         return None
 
     def _accepted(self, problem: Row) -> bool:
-        if not self._campaign.accepts(problem):
+        if not self._sweep.accepts(problem):
             self._refused.add(problem)
         return problem not in self._refused
 
@@ -210,7 +213,7 @@ def _fastest(times: Mapping[str, Sequence[float]]) -> str:
 
 
 def _round_middle(low: int, high: int, step: int) -> int:
-    """The roundest multiple of `step` in the middle half of the interval, or else an end of it."""
+    """Return the roundest multiple of `step` in the middle half of the interval, or else an end of it."""
     quarter, unit = (high - low) / 4, step << (abs(low) + abs(high)).bit_length()
     while unit >= step:
         if (value := math.ceil((low + quarter) / unit) * unit) <= high - quarter:

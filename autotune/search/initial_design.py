@@ -1,4 +1,4 @@
-"""An order of problems that covers the workload evenly wherever it is cut off."""
+"""The initial design: an order of problems that covers the workload evenly wherever it is cut off."""
 
 from collections.abc import Collection, Iterator, Mapping
 
@@ -12,7 +12,7 @@ _MOST_PICKS = 1_000
 
 
 def even_order(workload: Mapping[Row, float], done: Collection[Row]) -> Iterator[Row]:
-    """Every problem that is not `done`, each as far as possible from those before it, heavy ones sooner.
+    """Yield the problems that are not `done`, each as far as possible from those before, heavy ones sooner.
 
     A number counts by its rank among the axis's values, and two categories are a whole axis apart.
     """

@@ -68,7 +68,7 @@ def _halves(rows: Sequence[Row], slot: int, weights: Mapping[Row, float]) -> lis
 
 
 def _probes(rows: Sequence[Row], weights: Mapping[Row, float]) -> tuple[Row, ...]:
-    """The problems at evenly spaced quantiles of size, by weight."""
+    """Return the problems at evenly spaced quantiles of size, by weight."""
     ordered = sorted(rows, key=lambda row: (size_of(row), row))
     if len(ordered) <= _PROBES:
         return tuple(ordered)

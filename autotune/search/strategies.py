@@ -1,4 +1,4 @@
-"""Which cells next."""
+"""The order in which a sweep measures its cells, with and without a budget."""
 
 import math
 import sys
@@ -9,60 +9,58 @@ from autotune.results.model import Row
 from autotune.search.crossovers import Crossovers
 from autotune.search.initial_design import even_order
 from autotune.search.regions import size_of
+from autotune.search.state import SweepState, Visit
 from autotune.space.model import VariantSpec
-from autotune.sweep.campaign import Campaign, Visit
 
-# The first cover ends at this share of the budget or of the problems, but has at least so many of them.
-_COVER_BUDGET, _COVER_PROBLEMS, _LEAST_COVER = 0.3, 0.15, 8
-# After it, a batch adds this share to the cells, and may give that share of itself to crossovers.
+# The initial design ends at this share of the budget or of the problems, but has at least so many problems.
+_DESIGN_BUDGET, _DESIGN_PROBLEMS, _LEAST_DESIGN = 0.3, 0.15, 8
+# After it, each batch grows the cells by the first share, and spends up to the second on crossovers.
 _GROWTH, _CROSSOVER_SHARE = 0.2, 0.3
 # Thresholds are confirmed when this share of the budget is left.
 _CLOSING = 0.05
 # A batch is planned to take this share of the time left, as its cells may be dearer than the last one's.
 _PACE = 0.4
 _SHORTEST_BATCH_S = 0.1
-# Under a time budget, a fit of the model must have this many times its own duration before it and after it.
+# Under a time budget, measuring takes this many times a model fit's duration before it, and after it.
 _WORK_BEFORE_FIT, _WORK_AFTER_FIT = 15, 4
 # What the first fit is expected to take, and its import of scikit-learn.
 _FIRST_FIT_S, _IMPORT_S = 0.2, 1.5
 
 
-def measure_all(campaign: Campaign) -> None:
-    """Every cell, in the workload's order, in which neighbours share their weights."""
-    campaign.build((problem, campaign.missing(problem)) for problem in campaign.workload)
-    campaign.measure_each((problem, campaign.missing(problem)) for problem in campaign.workload)
+def measure_all(sweep: SweepState) -> None:
+    """Measure every cell, in the workload's order, in which neighbouring problems share their weights."""
+    sweep.build((problem, sweep.missing(problem)) for problem in sweep.workload)
+    sweep.measure((problem, sweep.missing(problem)) for problem in sweep.workload)
 
 
-def measure_within_budget(campaign: Campaign) -> None:
-    """An even cover; then doubts and crossovers; and, if the budget lasts, every other cell."""
+def measure_within_budget(sweep: SweepState) -> None:
+    """Measure an initial design, then the most informative cells and the crossovers, then all the rest."""
     # The first problem with a time is measured whatever the budget, so it is the cheapest with a choice.
-    for problem in sorted(
-        campaign.workload, key=lambda row: (len(campaign.admissible(row)) < 2, size_of(row))
-    ):
-        if campaign.log_times:
+    for problem in sorted(sweep.workload, key=lambda row: (len(sweep.admissible(row)) < 2, size_of(row))):
+        if sweep.log_times:
             break
-        campaign.measure(problem)
-    if not campaign.late:
-        _Search(campaign).run()
+        sweep.measure([(problem, sweep.missing(problem))])
+    if not sweep.late:
+        _Search(sweep).run()
 
 
 class _Search:
     """Under a share of the cells no decision reads the clock, so that a replay can be repeated exactly."""
 
-    def __init__(self, campaign: Campaign) -> None:
-        self._campaign, self._crossovers = campaign, Crossovers(campaign)
+    def __init__(self, sweep: SweepState) -> None:
+        self._sweep, self._crossovers = sweep, Crossovers(sweep)
         self._started = time.monotonic()
-        self._position = {problem: at for at, problem in enumerate(campaign.workload)}
-        touched = [problem for problem in campaign.workload if campaign.cells.get(problem)]
-        self._cover = self._in_full(even_order(campaign.workload, touched))
-        self._doubts: Iterator[Visit] | None = None
+        self._position = {problem: at for at, problem in enumerate(sweep.workload)}
+        touched = [problem for problem in sweep.workload if sweep.cells.get(problem)]
+        self._design = self._in_full(even_order(sweep.workload, touched))
+        self._acquired: Iterator[Visit] | None = None
         self._fit_s = _FIRST_FIT_S + _IMPORT_S * ("sklearn.tree" not in sys.modules)
         self._next_fit = 0.0
         self._cell_s = math.inf
 
     def run(self) -> None:
-        campaign, closing = self._campaign, False
-        while not campaign.late:
+        sweep, closing = self._sweep, False
+        while not sweep.late:
             if not closing and self._left() <= _CLOSING:
                 closing = True
                 self._crossovers.confirm()
@@ -70,43 +68,41 @@ class _Search:
                 return
 
     def _left(self) -> float:
-        """The share of the budget that is left."""
-        campaign = self._campaign
-        if campaign.limits.deadline < math.inf:
-            return self._left_s() / max(campaign.limits.deadline - self._started, 1e-9)
-        return min(campaign.room / max(campaign.cell_limit, 1), 1)
+        """Return the share of the budget that is left."""
+        sweep = self._sweep
+        if sweep.limits.deadline < math.inf:
+            return self._left_s() / max(sweep.limits.deadline - self._started, 1e-9)
+        return min(sweep.room / max(sweep.cell_limit, 1), 1)
 
     def _left_s(self) -> float:
-        return self._campaign.limits.deadline - time.monotonic()
+        return self._sweep.limits.deadline - time.monotonic()
 
     def _batch(self, closing: bool) -> list[Visit]:
-        campaign = self._campaign
-        covered, timed = len(campaign.log_times), campaign.limits.deadline < math.inf
-        covering = covered < _LEAST_COVER or (
-            1 - self._left() < _COVER_BUDGET and covered < _COVER_PROBLEMS * len(campaign.workload)
+        sweep = self._sweep
+        covered, timed = len(sweep.log_times), sweep.limits.deadline < math.inf
+        designing = covered < _LEAST_DESIGN or (
+            1 - self._left() < _DESIGN_BUDGET and covered < _DESIGN_PROBLEMS * len(sweep.workload)
         )
         # If there is time for the whole grid, its order does not matter.
-        grid_left = campaign.total_cells - campaign.grid_cells
+        grid_left = sweep.total_cells - sweep.grid_cells
         roomy = timed and 0 < grid_left * self._cell_s < _PACE * self._left_s()
 
-        size: float = campaign.cell_count * (1 if covering or roomy else _GROWTH)
+        size: float = sweep.cell_count * (1 if designing or roomy else _GROWTH)
         if timed:
             size = min(size, max(_PACE * self._left_s(), _SHORTEST_BATCH_S) / self._cell_s)
         elif not closing:
-            size = min(
-                size, campaign.room - campaign.cell_limit * (1 - _COVER_BUDGET if covering else _CLOSING)
-            )
+            size = min(size, sweep.room - sweep.cell_limit * (1 - _DESIGN_BUDGET if designing else _CLOSING))
 
-        if campaign.executor.size > 1:
-            size = max(size, campaign.executor.size * campaign.total_cells / len(campaign.workload))
+        if sweep.executor.size > 1:
+            size = max(size, sweep.executor.size * sweep.total_cells / len(sweep.workload))
 
         batch: dict[Row, Visit] = {}
-        if not (covering or roomy):
+        if not (designing or roomy):
             self._fill(batch, self._crossovers.probes(), _CROSSOVER_SHARE * size if grid_left > 0 else size)
-            if campaign.room and grid_left > 0:
+            if sweep.room and grid_left > 0:
                 self._refit()
-            self._fill(batch, self._doubts or (), max(size, 1))
-        for visits in (self._cover, self._in_full(campaign.workload)):
+            self._fill(batch, self._acquired or (), max(size, 1))
+        for visits in (self._design, self._in_full(sweep.workload)):
             self._fill(batch, visits, max(size, 1))
         if not batch:
             self._fill(batch, self._crossovers.probes(), max(size, 1))
@@ -114,7 +110,7 @@ class _Search:
 
     def _fill(self, batch: dict[Row, Visit], visits: Iterable[Visit], size: float) -> None:
         """Add visits until the batch has `size` cells, passing over those that the budget has no room for."""
-        count, room = sum(len(variants) for _, variants in batch.values()), self._campaign.room
+        count, room = sum(len(variants) for _, variants in batch.values()), self._sweep.room
         for problem, variants in visits if count < min(size, room) else ():
             if problem not in batch and 0 < len(variants) <= room - count:
                 batch[problem] = problem, variants
@@ -123,39 +119,39 @@ class _Search:
                     return
 
     def _in_full(self, problems: Iterable[Row]) -> Iterator[Visit]:
-        """Problems that have only one variant come last, as there is nothing to decide."""
-        campaign, lone = self._campaign, []
+        """Yield each problem with all its missing variants. Those with no choice to make come last."""
+        sweep, lone = self._sweep, []
         for problem in problems:
-            if len(campaign.admissible(problem)) > 1:
-                yield problem, campaign.missing(problem)
+            if len(sweep.admissible(problem)) > 1:
+                yield problem, sweep.missing(problem)
             else:
                 lone.append(problem)
-        yield from ((problem, campaign.missing(problem)) for problem in lone)
+        yield from ((problem, sweep.missing(problem)) for problem in lone)
 
     def _refit(self) -> None:
-        timed = self._campaign.limits.deadline < math.inf
+        timed = self._sweep.limits.deadline < math.inf
         if timed and (time.monotonic() < self._next_fit or self._left_s() < _WORK_AFTER_FIT * self._fit_s):
             return
-        from autotune.search.acquisition import doubtful_visits
+        from autotune.search.acquisition import visits_by_expected_gain
 
         start = time.monotonic()
-        self._doubts = doubtful_visits(self._campaign)
+        self._acquired = visits_by_expected_gain(self._sweep)
         self._fit_s = time.monotonic() - start
         self._next_fit = time.monotonic() + _WORK_BEFORE_FIT * self._fit_s
 
     def _measure(self, batch: list[Visit]) -> bool:
-        """Gives whether anything was measured."""
-        campaign, start, before = self._campaign, time.monotonic(), self._campaign.cell_count
-        campaign.build(batch)
-        campaign.measure_each(
+        """Return whether anything was measured."""
+        sweep, start, before = self._sweep, time.monotonic(), self._sweep.cell_count
+        sweep.build(batch)
+        sweep.measure(
             self._still_missing(problem, variants)
             for problem, variants in sorted(batch, key=lambda each: self._position.get(each[0], -1))
         )
-        if campaign.cell_count > before:
-            self._cell_s = (time.monotonic() - start) / (campaign.cell_count - before)
-        return campaign.cell_count > before
+        if sweep.cell_count > before:
+            self._cell_s = (time.monotonic() - start) / (sweep.cell_count - before)
+        return sweep.cell_count > before
 
     def _still_missing(self, problem: Row, variants: Iterable[VariantSpec]) -> Visit:
-        """An earlier visit may have set a variant aside."""
-        missing = {each.name for each in self._campaign.missing(problem)}
+        """Return the visit without the variants that an earlier visit has retired."""
+        missing = {each.name for each in self._sweep.missing(problem)}
         return problem, [each for each in variants if each.name in missing]

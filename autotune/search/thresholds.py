@@ -30,12 +30,12 @@ class Straddle:
 def straddles(
     table: Table, axes: Sequence[AxisSpec], weights: Mapping[Row, float], can_run: Callable[[Row], bool]
 ) -> Iterator[Straddle]:
-    """The root's first. `weights` has the problems to choose from, and `can_run` vets any between them."""
+    """Yield pairs, the root's first, from the problems in `weights` and those between that `can_run`."""
     problems, lookup = sorted(weights), Lookup(table)
     columns = to_columns({axis.name: axis.kind for axis in axes}, problems)
     weight = np.array([weights[each] for each in problems])
     choice = np.array([lookup(*each) or "" for each in problems])
-    low, high, slots = _neighbours(problems, axes)
+    low, high, slots = _adjacent(problems, axes)
     changes = choice[low] != choice[high]
 
     for node, rows, _ in descend(table, columns):
@@ -63,8 +63,8 @@ def straddles(
             yield Straddle(node, pair, pair)
 
 
-def _neighbours(problems: Sequence[Row], axes: Sequence[AxisSpec]) -> Array:
-    """Three rows: of sorted problems that are adjacent along one axis, the two positions and the axis's."""
+def _adjacent(problems: Sequence[Row], axes: Sequence[AxisSpec]) -> Array:
+    """Return the pairs of problems that are adjacent along an axis, as rows: low, high, the axis's slot."""
     lines = defaultdict(list)
     for slot in (slot for slot, axis in enumerate(axes) if axis.kind != "category"):
         for at, row in enumerate(problems):
@@ -74,7 +74,7 @@ def _neighbours(problems: Sequence[Row], axes: Sequence[AxisSpec]) -> Array:
 
 
 def _heaviest(candidates: Array, weight: Array) -> int:
-    """Of several, the middle one: they are sorted, so it is of a usual size."""
+    """Return the candidate of largest weight. Break a tie with the median size."""
     best = candidates[weight[candidates] == weight[candidates].max()]
     return int(best[len(best) // 2])
 

@@ -29,6 +29,6 @@ class Budget:
         return cls(fraction=amount / 100) if match[2] == "%" else cls(seconds=amount * _SECONDS[match[2]])
 
     def cells(self, total: int) -> float:
-        """How many of `total` cells may be measured."""
+        """Return how many of `total` cells may be measured."""
         # Rounded first, because 29% of 100 is 28.999... as a float.
         return math.floor(round(self.fraction * total, 6)) if self.fraction < math.inf else math.inf

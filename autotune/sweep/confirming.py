@@ -13,28 +13,26 @@ from autotune.learn import Fit, FitOptions, fit
 from autotune.learn.evaluation.confirmation import Confirmation, Side
 from autotune.measure.contention import DISTURBED
 from autotune.measure.executor import ContentionStatus, Job
-from autotune.results.frames import to_results
 from autotune.results.model import Results, Row
 from autotune.search.thresholds import Straddle, straddles
 from autotune.space.model import VariantSpec
-from autotune.sweep.campaign import Campaign, Swept
-from autotune.table import AxisValue, Lookup, Split, Table
+from autotune.sweep.campaign import Campaign
+from autotune.table import Lookup, Split, Table
 from autotune.table.values import problem_text
 
 _log = logging.getLogger(__name__)
 _MOST_FITS = 3
-# Another turn is begun only with this many times the duration of the last one left.
+# Another fit is begun only if the time left is this many times the duration of the last one.
 _SLACK = 1.2
 
 
 def fit_and_confirm(
-    swept: Swept, options_now: Callable[[Results], FitOptions], deadline: float
+    campaign: Campaign, results: Results, options_now: Callable[[Results], FitOptions], deadline: float
 ) -> tuple[Results, Fit]:
-    """While there is time, the sides that contradict a table join the results, which are fitted again.
+    """Fit a table and time its thresholds. While there is time, measure what contradicts it and fit again.
 
-    `options_now` gives the options of a fit that ends in time.
+    `options_now` returns the options of a fit that ends in time.
     """
-    campaign, results = swept
     campaign.extend(deadline)
     turn, options = 0, options_now(results)
     while True:
@@ -50,16 +48,16 @@ def fit_and_confirm(
         _log.info(
             "%sThe times beside its thresholds contradict the table. Fitting again.", campaign.bar.label
         )
-        results = to_results(campaign.run, campaign.store.cells(campaign.run_id))
+        results = campaign.results()
         options = options if again else options_now(results)
         if turn >= _MOST_FITS:
             campaign.extend(-math.inf)
 
 
 class _Confirmer:
-    """Its samples stay out of the store, so that the table remains the fit of the store and keeps its guard.
+    """Times a table's thresholds without storing the samples, so the table remains the fit of the store.
 
-    Failures do go in, and then `failed` says that the table must be fitted again.
+    Failures are stored, and then `failed` says that the table must be fitted again.
     """
 
     def __init__(self, campaign: Campaign, table: Table) -> None:
@@ -79,7 +77,7 @@ class _Confirmer:
                 sides, uncrossed = self._sides(crossed), thresholds - len(crossed)
             campaign.build(self._rivals.items())
             self._visit(list(self._rivals))
-            # One disturbed moment contradicts nothing.
+            # A contradiction must show twice, so that one disturbed moment does not count.
             self._visit(self._contradicted())
         except AutotuneError as error:
             _log.warning("%sThe thresholds could not be confirmed: %s", campaign.bar.label, error)
@@ -88,9 +86,9 @@ class _Confirmer:
         return Confirmation(thresholds, uncrossed, found)
 
     def measure_contradicted(self) -> bool:
-        """Give those problems cells, as far as the budget goes. Returns whether the store has changed."""
+        """Measure the contradicted problems within the budget, and return whether the store has changed."""
         campaign, visits = self._campaign, [(each, self._rivals[each]) for each in self._contradicted()]
-        return bool(campaign.measure_each(visits, afresh=True))
+        return bool(campaign.measure(visits, afresh=True))
 
     def _sides(self, crossed: Iterable[Straddle]) -> list[tuple[str, Row]]:
         weights, sides = self._campaign.weights, []
@@ -101,13 +99,13 @@ class _Confirmer:
                 rivals = [each for each in self._usable(problem) if each.name in wanted]
                 if self._lookup(*problem) in {each.name for each in rivals}:
                     self._rivals[problem] = rivals
-                    # As for a problem that a crossover adds.
+                    # About the weight of a problem that a bisection adds.
                     weights.setdefault(problem, min(map(weights.__getitem__, straddle.around)) / 4)
                     sides.append((f"{split.feature} {sign} {split.threshold}", problem))
         return sides
 
     def _names(self, straddle: Straddle) -> set[str | None]:
-        """The table's and the incumbent's choices on both sides, and the nearest measured winners."""
+        """Return the table's and the incumbent's choices on both sides, and the nearest measured winners."""
         campaign = self._campaign
         measured = [times for each in straddle.around if (times := campaign.log_times.get(each))]
         return {
@@ -121,15 +119,15 @@ class _Confirmer:
         return [*campaign.with_times(problem), *campaign.missing(problem)]
 
     def _visit(self, problems: Iterable[Row]) -> None:
-        campaign, found, news = self._campaign, {}, list[ContentionStatus]()
+        campaign, found, statuses = self._campaign, {}, list[ContentionStatus]()
         deadline = campaign.limits.deadline
         jobs = (Job(each, self._rivals[each], deadline) for each in problems if not campaign.late)
         for outcome in (each for outcomes in campaign.executor.visit(jobs) for each in outcomes):
-            if outcome.news is None:
+            if outcome.contention is None:
                 continue
-            news.append(outcome.news)
+            statuses.append(outcome.contention)
             for name, error in outcome.failures.items():
-                where = problem_text(self._named(outcome.problem))
+                where = problem_text(self._campaign.space.problem(outcome.problem))
                 _log.warning("%s%s: %s at %s.", campaign.bar.label, name, error.status.value, where)
                 campaign.fail(outcome.problem, name, error)
                 self._rivals[outcome.problem] = [e for e in self._rivals[outcome.problem] if e.name != name]
@@ -141,15 +139,12 @@ class _Confirmer:
                     if (valid := [each.time for each in taken if 0 < each.time < math.inf])
                 }
         if found and not campaign.late:
-            news += campaign.executor.settle(deadline)
-        doubted = {problem for each in news for problem in each.doubted}
+            statuses += campaign.executor.check_contention(deadline)
+        suspects = {problem for each in statuses for problem in each.suspects}
         for problem, times in found.items():
-            if problem not in doubted and self._lookup(*problem) in times:
+            if problem not in suspects and self._lookup(*problem) in times:
                 visits = (times, self._times.get(problem, times))
                 self._times[problem] = min(visits, key=partial(self._regret, problem))
-
-    def _named(self, problem: Row) -> dict[str, AxisValue]:
-        return dict(zip(self._campaign.space.axis_names, problem, strict=True))
 
     def _regret(self, problem: Row, times: Mapping[str, float]) -> float:
         return times[str(self._lookup(*problem))] / min(times.values())
@@ -162,7 +157,7 @@ class _Confirmer:
         fitted = campaign.log_times.get(problem, {})
         return Side(
             test,
-            self._named(problem),
+            self._campaign.space.problem(problem),
             choice,
             min(times, key=times.__getitem__),
             self._regret(problem, times),

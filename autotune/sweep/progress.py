@@ -34,7 +34,7 @@ class ProgressBar:
             self._bar.stop()
 
     def labelled(self, label: str) -> Self:
-        """The same display, for a sweep whose lines begin with `label`."""
+        """Return the same display, for a sweep whose lines begin with `label`."""
         part = copy.copy(self)
         part.label = label
         return part

@@ -1,30 +1,29 @@
 """The budgeted search, with recorded timings as the device."""
 
-import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from autotune.errors import AutotuneError
-from autotune.expr import compile_expr, parse, settle
+from autotune.expr import parse
 from autotune.learn.data.measurements import summarise
 from autotune.learn.data.regions import infer_coverage
+from autotune.measure.definition import SpaceDefinition
 from autotune.measure.executor import LocalExecutor
-from autotune.results.frames import to_cells, to_results
+from autotune.results.frames import to_cells
 from autotune.results.loading import load_results
 from autotune.results.model import Results, Row, Run
 from autotune.results.store import Store
-from autotune.runners.protocol import Setup
-from autotune.runners.replay import ReplayRunner
+from autotune.runners.replay import ReplayRunner, replaying
+from autotune.search.state import Limits
 from autotune.space.model import AxisSpec, Space, VariantSpec
 from autotune.sweep.budget import Budget
-from autotune.sweep.campaign import Campaign, Limits
+from autotune.sweep.campaign import Campaign
 from autotune.sweep.progress import ProgressBar
 from autotune.sweep.sweeping import run_campaign
 
 _ALWAYS = parse("True")
-_NOTE = "A replay: the search chose among recorded timings, and timed nothing."
 
 
 def replay(
@@ -47,14 +46,11 @@ def replay(
     if Path(out).exists() and path.samefile(out):
         raise AutotuneError(f"--out {out} is the file being replayed. Name a new store.")
     run, cells = recorded.run, to_cells(recorded)
-    content = hashlib.sha256("".join(sorted(map(repr, cells))).encode()).hexdigest()[:16]
-    setup = Setup(run.arch, {**run.fingerprint, "replay": content}, unit=run.unit, notes=(*run.notes, _NOTE))
-    runner = ReplayRunner(setup, cells)
-    definition = _RecordedDefinition(recorded, runner)
+    runner = replaying(run, cells)
 
     workload: dict[Row, float] = {}
     for cell in sorted(cells, key=lambda each: each.problem):
-        # A weight of zero still has to have its turn.
+        # A problem of weight zero must still be reachable.
         workload[cell.problem] = max(cell.weight, workload.get(cell.problem, 1e-12))
     sizes = [len(runner.recorded(problem)) for problem in workload]
     allowed = limit.cells(sum(sizes))
@@ -71,12 +67,16 @@ def replay(
         variants=tuple(VariantSpec(each.name, {}, _ALWAYS) for each in run.variants),
         workload=(),
         runner={},
+        features=run.features,
+        incumbent=run.incumbent,
     )
+    executor = LocalExecutor(runner)
+    definition = _RecordedDefinition(space, executor, recorded, runner)
     # One transaction: a replay is quicker to repeat than to commit problem by problem.
     with Store(Path(out), create=True) as store, store.transaction(), ProgressBar(shown=progress) as bar:
         earlier, limits = store.runs(), Limits(fraction=limit.fraction)
-        campaign = Campaign(space, LocalExecutor(runner), store, workload, limits, bar, definition)
-        return to_results(campaign.run, run_campaign(campaign, earlier))
+        campaign = Campaign(space, executor, store, workload, limits, definition, bar)
+        return run_campaign(campaign, earlier)
 
 
 def _recording(path: Path, arch: str | None, ignore: Collection[str]) -> Results:
@@ -89,42 +89,30 @@ def _recording(path: Path, arch: str | None, ignore: Collection[str]) -> Results
     return recorded
 
 
-class _RecordedDefinition:
-    """The cells that exist are those recorded."""
+class _RecordedDefinition(SpaceDefinition):
+    """The definition of a replay, in which the cells that exist are the recorded ones."""
 
-    live = False
-
-    def __init__(self, recorded: Results, runner: ReplayRunner) -> None:
+    def __init__(
+        self, space: Space, executor: LocalExecutor, recorded: Results, runner: ReplayRunner
+    ) -> None:
         run, self._runner = recorded.run, runner
-        # A few cells would not show where each variant can run, so that is settled from all, without times.
+        # A few cells would not show where each variant can run, so infer it from all, without their times.
         blind = Results(run, recorded.samples.assign(time=1.0, status="ok"))
         coverage = infer_coverage(summarise(blind), {each.name for each in run.variants if not each.requires})
-        self.patchy = coverage.sparse
+        self.sparse = coverage.sparse
         variants = [
             each
-            if each.requires or self.patchy
+            if each.requires or self.sparse
             else replace(each, requires=coverage.regions.get(each.name, _ALWAYS))
             for each in run.variants
         ]
-        setup = runner.setup
+        setup = executor.setup
         self._run = replace(run, variants=tuple(variants), fingerprint=setup.fingerprint, notes=setup.notes)
-        versions = {name: tool.version for name, tool in run.toolchain.items()}
-        self._incumbent = run.incumbent and compile_expr(
-            settle(run.incumbent, {**run.facts, **run.features}, versions), list(run.axes)
-        )
-
-    def suits_arch(self, variant: VariantSpec) -> bool:
-        return True
+        super().__init__(space, executor, [], run.toolchain, variants)
 
     def admissible(self, variants: Sequence[VariantSpec], problem: Row) -> list[VariantSpec]:
         recorded = self._runner.recorded(problem)
         return [variant for variant in variants if variant.name in recorded]
-
-    def incumbent(self, problem: Row) -> str | None:
-        return self._incumbent(problem) if self._incumbent else None
-
-    def source_hash(self, variant: VariantSpec) -> str:
-        return ""
 
     def run(self, variants: Sequence[VariantSpec]) -> Run:
         return self._run

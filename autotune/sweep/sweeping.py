@@ -1,10 +1,11 @@
 """A whole sweep, from a space to a store."""
 
+import importlib
 import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -15,18 +16,22 @@ from typing import Any
 from autotune.errors import AutotuneError
 from autotune.files import check_folder
 from autotune.measure.contention import DISTURBED, PATIENCE_S, WAITING_SHARE
+from autotune.measure.definition import Description, SpaceDefinition, describe
+from autotune.measure.distributed.coordinator import Coordinator, open_cluster
+from autotune.measure.distributed.fleet import Fleet
+from autotune.measure.distributed.service import WorkerSpec
 from autotune.measure.executor import Executor, LocalExecutor
 from autotune.results.model import Cell, Results, Run, Status
 from autotune.results.store import Store
 from autotune.runners import open_runner, with_builds, with_model
+from autotune.search.state import Limits
 from autotune.search.strategies import measure_all, measure_within_budget
 from autotune.space.catalogue import arch_facts
 from autotune.space.loading import load_space
 from autotune.space.model import Space
-from autotune.space.workload import Workload, chosen_workload, with_operators
+from autotune.space.workload import chosen_workload, with_operators
 from autotune.sweep.budget import Budget
-from autotune.sweep.campaign import Campaign, Limits, Swept
-from autotune.sweep.definition import SpaceDefinition
+from autotune.sweep.campaign import Campaign
 from autotune.sweep.progress import ProgressBar
 from autotune.table.values import problem_text
 
@@ -75,7 +80,7 @@ class SweepOptions:
 def sweep(
     space: str | PathLike[str], out: str | PathLike[str], options: SweepOptions | None = None
 ) -> Results:
-    """Measure a space into the store `out`, resuming if it exists, and give all of this device's results.
+    """Measure a space into the store `out`, resuming if it exists, and return all of this device's results.
 
     Several cards must be of one kind.
     """
@@ -86,7 +91,7 @@ def sweep(
 def sweep_fleet(
     space: str | PathLike[str], out: str | PathLike[str], options: SweepOptions | None = None
 ) -> list[Results]:
-    """The same for cards of any kinds, with results for each kind. By default it uses every GPU."""
+    """Measure a space on cards of any kinds, by default every GPU, and return results for each kind."""
     started = time.monotonic()
     return run_sweep(load_space(space), Path(out), on_every_gpu(options), started)
 
@@ -100,7 +105,7 @@ def run_sweep(
     space: Space, out: Path, options: SweepOptions, started: float, *, one_kind: str | None = None
 ) -> list[Results]:
     with ExitStack() as cards:
-        return [each.results for each in open_sweep(cards, space, out, options, started, one_kind=one_kind)]
+        return [results for _, results in open_sweep(cards, space, out, options, started, one_kind=one_kind)]
 
 
 def open_sweep(
@@ -113,11 +118,11 @@ def open_sweep(
     one_kind: str | None = None,
     extra_kind_s: float = 0,
     grace_s: float = 0,
-) -> list[Swept]:
+) -> list[tuple[Campaign, Results]]:
     """Sweep, and leave the cards and the store open until `cards` closes.
 
     `started` is when the budget's clock began, and `extra_kind_s` what each further kind of card costs it.
-    With `one_kind`, several kinds are refused in those words.
+    With `one_kind`, several kinds of card are an error, and that is its advice.
     """
     budget = Budget.parse(options.budget)
     deadline = started + budget.seconds * (1 - _WINDING_UP)
@@ -127,68 +132,41 @@ def open_sweep(
     space, model = with_model(space, None if options.model is None else Path(options.model))
     workload_on = cache(lambda arch: chosen_workload(space, arch_facts(arch), model, options.values))
     patience_s = min(PATIENCE_S, WAITING_SHARE * budget.seconds)
-    plan = _Plan(space, out, options, limits, workload_on, patience_s, cards)
-    device = (options.device or "").strip().lower()
-    with ProgressBar(shown=options.progress, deadline=limits.deadline) as bar:
-        if options.scheduler is None and device != "all" and "," not in device:
-            return [plan.on_one_device(bar)]
-        return plan.on_a_fleet(bar, one_kind, extra_kind_s)
+    bar = ProgressBar(shown=options.progress, deadline=limits.deadline)
+    # Closed after the cards, when the threads that write to them have ended.
+    stores = cards.enter_context(ExitStack())
 
-
-@dataclass(frozen=True)
-class _Plan:
-    space: Space
-    out: Path
-    options: SweepOptions
-    limits: Limits
-    workload_on: Callable[[str], Workload]
-    patience_s: float
-    cards: ExitStack
-
-    def on_one_device(self, bar: ProgressBar) -> Swept:
-        runner = self.cards.enter_context(closing(open_runner(self.space, self.options.device)))
+    def sweep_on(executor: Executor, card: Description, kinds: int = 1) -> tuple[Campaign, Results]:
         # Imported before measuring, so that the time it takes is inside the budget.
-        from autotune.results.frames import to_results
+        importlib.import_module("autotune.results.frames")
+        own = replace(limits, deadline=limits.deadline - extra_kind_s * (kinds - 1))
+        definition = SpaceDefinition(space, executor, list(card.workload), card.toolchain, card.run.variants)
+        store, part = (
+            stores.enter_context(Store(out, create=True)),
+            bar.labelled(f"{card.kind}: " * (kinds > 1)),
+        )
+        name = card.run.fingerprint.get("device")
+        earlier = {
+            at: e for at, e in store.runs().items() if kinds == 1 or e.fingerprint.get("device") == name
+        }
+        campaign = Campaign(space, executor, store, card.workload, own, definition, part)
+        return campaign, run_campaign(campaign, earlier, options.trials)
 
-        workload = self.workload_on(runner.setup.arch)
-        runner.validate(list(workload))
-        station = LocalExecutor(runner, self.options.max_temp_c, self.patience_s)
-        store = self.cards.enter_context(Store(self.out, create=True))
-        earlier = store.runs()
-        campaign = Campaign(self.space, station, store, workload, self.limits, bar)
-        cells = run_campaign(campaign, earlier, self.options.trials)
-        return Swept(campaign, to_results(campaign.run, cells))
-
-    def on_a_fleet(self, bar: ProgressBar, one_kind: str | None, extra_kind_s: float) -> list[Swept]:
-        from autotune.measure.distributed.choosing import open_seats
-        from autotune.measure.distributed.muster import Mission, Muster, Opened
-        from autotune.measure.distributed.service import Order
-
-        def lead(team: Executor, opened: Opened, kinds: int) -> Swept:
-            from autotune.results.frames import to_results
-
-            space, workload, card = self.space, opened.workload, opened.run.fingerprint.get("device")
-            limits = replace(self.limits, deadline=self.limits.deadline - extra_kind_s * (kinds - 1))
-            definition = SpaceDefinition(space, team, list(workload), opened.toolchain, opened.run.variants)
-            part = bar.labelled(f"{opened.kind}: " if kinds > 1 else "")
-            store = stores.enter_context(Store(self.out, create=True))
-            earlier = {at: run for at, run in store.runs().items() if run.fingerprint.get("device") == card}
-            campaign = Campaign(space, team, store, workload, limits, part, definition)
-            cells = run_campaign(campaign, earlier, self.options.trials)
-            return Swept(campaign, to_results(campaign.run, cells))
-
+    device = (options.device or "").strip().lower()
+    with bar:
+        if options.scheduler is None and device != "all" and "," not in device:
+            runner = cards.enter_context(closing(open_runner(space, options.device)))
+            executor = LocalExecutor(runner, options.max_temp_c, patience_s)
+            return [sweep_on(executor, describe(space, executor, workload_on(runner.setup.arch)))]
         # Before any wait for workers.
-        check_folder(self.out.parent)
-        order = Order.of(self.space, self.options.max_temp_c, self.patience_s)
-        # Closed last, when the threads that write to them have ended.
-        stores = self.cards.enter_context(ExitStack())
-        seats = self.cards.enter_context(closing(open_seats(self.options.device, self.options.scheduler)))
-        mission = Mission(order, self.workload_on, lead, self.limits.deadline, one_kind)
-        return self.cards.enter_context(Muster(seats, mission).sweep())
+        check_folder(out.parent)
+        fleet = cards.enter_context(closing(Fleet(open_cluster(options.device, options.scheduler))))
+        spec = WorkerSpec.of(space, options.max_temp_c, patience_s)
+        return Coordinator(fleet, spec, workload_on, sweep_on, limits.deadline, one_kind).run()
 
 
-def run_campaign(campaign: Campaign, earlier: Mapping[int, Run], trials: int = 0) -> list[Cell]:
-    """Search and measure, and give the run's cells. `earlier` are the runs that the store had before."""
+def run_campaign(campaign: Campaign, earlier: Mapping[int, Run], trials: int = 0) -> Results:
+    """Search and measure, and return the run's results. `earlier` are the runs that the store had before."""
     _announce(campaign, earlier)
     if trials:
         from autotune.search.parameters.search import search_parameters
@@ -196,10 +174,9 @@ def run_campaign(campaign: Campaign, earlier: Mapping[int, Run], trials: int = 0
         search_parameters(campaign, trials)
     limits = campaign.limits
     (measure_within_budget if limits.deadline < math.inf or limits.fraction < 1 else measure_all)(campaign)
-    campaign.settle()
-    cells = campaign.store.cells(campaign.run_id)
-    _warn_of_trouble(campaign.space, cells, campaign.bar.label)
-    return cells
+    campaign.retake_disturbed()
+    _warn_of_trouble(campaign.space, campaign.store.cells(campaign.run_id), campaign.bar.label)
+    return campaign.results()
 
 
 def _announce(campaign: Campaign, earlier: Mapping[int, Run]) -> None:
@@ -214,15 +191,16 @@ def _announce(campaign: Campaign, earlier: Mapping[int, Run]) -> None:
             "Starting a new run, and keeping the old one: %s.", "; ".join(changes) or "the axes changed"
         )
     stored = f", {campaign.cell_count:,} already in the store" if campaign.cell_count else ""
+    device = "recorded timings" if campaign.executor.setup.recorded else run.fingerprint.get("device", "?")
+    size = f"{len(campaign.workload):,} problems, {len(campaign.variants)} variants"
     _log.info(
-        "%s on %s (%s): %s problems, %d variants, %s cells%s.",
-        *(
-            run.space,
-            "recorded timings" if "replay" in run.fingerprint else run.fingerprint.get("device", "?"),
-            run.arch,
-            f"{len(campaign.workload):,}",
-        ),
-        *(len(campaign.variants), f"{campaign.total_cells:,}", stored),
+        "%s on %s (%s): %s, %s cells%s.",
+        run.space,
+        device,
+        run.arch,
+        size,
+        f"{campaign.total_cells:,}",
+        stored,
     )
 
 

@@ -169,8 +169,8 @@ def test_fits_end_although_each_table_meets_a_new_failure(tune, runner, fits, mo
 @pytest.mark.usefixtures("scripted_monitor")
 def test_samples_beside_another_process_confirm_nothing(tune, runner, fits):
     class Late:
-        def look(self, deadline, closely=False):
-            return Contention("a neighbour", 0) if fits and closely else None
+        def look(self, deadline, force=False):
+            return Contention("a neighbour", 0) if fits and force else None
 
     runner.setup = Setup("sm_90", {"device": "scripted"}, usage=Late())
     assert tune(stepping(37)).fit.confirmation.sides == ()

@@ -1,1 +1,1 @@
-"""One sweep on many cards: those of this machine, or those of a Dask cluster."""
+"""One sweep on many GPUs: those of this machine, or those of a Dask cluster."""

@@ -1,26 +1,27 @@
-"""The process that drives one card of a fleet. It never sees the store."""
+"""The process that drives one device for a coordinator. It never sees the store."""
 
 import hashlib
 import logging
+import math
 import pickle
 import socket
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from logging.handlers import BufferingHandler
 from pathlib import Path
 
 from autotune.devices.locking import DeviceBusyError
 from autotune.errors import AutotuneError
+from autotune.measure.definition import Description, describe
 from autotune.measure.executor import ContentionStatus, Job, LocalExecutor, Outcome
-from autotune.results.model import Row, Run
-from autotune.runners import open_runner, refuse_unsteered
+from autotune.results.model import Row
+from autotune.runners import open_runner, plugin_of
 from autotune.runners.card import visible_gpus
 from autotune.runners.protocol import OutOfTimeError, Runner, Setup
 from autotune.shipped import SPACES
 from autotune.space.model import Space, VariantSpec
-from autotune.sweep.definition import SpaceDefinition
-from autotune.table import Tool
+from autotune.space.workload import Workload
 
 ALL = "all"
 NO_GPU = (
@@ -31,32 +32,33 @@ _LONGEST_CALL_S = 1.0
 
 
 @dataclass(frozen=True)
-class Order:
-    """What every card of a sweep is told."""
+class WorkerSpec:
+    """What every worker of a sweep is told."""
 
     space: Space
-    # Of the space's file, as the coordinator reads it.
+    # The hash of the space's file, as the coordinator reads it.
     digest: str
     built_in: bool
     max_temp_c: float | None
     patience_s: float
 
     @classmethod
-    def of(cls, space: Space, max_temp_c: float | None, patience_s: float) -> "Order":
+    def of(cls, space: Space, max_temp_c: float | None, patience_s: float) -> "WorkerSpec":
         return cls(space, _digest(space.path), space.path.parent == SPACES.resolve(), max_temp_c, patience_s)
 
 
-class Service:
+class DeviceService:
     def __init__(self) -> None:
         self._log = BufferingHandler(capacity=1 << 20)
         logging.getLogger("autotune").addHandler(self._log)
         logging.getLogger("autotune").setLevel(logging.INFO)
+        # This clock minus the coordinator's, which deadlines refer to. The quickest request shows it best.
+        self._offset_s = math.inf
 
     def serve(self, request: bytes) -> bytes:
-        """Gives the error or None, the result, and what was logged."""
-        method, arguments, their_now = pickle.loads(request)
-        # Deadlines are on the coordinator's clock.
-        self._offset_s = time.monotonic() - their_now
+        """Call a method. Return its error or None, its result, and what it logged."""
+        method, arguments, sent_at = pickle.loads(request)
+        self._offset_s = min(self._offset_s, time.monotonic() - sent_at)
         try:
             error, result = None, getattr(self, method)(*arguments)
         except (AutotuneError, OutOfTimeError) as raised:
@@ -65,54 +67,44 @@ class Service:
         self._log.flush()
         return pickle.dumps((error, result, records))
 
-    def open(self, order: Order, device: str | None, slot: int, seat: str, host: str) -> tuple[Setup, str]:
-        """Gives the setup and the card's name in the fleet. `slot` numbers the workers of one machine."""
-        self._space = _local_copy(order)
+    def open(self, spec: WorkerSpec, device: str | None, slot: int, worker: str, host: str) -> Setup:
+        """Open the device. `slot` numbers a machine's workers, so that each tries another GPU first."""
+        self._space = _local_copy(spec)
         runner = self._first_free(slot, needed=device == ALL) if device in (None, ALL) else self._open(device)
-        place = f"{socket.gethostname()} {host} {runner.setup.pci_bus_id or seat}"
+        place = f"{socket.gethostname()} {host} {runner.setup.pci_bus_id or worker}"
         card = hashlib.sha256(place.encode()).hexdigest()[:12]
-        self._station = LocalExecutor(runner, order.max_temp_c, order.patience_s, card)
-        return replace(runner.setup, usage=None), card
+        self._executor = LocalExecutor(runner, spec.max_temp_c, spec.patience_s, card)
+        self.source_hash = self._executor.source_hash
+        return replace(runner.setup, usage=None)
 
-    def describe(self, workload: Sequence[Row]) -> tuple[Run, Mapping[str, Tool]]:
-        self._station.validate(workload)
-        definition = SpaceDefinition(self._space, self._station, workload)
-        variants = list(filter(definition.suits_arch, self._space.variants))
-        if not any(definition.admissible(variants, problem) for problem in workload):
-            raise AutotuneError(f"no variant's `requires` holds on {self._station.setup.arch}.")
-        return definition.run(variants), definition.toolchain
+    def describe(self, workload: Workload) -> tuple[Description, str]:
+        return describe(self._space, self._executor, workload), self._executor.card
 
-    def ping(self) -> None:
-        pass
-
-    def validate(self, problems: Sequence[Row]) -> str | None:
-        """Gives the objection, since an error would say that this worker is unfit."""
+    def objection(self, problems: Sequence[Row]) -> str | None:
+        """Return why the problems cannot be run. To raise it would mark this worker as faulty."""
         try:
-            self._station.validate(problems)
+            self._executor.validate(problems)
         except AutotuneError as error:
             return str(error)
         return None
 
-    def source_hash(self, variant: VariantSpec, problems: Sequence[Row]) -> str:
-        return self._station.source_hash(variant, problems)
-
     def build(self, cells: Sequence[tuple[Row, VariantSpec]], deadline: float) -> None:
-        self._station.build(cells, deadline + self._offset_s, lambda done, total: None)
+        self._executor.build(cells, deadline + self._offset_s, lambda done, total: None)
 
-    def do(self, jobs: Sequence[Job]) -> tuple[list[Outcome], float]:
-        """The outcomes of the first few, and the time that each took."""
+    def run(self, jobs: Sequence[Job]) -> tuple[list[Outcome], float]:
+        """Return the outcomes of the first few jobs, and the mean time that they took."""
         start, outcomes = time.monotonic(), []
         for job in jobs:
-            outcomes.append(self._station.do(replace(job, deadline=job.deadline + self._offset_s)))
+            outcomes.append(self._executor.run(replace(job, deadline=job.deadline + self._offset_s)))
             if time.monotonic() - start > _LONGEST_CALL_S:
                 break
         return outcomes, (time.monotonic() - start) / len(outcomes)
 
-    def settle(self, deadline: float) -> Sequence[ContentionStatus]:
-        return self._station.settle(deadline + self._offset_s)
+    def check_contention(self, deadline: float) -> Sequence[ContentionStatus]:
+        return self._executor.check_contention(deadline + self._offset_s)
 
     def _open(self, device: str | None) -> Runner:
-        refuse_unsteered(self._space, device)
+        plugin_of(self._space).check_device(self._space, device)
         return open_runner(self._space, device)
 
     def _first_free(self, slot: int, *, needed: bool) -> Runner:
@@ -129,15 +121,15 @@ class Service:
         return self._open(None)
 
 
-def _local_copy(order: Order) -> Space:
-    space = replace(order.space, path=SPACES / order.space.path.name) if order.built_in else order.space
+def _local_copy(spec: WorkerSpec) -> Space:
+    space = replace(spec.space, path=SPACES / spec.space.path.name) if spec.built_in else spec.space
     fix = "Keep the space, its kernels and its builds on a file system that all workers share, at one path."
     try:
-        if _digest(space.path) != order.digest:
+        if _digest(space.path) != spec.digest:
             raise AutotuneError(f"its {space.path} differs from this machine's. {fix}")
     except OSError as error:
         raise AutotuneError(f"it cannot read {space.path}: {error.strerror}. {fix}") from error
-    for label, path in {**space.runner.get("builds", {}), **space.runner.get("models", {})}.items():
+    for label, path in plugin_of(space).shared_paths(space).items():
         if not (space.path.parent / path).exists():
             raise AutotuneError(f"it does not have {path}, for {label}. {fix}")
     return space

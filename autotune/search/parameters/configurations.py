@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from autotune.expr import fold
+from autotune.measure.definition import SpaceDefinition
 from autotune.results.model import Row
 from autotune.search.parameters.winners import choices, variant_of
 from autotune.search.regions import Region, regions_of
 from autotune.space.conditions import Conditions
 from autotune.space.model import AxisSpec, Param, Space, Template, VariantSpec, scalars
 from autotune.space.workload import Workload
-from autotune.sweep.definition import SpaceDefinition
 
 # For each parameter, the position of its value in `Configurations.values`.
 Point: TypeAlias = tuple[int, ...]

@@ -1,70 +1,86 @@
-"""The Optuna study of one template in one region. It lives in memory and is rebuilt from the store."""
+"""The search of one template in one region: expected improvement under a Gaussian process, with pruning."""
 
-import statistics
+import math
 from collections.abc import Sequence
 
-import optuna
-from optuna.trial import Trial, TrialState
+import numpy as np
+from scipy.stats import norm
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import Matern
 
+from autotune.learn.data.columns import Array
 from autotune.search.parameters.configurations import Configurations, Point
-from autotune.search.parameters.sampler import AllowedPointSampler
 
 # A trial goes on to the next probe only if it is ahead of the slowest quarter of the complete trials.
-_PRUNING_PERCENTILE = 75
+_PRUNING_PERCENTILE, _FEWEST_TO_PRUNE = 75, 5
+# Distance is in steps along a parameter's list of values. A list longer than the length scale is squeezed.
+_LENGTH_SCALE, _CATEGORY_STEPS = 4, 2
+# The share of the variance that stands for timing noise and for what no neighbour predicts.
+_NUGGET = 0.01
+# Until this many trials have ended, proposals are only spread out.
+_FEWEST_VALUES = 4
+_KERNEL = Matern(_LENGTH_SCALE, "fixed", nu=2.5)
 
 
 class RegionStudy:
-    """A trial's value is its mean log time over the region's probes, each relative to the first time seen."""
+    """A trial's value is its mean log time over the region's probes. No point is proposed twice."""
 
     def __init__(self, configurations: Configurations, region: int, seed: int) -> None:
-        self.probes = configurations.regions[region].probes
-        self.allowed = frozenset(configurations.allowed[region])
-        # The points that were timed on every probe.
+        self.probes, self._points = configurations.regions[region].probes, configurations.allowed[region]
+        self.allowed = {point: row for row, point in enumerate(self._points)}
+        # The values of the trials that were timed on every probe.
         self.values: dict[Point, float] = {}
-        self._levels: dict[int, float] = {}
-        self._running: dict[Point, tuple[Trial, list[float]]] = {}
-        self._begun: set[Point] = set()
-        self._sampler = AllowedPointSampler(configurations.values, configurations.allowed[region], seed)
-        pruner = optuna.pruners.PercentilePruner(_PRUNING_PERCENTILE)
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self._study = optuna.create_study(sampler=self._sampler, pruner=pruner)
-        optuna.logging.set_verbosity(verbosity)
+        # The log times of each trial that has ended: fewer than the probes if it was pruned or failed.
+        self._ended: dict[Point, Sequence[float]] = {}
+        self._rng = np.random.default_rng(seed)
+        self._places = np.hstack(
+            [
+                (at[:, None] == np.arange(len(each))) * _CATEGORY_STEPS / math.sqrt(2)
+                if isinstance(each[0], str)
+                else at[:, None] * min(1, _LENGTH_SCALE / max(len(each) - 1, 1))
+                for at, each in zip(np.array(self._points).T, configurations.values.values(), strict=True)
+            ]
+        )
 
-    def propose(self) -> Point | None:
-        """Begin a trial of the sampler's choice, unless every point has had one."""
-        return self._ask() if len(self._begun) < len(self.allowed) else None
-
-    def begin(self, point: Point) -> None:
-        """Begin a trial of a point from elsewhere, if it is allowed here."""
-        if point in self.allowed and point not in self._begun:
-            self._study.enqueue_trial(dict(zip(self._sampler.distributions, point, strict=True)))
-            self._ask()
-
-    def report(self, point: Point, log_time: float) -> bool:
-        """Note the time on the next probe, and say whether the point is worth the one after."""
-        trial, relative = self._running[point]
-        relative.append(log_time - self._levels.setdefault(len(relative), log_time))
-        trial.report(statistics.fmean(relative), len(relative) - 1)
-        return not trial.should_prune()
-
-    def end(self, point: Point, *, failed: bool) -> None:
-        trial, relative = self._running.pop(point)
-        if failed or len(relative) < len(self.probes):
-            self._study.tell(trial, state=TrialState.FAIL if failed else TrialState.PRUNED)
+    def propose(self, pending: Sequence[Point]) -> Point | None:
+        """Return the next point to try, away from the `pending` ones, or None if all have been tried."""
+        tried = [self.allowed[each] for each in (*self._ended, *pending) if each in self.allowed]
+        left = self._rng.permutation(np.setdiff1d(np.arange(len(self._points)), tried))
+        if not len(left):
+            return None
+        known, new = self._places[tried], self._places[left]
+        if len(self._ended) < _FEWEST_VALUES or not self.values or not (values := self._estimates()).std():
+            score = self._rng.random(len(left)) / 5 - _KERNEL(known, new).max(axis=0, initial=0)
         else:
-            self.values[point] = statistics.fmean(relative)
-            self._study.tell(trial, self.values[point])
+            values = (values - values.mean()) / values.std()
+            model = _fit(known[: len(values)], values)
+            # The spread needs no values, so pending trials already reduce it around them.
+            spread = _fit(known, np.zeros(len(known))).predict(new, return_std=True)[1] + 1e-9
+            spread *= math.sqrt(values @ model.alpha_ / len(values))
+            lead = (values.min() - model.predict(new)) / spread
+            score = spread * (lead * norm.cdf(lead) + norm.pdf(lead))
+        return self._points[left[score.argmax()]]
 
-    def restore(self, point: Point, log_times: Sequence[float], *, failed: bool) -> None:
-        self.begin(point)
-        for log_time in log_times:
-            self.report(point, log_time)
-        self.end(point, failed=failed)
+    def should_prune(self, log_times: Sequence[float]) -> bool:
+        """Return whether a trial with these times on the first probes is too slow to go on."""
+        peers = [sum(self._ended[point][: len(log_times)]) for point in self.values]
+        limit = np.percentile(peers, _PRUNING_PERCENTILE) if len(peers) >= _FEWEST_TO_PRUNE else math.inf
+        return bool(sum(log_times) > limit)
 
-    def _ask(self) -> Point:
-        trial = self._study.ask(self._sampler.distributions)
-        point = self._sampler.point(trial.params)
-        self._running[point] = trial, []
-        self._begun.add(point)
-        return point
+    def end(self, point: Point, log_times: Sequence[float], *, failed: bool) -> None:
+        self._ended[point] = () if failed else log_times
+        if len(self._ended[point]) == len(self.probes):
+            self.values[point] = float(np.mean(log_times))
+
+    def _estimates(self) -> Array:
+        """Return a value for each ended trial, relative to the mean of the complete ones.
+
+        A failure counts as average, because the best points often lie beside those that do not compile.
+        """
+        usual = np.mean([self._ended[point] for point in self.values], axis=0)
+        values = [np.mean(each - usual[: len(each)]) if each else np.nan for each in self._ended.values()]
+        return np.nan_to_num(values, nan=float(np.nanmean(values)))
+
+
+def _fit(places: Array, values: Array) -> GaussianProcessRegressor:
+    return GaussianProcessRegressor(_KERNEL, alpha=_NUGGET, optimizer=None).fit(places, values)

@@ -17,12 +17,12 @@ def digest(content: object) -> str:
 
 
 def template_key(template: Template) -> str:
-    """What identifies a template across edits of its lists of values and of its place in the file."""
+    """Return a key that survives edits of the template's lists of values and of its place in the file."""
     return digest([template.name, template.params, sorted({*template.grid, *template.search})])
 
 
 def variant_of(space: Space, template: Template, chosen: Mapping[str, Param]) -> VariantSpec:
-    """The declared variant with these parameters, or else a new one with a name of its own."""
+    """Return the declared variant with these parameters, or else a new one with a name of its own."""
     variant = template.variant(chosen)
     for declared in space.variants:
         if (declared.params, declared.requires.text) == (variant.params, variant.requires.text):
@@ -35,7 +35,7 @@ def variant_of(space: Space, template: Template, chosen: Mapping[str, Param]) ->
 
 
 def stored_winners(space: Space, memos: Mapping[str, Any]) -> list[VariantSpec]:
-    """Those that the space can still make, and does not declare."""
+    """Return the stored winners that the space can still make, and does not declare."""
     templates = {template_key(each): each for each in space.templates if each.search}
     declared = {each.name for each in space.variants}
     winners = {}
@@ -50,7 +50,7 @@ def stored_winners(space: Space, memos: Mapping[str, Any]) -> list[VariantSpec]:
 
 
 def choices(template: Template) -> dict[str, tuple[Param, ...]]:
-    """The values that each parameter may take, its starting ones included. Numbers are in order."""
+    """Return the values that each parameter may take, with its starting ones. Numbers are sorted."""
     found = {}
     for name in {**template.grid, **template.search}:
         start = template.grid.get(name) or (template.params[name],)

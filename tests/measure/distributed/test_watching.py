@@ -79,9 +79,9 @@ def test_a_runner_locks_its_card_and_tells_its_own_workers_from_a_stranger(kind,
         assert len(workers) == count
         watch = monitor.ContentionMonitor(runner.setup.usage)
         nvml(workers)
-        assert watch.look(math.inf, closely=True) is None
+        assert watch.look(math.inf, force=True) is None
         nvml([*workers, 5_000_000])
-        assert watch.look(math.inf, closely=True).who == "process 5000000"
+        assert watch.look(math.inf, force=True).who == "process 5000000"
         with pytest.raises(DeviceBusyError):
             CardLock(ADDRESS)
     CardLock(ADDRESS).release()

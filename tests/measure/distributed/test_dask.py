@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import dask
 import psutil
 import pytest
 
-from autotune.measure.distributed import cluster as dask_seats
+from autotune.measure.distributed import dask as dask_cluster
 from tests.measure.distributed.local_cluster import LOOPBACK, SCHEDULER_OPTIONS, Cluster
 
 
@@ -59,6 +60,17 @@ def test_a_worker_killed_in_mid_sweep_leaves_every_cell_exactly_once(cli, cluste
     until(lambda: not children(cluster))
 
 
+def test_a_problem_that_kills_dask_workers_costs_two_of_them_and_only_its_own_cells(cli, cluster, bench):
+    cluster.grow_to(3)
+    bench.write(12, "if [ $1 = 7 ]; then kill -9 $WORKER; sleep 60; fi")
+    done = cli(*sweep_of(bench, cluster))
+
+    assert done.status == 0, done.err
+    assert [each.poll() for each in cluster.workers].count(-9) == 2
+    crashed = Counter((7, name, "crashed", "[]") for name in "ab")
+    assert bench.cells() == bench.once({*range(1, 13)} - {7}) + crashed
+
+
 def test_a_budgeted_tune_keeps_its_workers_until_the_threshold_is_confirmed(cli, cluster, bench):
     cluster.grow_to(2)
     bench.write(12, "if [ $1 -gt 8 -a $2 = 10 ]; then set -- $1 40 $3; fi")
@@ -91,14 +103,14 @@ def test_a_killed_coordinator_frees_the_workers_and_the_sweep_resumes(cli, clust
 def test_workers_of_another_version_are_named(cli, cluster, bench, monkeypatch):
     cluster.grow_to(2)
     bench.write(1)
-    monkeypatch.setattr(dask_seats, "VERSION", "99.0")
+    monkeypatch.setattr(dask_cluster, "VERSION", "99.0")
     done = cli(*sweep_of(bench, cluster))
     assert done.status == 2 and not bench.store.exists()
     assert re.search(rf"tcp://{LOOPBACK}:\d+ .*it has dispatch-autotune [\d.]+, and this .* 99.0", done.err)
 
 
 def test_an_address_without_a_scheduler_is_named(cli, bench, monkeypatch):
-    monkeypatch.setattr(dask_seats, "_CONNECT_S", 0.2)
+    monkeypatch.setattr(dask_cluster, "_CONNECT_S", 0.2)
     with socket.socket() as deaf:
         deaf.bind((LOOPBACK, 0))
         address = f"tcp://{LOOPBACK}:{deaf.getsockname()[1]}"

@@ -1,4 +1,4 @@
-"""What new samples do to a problem's cells: times are from one card, and quiet ones oust disturbed ones."""
+"""Merging new samples into cells: a problem's times are from one card, and quiet ones replace disturbed."""
 
 import json
 from collections import Counter, defaultdict
@@ -20,15 +20,15 @@ def is_quiet(cell: Cell | None) -> bool:
     return cell is not None and bool(cell.times) and DISTURBED not in cell.flags
 
 
-class Ledger:
-    """`cells` is the campaign's, and is only read. The methods give the cells that are to replace them."""
+class SampleHistory:
+    """Reads the campaign's `cells`, and returns the cells that are to replace them."""
 
     def __init__(self, cells: Mapping[Row, Mapping[str, Cell]], memos: Mapping[str, Any]) -> None:
         self._cells = cells
         self._cards = {key: card for key, card in memos.items() if key.startswith(_CARD)}
         # For each visit of this sweep, the problem's quiet cells before it, and the variants that it timed.
         self._history: dict[Row, list[tuple[dict[str, Cell], Sequence[str]]]] = defaultdict(list)
-        self._shared: dict[str, bool] = {}
+        self._contended: dict[str, bool] = {}
         self._due: dict[Row, None] = {}
         self._retakes: Counter[Row] = Counter()
 
@@ -56,18 +56,18 @@ class Ledger:
         return cells
 
     def move(self, problem: Row, card: str) -> dict[str, str]:
-        """The memo to store, if any, now that the problem's times are from this card."""
+        """Return the memo to store, if any, now that the problem's times are from this card."""
         if not (card or self._cards) or self._cards.get(key := _key(problem), "") == card:
             return {}
         self._cards[key] = card
         return {key: card}
 
-    def hear(self, news: ContentionStatus) -> list[Cell]:
-        """A cell in doubt goes back to the quiet samples that it had before, or else is flagged."""
-        self._shared[news.card] = news.shared
+    def revoke(self, status: ContentionStatus) -> list[Cell]:
+        """Return the suspect cells with the quiet samples that they had before, or else flagged."""
+        self._contended[status.card] = status.contended
         cells: dict[tuple[Row, str], Cell] = {}
-        for problem in reversed(news.doubted):
-            if not self._history[problem] or self.card_of(problem) != news.card:
+        for problem in reversed(status.suspects):
+            if not self._history[problem] or self.card_of(problem) != status.card:
                 continue
             quiet, names = self._history[problem].pop()
             for cell in (self._cells[problem][name] for name in names):
@@ -76,14 +76,14 @@ class Ledger:
                     cells[problem, cell.variant] = quiet.get(cell.variant, flagged)
         return list(cells.values())
 
-    def note(self, cells: Iterable[Cell]) -> None:
+    def queue_retakes(self, cells: Iterable[Cell]) -> None:
         for cell in cells:
             if DISTURBED in cell.flags and self._retakes[cell.problem] < _MOST_RETAKES:
                 self._due[cell.problem] = None
 
     def next_retake(self, under_way: Container[Row]) -> Row | None:
-        """A problem with disturbed cells, unless every card is shared."""
-        while self._due and not (self._shared and all(self._shared.values())):
+        """Return a problem with disturbed cells, unless every card is contended."""
+        while self._due and not (self._contended and all(self._contended.values())):
             if (problem := next((each for each in self._due if each not in under_way), None)) is None:
                 break
             del self._due[problem]

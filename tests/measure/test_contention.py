@@ -15,8 +15,8 @@ from autotune.learn.evaluation.scoring import report_dropped
 from autotune.measure import monitor
 from autotune.results.model import Results
 from autotune.runners.protocol import UsageProbe
-from tests.sweep import shared_card
-from tests.sweep.shared_card import OURS, STRANGER, SharedCard
+from tests.measure import shared_card
+from tests.measure.shared_card import OURS, STRANGER, SharedCard
 
 PROBLEMS = 60
 SPACE = f"""
@@ -139,7 +139,7 @@ def test_disturbed_samples_never_join_a_cell_s_quiet_ones(run, runner, beside, c
 
         sharing = None
 
-        def look(self, deadline, closely=False):
+        def look(self, deadline, force=False):
             repeats = [problem for problem, _ in runner.visits if problem in seen or seen.add(problem)]
             seen.clear()
             if not repeats:

@@ -1,6 +1,6 @@
 """Sweeps of one GPU beside another process that is idle, busy for a while and busy throughout.
 
-    python benchmarks/neighbours.py
+    python benchmarks/contention.py
 
 Each sweep's times are set against those of a sweep that had the card to itself. A second sweep is started
 beside one of them, and must be refused. Needs PyTorch, for the other process only.

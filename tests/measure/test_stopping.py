@@ -1,41 +1,41 @@
 import random
 
-from autotune.measure.stopping import MAX_SAMPLES, MIN_SAMPLES, in_doubt
+from autotune.measure.stopping import MAX_SAMPLES, MIN_SAMPLES, undecided
 
 
 def test_a_variant_without_a_sample_comes_first():
-    assert in_doubt({"a": [1.0], "b": []}) == {"b"}
-    assert in_doubt({}) == set()
+    assert undecided({"a": [1.0], "b": []}) == {"b"}
+    assert undecided({}) == set()
 
 
 def test_a_variant_far_behind_gets_one_sample():
-    assert in_doubt({"a": [10.0], "b": [11.0], "c": [20.0]}) == {"a", "b"}
-    assert in_doubt({"a": [10.0] * MIN_SAMPLES, "c": [20.0]}) == set()
+    assert undecided({"a": [10.0], "b": [11.0], "c": [20.0]}) == {"a", "b"}
+    assert undecided({"a": [10.0] * MIN_SAMPLES, "c": [20.0]}) == set()
 
 
 def test_a_clear_winner_ends_the_sampling():
-    assert in_doubt({"a": [10.0, 10.1, 9.9], "b": [12.0, 12.1, 11.9]}) == set()
+    assert undecided({"a": [10.0, 10.1, 9.9], "b": [12.0, 12.1, 11.9]}) == set()
 
 
 def test_only_rivals_within_noise_of_the_leader_go_on():
     times = {"a": [10.0, 10.4, 9.6], "b": [10.1, 10.5, 9.7], "c": [14.0, 14.1, 13.9]}
-    assert in_doubt(times) == {"a", "b"}
+    assert undecided(times) == {"a", "b"}
 
 
 def test_a_tie_that_is_known_precisely_is_left_alone():
-    assert in_doubt({"a": [10.0, 10.001, 9.999], "b": [10.0, 10.002, 9.998]}) == set()
+    assert undecided({"a": [10.0, 10.001, 9.999], "b": [10.0, 10.002, 9.998]}) == set()
 
 
 def test_a_noisy_tie_stops_at_the_limit():
     noisy = [8.0, 12.0] * MAX_SAMPLES
-    assert in_doubt({"a": noisy[: MAX_SAMPLES - 1], "b": noisy[:MAX_SAMPLES]}) == {"a"}
+    assert undecided({"a": noisy[: MAX_SAMPLES - 1], "b": noisy[:MAX_SAMPLES]}) == {"a"}
 
 
 def test_a_lead_of_twice_the_noise_is_nearly_always_found():
     rng, right = random.Random(0), 0
     for _ in range(200):
         times = {"fast": [], "slow": []}
-        while wanted := in_doubt(times):
+        while wanted := undecided(times):
             for name in sorted(wanted):
                 times[name].append(rng.gauss(100 if name == "fast" else 106, 3))
         right += sum(times["fast"]) / len(times["fast"]) < sum(times["slow"]) / len(times["slow"])

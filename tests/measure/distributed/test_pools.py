@@ -13,13 +13,11 @@ import pytest
 
 import autotune
 from autotune import AutotuneError, Lookup, SweepOptions, load_table
-from autotune.devices.protocol import Sensors
-from autotune.measure.distributed import choosing, service, team
-from autotune.measure.distributed.seats import LocalSeats
+from autotune.measure.distributed import cluster, coordinator, pool, service
+from autotune.measure.distributed.cluster import LocalCluster
 from autotune.measure.monitor import Contention
-from autotune.runners.protocol import OutOfTimeError, Sample, Setup
+from autotune.runners.protocol import OutOfTimeError, Runner, Sample, Setup
 from autotune.space.loading import built_in_spaces, load_space
-from tests.sweep.conftest import scripted_monitor  # noqa: F401
 
 SPACE = """
 axes.n = { kind = "int", values = %s, between = true }
@@ -33,7 +31,7 @@ class Death(BaseException):
 
 
 @dataclass
-class Card:
+class Card(Runner):
     """`large` wins above `crossover`. Every time is `slowness` times that on a plain card."""
 
     name: str = "H"
@@ -50,14 +48,8 @@ class Card:
     def setup(self):
         return Setup(self.arch, {"device": self.name, "driver": self.driver}, usage=self.usage)
 
-    def validate(self, problems):
-        pass
-
     def source_hash(self, variant, problems):
         return self.source
-
-    def build(self, cells, deadline, on_progress):
-        pass
 
     def prepare(self, problem, variants, deadline):
         time.sleep(0.002)
@@ -73,9 +65,6 @@ class Card:
         times = {"small": 100 * (n / (self.crossover + 0.5)) ** 3, "large": 100}
         return Sample(self.slowness * times.get(variant.name, 50 + variant.params.get("tile", 900)))
 
-    def sensors(self):
-        return Sensors()
-
     @property
     def problems(self):
         return {problem for problem, _ in self.visits}
@@ -83,10 +72,10 @@ class Card:
 
 class InProcess:
     def __init__(self):
-        self._service = service.Service()
+        self._service = service.DeviceService()
         logging.getLogger("autotune").handlers.pop()
 
-    def __call__(self, request, first):
+    def serve(self, request):
         try:
             return self._service.serve(request)
         except Death:
@@ -100,9 +89,9 @@ class InProcess:
 def cards(monkeypatch):
     """The machine's cards by name."""
     attached, level = {}, logging.getLogger("autotune").level
-    monkeypatch.setattr(choosing, "visible_gpus", lambda: attached)
+    monkeypatch.setattr(coordinator, "visible_gpus", lambda: attached)
     monkeypatch.setattr(service, "open_runner", lambda space, device: attached[device])
-    monkeypatch.setattr(LocalSeats, "connect", lambda self, seat: InProcess())
+    monkeypatch.setattr(cluster, "ServiceProcess", InProcess)
     yield attached
     logging.getLogger("autotune").setLevel(level)
 
@@ -216,18 +205,18 @@ def test_a_problem_that_kills_two_workers_is_recorded_and_can_be_retried(cards, 
 
 def test_a_worker_that_was_dead_already_does_not_count_against_a_problem(cards, space, sweep, monkeypatch):
     attach(cards, Card(dies_at=[1]), Card())
-    lines, serve = [], InProcess.__call__
+    lines, serve = [], InProcess.serve
 
-    def call(line, request, first):
-        if first:
+    def call(line, request):
+        if line not in lines:
             lines.append(line)
         if cards["cuda:0"].visits:
             cards["cuda:0"].dies_at = ()
             if line in lines[:2]:
                 return "its job was cancelled"
-        return serve(line, request, first)
+        return serve(line, request)
 
-    monkeypatch.setattr(InProcess, "__call__", call)
+    monkeypatch.setattr(InProcess, "serve", call)
     assert list(sweep(space([1]))[0].samples.status.unique()) == ["ok"]
     assert len(lines) > 2
 
@@ -236,8 +225,8 @@ def test_losing_every_worker_ends_with_a_message_and_keeps_what_was_finished(
     cards, space, sweep, monkeypatch, tmp_path
 ):
     [card] = attach(cards, Card(dies_at=[2]))
-    monkeypatch.setattr(team, "_REPLACEMENT_S", 0.2)
-    monkeypatch.setattr(LocalSeats, "listed", lambda self: {} if 2 in card.problems else {"cuda:0": ""})
+    monkeypatch.setattr(pool, "_REPLACEMENT_S", 0.2)
+    monkeypatch.setattr(LocalCluster, "workers", lambda self: {} if 2 in card.problems else {"cuda:0": ""})
     with pytest.raises(AutotuneError, match=r"Every worker with a H was lost.*resumes"):
         sweep(space())
     assert set(autotune.load_results(tmp_path / "r.sqlite")[0].samples.n) == {1}
@@ -246,9 +235,9 @@ def test_losing_every_worker_ends_with_a_message_and_keeps_what_was_finished(
 def test_a_worker_that_comes_late_joins_in(cards, space, sweep, monkeypatch):
     early, late = attach(cards, Card(), Card())
     monkeypatch.setattr(
-        LocalSeats, "listed", lambda self: dict.fromkeys(list(cards)[: 1 + bool(early.visits)], "")
+        LocalCluster, "workers", lambda self: dict.fromkeys(list(cards)[: 1 + bool(early.visits)], "")
     )
-    monkeypatch.setattr(team, "_LARGEST_HAND", 1)
+    monkeypatch.setattr(pool, "_LARGEST_BATCH", 1)
     sample, deadline = early.sample, time.monotonic() + 30
 
     def waiting(*arguments):
@@ -262,10 +251,13 @@ def test_a_worker_that_comes_late_joins_in(cards, space, sweep, monkeypatch):
 
 
 def test_a_time_budget_ends_the_sweep_although_a_card_never_answers(cards, space, sweep, monkeypatch):
-    _, stuck = attach(cards, Card(), Card())
+    sound, stuck = attach(cards, Card(), Card())
     closed, released, skipped_s, monotonic = threading.Event(), Future(), [], time.monotonic
 
     def hang(*_):
+        # The first problem is measured whatever the budget, and either card may get it.
+        if len(sound.visits) + len(stuck.visits) == 1:
+            return Sample(1)
         # The budget runs out here, and not when a slow machine happens to get this far.
         skipped_s.append(7200)
         released.set_result(closed.wait(60))
@@ -302,7 +294,7 @@ def test_trials_keep_to_one_card_and_their_winner_is_swept_on_all(cards, space, 
 @pytest.mark.usefixtures("scripted_monitor")
 def test_what_a_shared_card_measured_is_taken_again_on_a_quiet_one(cards, space, sweep, monkeypatch):
     class Always:
-        def look(self, deadline, closely=False):
+        def look(self, deadline, force=False):
             return Contention("a neighbour", 0)
 
     monkeypatch.setattr("autotune.sweep.sweeping.PATIENCE_S", 0)
@@ -316,17 +308,17 @@ def test_what_a_shared_card_measured_is_taken_again_on_a_quiet_one(cards, space,
     ("change", "words"), [("unlink", "it cannot read"), ("write_text", "differs from this machine's")]
 )
 def test_a_worker_without_the_space_s_file_is_told_to_share_it(space, change, words):
-    order = service.Order.of(load_space(path := space()), None, 0)
+    order = service.WorkerSpec.of(load_space(path := space()), None, 0)
     path.unlink() if change == "unlink" else path.write_text("")
     request = pickle.dumps(("open", (order, "cpu", 0, "seat", "host"), 0))
-    error = str(pickle.loads(InProcess()(request, True))[0])
+    error = str(pickle.loads(InProcess().serve(request))[0])
     assert words in error and "file system that all workers share" in error
 
 
 def test_every_built_in_space_can_be_sent_to_a_worker():
     for name in built_in_spaces():
         space = load_space(name)
-        sent = pickle.loads(pickle.dumps(service.Order.of(space, None, 0)))
+        sent = pickle.loads(pickle.dumps(service.WorkerSpec.of(space, None, 0)))
         assert sent.built_in and [each.name for each in sent.space.variants] == [
             e.name for e in space.variants
         ]

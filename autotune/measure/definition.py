@@ -1,41 +1,60 @@
-"""Which cells exist, and the record of them that the store keeps."""
+"""Which cells of a space exist on a card, and the `Run` that describes them in the store."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from dataclasses import dataclass, replace
+from functools import cache
 
+from autotune.errors import AutotuneError
 from autotune.expr import TOOLCHAIN, compile_expr, fold, settle
 from autotune.measure.executor import Executor
 from autotune.results.model import Row, Run
+from autotune.runners.protocol import Setup
 from autotune.space.catalogue import arch_facts
 from autotune.space.conditions import Conditions
 from autotune.space.examples import example_problems
 from autotune.space.model import Space, VariantSpec, scalars
 from autotune.space.toolchain import probe
-from autotune.space.workload import declared_workload
+from autotune.space.workload import Workload, declared_workload
 from autotune.table import Tool, Variant
 
 
-class Definition(Protocol):
-    # Whether timing a cell again gives new samples.
-    live: bool
-    # Whether a reader of the results takes a missing cell for a variant that cannot run there.
-    patchy: bool
+@dataclass(frozen=True)
+class Description:
+    """A card, and the sweep that would run on it."""
 
-    def suits_arch(self, variant: VariantSpec) -> bool: ...
+    setup: Setup
+    workload: Workload
+    run: Run
+    toolchain: Mapping[str, Tool]
 
-    def admissible(self, variants: Sequence[VariantSpec], problem: Row) -> list[VariantSpec]: ...
+    @property
+    def kind(self) -> str:
+        """The card's name and arch. Each kind gets a run and a table of its own."""
+        card = self.run.fingerprint.get("device", "?")
+        return card if card == self.run.arch else f"{card} ({self.run.arch})"
 
-    def incumbent(self, problem: Row) -> str | None: ...
+    @property
+    def traits(self) -> frozenset[tuple[str, str]]:
+        """What must agree for cards to share a run."""
+        sources = {f"the source of {each.name}": each.source_hash for each in self.run.variants}
+        return frozenset({**self.run.fingerprint, **sources}.items())
 
-    def source_hash(self, variant: VariantSpec) -> str: ...
 
-    def run(self, variants: Sequence[VariantSpec]) -> Run: ...
+def describe(space: Space, executor: Executor, workload: Workload) -> Description:
+    """Describe the sweep on the machine that has the card, or raise if nothing could run there."""
+    executor.validate(list(workload))
+    definition = SpaceDefinition(space, executor, list(workload))
+    variants, setup = list(filter(definition.suits_arch, space.variants)), executor.setup
+    if not any(definition.admissible(variants, problem) for problem in workload):
+        raise AutotuneError(f"{space.path}: no variant's `requires` holds on {setup.arch}.")
+    return Description(replace(setup, usage=None), workload, definition.run(variants), definition.toolchain)
 
 
 class SpaceDefinition:
     """The cells of a space. `toolchain` and `records` are given when the cards are on other machines."""
 
-    live, patchy = True, False
+    # Whether a reader of the results takes a missing cell for a variant that cannot run there.
+    sparse = False
 
     def __init__(
         self,
@@ -45,11 +64,11 @@ class SpaceDefinition:
         toolchain: Mapping[str, Tool] | None = None,
         records: Sequence[Variant] = (),
     ) -> None:
-        self._space, self._crew = space, executor
+        self._space, self._executor = space, executor
         self.facts = arch_facts(executor.setup.arch)
-        self.toolchain = toolchain or probe(space, executor.setup.versions, self.facts)
+        self.toolchain = probe(space, executor.setup.versions, self.facts) if toolchain is None else toolchain
         self.conditions = Conditions(space, self.facts, self.toolchain)
-        self._workloads = (list(declared_workload(space, self.facts)), workload)
+        self._workloads = cache(lambda: (list(declared_workload(space, self.facts)), workload))
         self._records = {each.name: each for each in records}
         versions = {name: tool.version for name, tool in self.toolchain.items()}
         self._incumbent = space.incumbent and compile_expr(
@@ -69,7 +88,7 @@ class SpaceDefinition:
         return self._record(variant).source_hash
 
     def run(self, variants: Sequence[VariantSpec]) -> Run:
-        space, setup = self._space, self._crew.setup
+        space, setup = self._space, self._executor.setup
         incumbent = space.incumbent and fold(space.incumbent, self.facts)
         expressions = [*(each.requires for each in variants), *space.features.values(), incumbent]
         read = {name for expr in expressions if expr for name in expr.names}
@@ -95,8 +114,8 @@ class SpaceDefinition:
 
     def _record(self, variant: VariantSpec) -> Variant:
         if variant.name not in self._records:
-            examples = example_problems(self._space, self.conditions, variant, *self._workloads)
-            source_hash = self._crew.source_hash(variant, examples)
+            examples = example_problems(self._space, self.conditions, variant, *self._workloads())
+            source_hash = self._executor.source_hash(variant, examples)
             params = scalars(variant.params)
             self._records[variant.name] = Variant(
                 variant.name, variant.requires, None, source_hash, params, variant.returns

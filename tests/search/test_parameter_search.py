@@ -184,7 +184,7 @@ def test_negative_trials_are_refused(run):
 @pytest.mark.parametrize(
     ("modules", "unneeded"),
     [
-        ("autotune.sweep.sweeping", ("optuna", "sklearn")),
+        ("autotune.sweep.sweeping", ("distributed", "sklearn")),
         ("autotune.measure.distributed.service, autotune.runners.command.runner", ("numpy",)),
     ],
 )

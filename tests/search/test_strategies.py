@@ -6,7 +6,7 @@ import pytest
 
 from autotune.learn import FitOptions, fit
 from autotune.results.model import Status
-from autotune.search import acquisition as doubt
+from autotune.search import acquisition
 from autotune.table import Lookup
 
 SIZES = [256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288]
@@ -87,13 +87,13 @@ def test_variants_that_never_meet_or_always_fail_do_not_stop_the_search(run, med
 
 @pytest.mark.parametrize("seconds", [3, 10, 30])
 def test_a_time_budget_covers_compiling_and_model_fits(run, runner, clock, monkeypatch, seconds):
-    fits, visits = [], doubt.doubtful_visits
+    fits, visits = [], acquisition.visits_by_expected_gain
 
     def slow_fit(campaign):
         fits.append(clock.sleep(0.15))
         return visits(campaign)
 
-    monkeypatch.setattr(doubt, "doubtful_visits", slow_fit)
+    monkeypatch.setattr(acquisition, "visits_by_expected_gain", slow_fit)
     runner.sample_s, runner.compile_s = 0.01, 0.05
     run(SPACE, script, budget=f"{seconds}s")
     assert 0.9 * seconds <= clock.now <= seconds
