@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from autotune.results.loading import load_results
     from autotune.results.model import Results
     from autotune.runners.kernel.building import build
+    from autotune.source.tuning import SourceTuning, tune_source
     from autotune.sweep.replaying import replay
     from autotune.sweep.sweeping import SweepOptions, sweep_fleet
     from autotune.sweep.sweeping import sweep as sweep_space
@@ -34,6 +35,7 @@ __all__ = [
     "FitOptions",
     "Lookup",
     "Results",
+    "SourceTuning",
     "SweepOptions",
     "Table",
     "Tuning",
@@ -52,6 +54,7 @@ __all__ = [
     "sweep_space",
     "tune",
     "tune_fleet",
+    "tune_source",
     "write_report",
 ]
 
@@ -65,6 +68,7 @@ _MODULES = {
     "results.loading": ["load_results"],
     "results.model": ["Results"],
     "runners.kernel.building": ["build"],
+    "source.tuning": ["SourceTuning", "tune_source"],
     "sweep.replaying": ["replay"],
     "sweep.sweeping": ["SweepOptions", "sweep_fleet", "sweep_space"],
     "table": ["Choice", "Lookup", "Table", "load_table", "save_table"],

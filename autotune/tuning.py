@@ -29,7 +29,7 @@ from autotune.table.folders import tables_beside
 from autotune.table.placement import table_path
 
 _log = logging.getLogger(__name__)
-_DEFAULT_GUARD = 0.05
+DEFAULT_GUARD = 0.05
 # What a time budget keeps for the fit: this share of it, up to this many seconds.
 _FIT_SHARE, _FIT_LIMIT_S = 0.15, 30
 # A full fit takes about this long times the square root of the cells, and a lesser effort less in proportion.
@@ -84,6 +84,15 @@ def tune_fleet(
     return run_tuning(space, Path(out), options, fit_options, format, guarded, time.monotonic())
 
 
+def check_tuning(space: Space, fitting: FitOptions, format: str) -> None:
+    """Raise about a mistake in the options of the fit or the export, before anything is measured."""
+    if format not in (formats := [each.name for each in EXPORTERS if each.takes_tables]):
+        raise AutotuneError(f"--format: tune has no format {format!r}. {suggest(format, formats)}")
+    for flag, names in (("--split-on", fitting.split_on), ("--group-by", fitting.group_by)):
+        for name in sorted(set(names) - set(space.axis_names)):
+            raise AutotuneError(f"{flag}: there is no axis {name!r}. {suggest(name, space.axis_names)}")
+
+
 def run_tuning(
     source: str | PathLike[str] | Space,
     out: Path,
@@ -95,20 +104,15 @@ def run_tuning(
     one_kind: str | None = None,
 ) -> list[Tuning]:
     """Tune a space's file, or a loaded space. `started` and `one_kind` are as for `open_sweep`."""
-    suffixes = {each.name: each.suffix for each in EXPORTERS if each.takes_tables}
-    if format not in suffixes:
-        raise AutotuneError(f"--format: tune has no format {format!r}. {suggest(format, suffixes)}")
     space, sweeping, fitting = (
         source if isinstance(source, Space) else load_space(source),
         sweep_options or SweepOptions(),
         fit_options or FitOptions(),
     )
-    for flag, names in (("--split-on", fitting.split_on), ("--group-by", fitting.group_by)):
-        for name in sorted(set(names) - set(space.axis_names)):
-            raise AutotuneError(f"{flag}: there is no axis {name!r}. {suggest(name, space.axis_names)}")
+    check_tuning(space, fitting, format)
 
     store, folder = out / "results" / f"{space.name}.sqlite", out / "models" / space.name
-    export_file, report_file = out / f"{space.name}{suffixes[format]}", out / f"{space.name}.html"
+    export_file, report_file = out / f"{space.name}{EXPORTERS.get(format).suffix}", out / f"{space.name}.html"
     check_folder(folder)
     check_writable(export_file)
     check_writable(report_file)
@@ -163,7 +167,7 @@ def _options_within(deadline: float, options: FitOptions, guarded: bool, results
     if options.effort == 1:
         options = replace(options, effort=_effort_within(deadline - time.monotonic(), results))
     if guarded and options.guard is None and (options.incumbent or results.run.incumbent):
-        options = replace(options, guard=_DEFAULT_GUARD)
+        options = replace(options, guard=DEFAULT_GUARD)
     return options
 
 

@@ -19,6 +19,8 @@ _log = logging.getLogger(__name__)
 # Builds live in processes of their own, and the same kernel differs steadily between two by a percent or so.
 # Repeats cannot reveal that, so runs state the margin under which a difference is a tie.
 TIE = {"tie": f"{ties.TIE:.0%}"}
+# A build that `tune --source` kept holds this file, whose text changes whenever the build does.
+BUILD_ID_FILE = ".autotune-build"
 
 
 class BuildOptions(Section):

@@ -84,6 +84,10 @@ def _space(data: Mapping[str, Any], path: Path) -> Space:
         _workload(section, f"workload[{number}]", axes, facts, kinds, path.parent)
         for number, section in enumerate(file.workload or [WorkloadSection()], 1)
     ]
+    holdout = [
+        _workload(section, f"holdout[{number}]", axes, facts, kinds, path.parent)
+        for number, section in enumerate(file.holdout, 1)
+    ]
 
     toolchain = {key: validated(ToolSpec, each, "toolchain", key) for key, each in file.toolchain.items()}
     for key in toolchain:
@@ -108,6 +112,8 @@ def _space(data: Mapping[str, Any], path: Path) -> Space:
         traffic=traffic and fold(traffic, features),
         timing=Timing(**file.timing.model_dump()),
         toolchain=toolchain,
+        holdout=tuple(holdout),
+        source=file.source,
     )
 
 

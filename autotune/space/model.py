@@ -100,6 +100,9 @@ class Space:
     toolchain: Mapping[str, Any] = field(default_factory=dict)
     # Those of `--operators`, which take the place of the workload's own.
     given_operators: tuple[Operator, ...] = ()
+    # For `tune --source`: the problems on which a patch is timed, and the `[source]` table as it was written.
+    holdout: tuple[WorkloadSpec, ...] = ()
+    source: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def axis_names(self) -> list[str]:

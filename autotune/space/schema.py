@@ -69,6 +69,8 @@ class SpaceFile(Section):
     toolchain: dict[str, dict[str, Any]] = {}
     workload: list[WorkloadSection] = []
     variants: list[VariantSection] = []
+    holdout: list[WorkloadSection] = []
+    source: dict[str, Any] = {}
 
 
 def validated(model: type[_Model], data: Mapping[str, Any], *place: str) -> _Model:

@@ -127,6 +127,10 @@ def open_sweep(
     budget = Budget.parse(options.budget)
     deadline = started + budget.seconds * (1 - _WINDING_UP)
     limits = Limits(deadline, budget.fraction, options.retry_failed, grace_s)
+    if space.source and not space.variants:
+        raise AutotuneError(
+            f"{space.name} tunes constants in a source tree. Use tune with --source CHECKOUT --build COMMAND."
+        )
     space = with_builds(space, {label: Path(each).expanduser() for label, each in options.builds.items()})
     space = with_operators(space, options.operators)
     space, model = with_model(space, None if options.model is None else Path(options.model))

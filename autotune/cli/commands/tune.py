@@ -10,6 +10,7 @@ import typer
 from autotune.cli import fit_options as fitting
 from autotune.cli import sweep_options as sweeping
 from autotune.cli.flag_groups import with_flags
+from autotune.errors import AutotuneError
 
 if TYPE_CHECKING:
     from autotune.learn import FitOptions
@@ -23,6 +24,14 @@ def command(
         Path, typer.Option(metavar="DIR", help="For the results, table, export and report.")
     ] = Path("autotune-out"),
     format: Annotated[str, typer.Option(help="One of those in `autotune export --help`.")] = "c",
+    source: Annotated[
+        Path | None,
+        typer.Option(metavar="CHECKOUT", help="Tune a copy of this source tree, and write a patch for it."),
+    ] = None,
+    build: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="The shell command that builds --source, in its folder."),
+    ] = None,
     *,
     sweep_flags: "partial[SweepOptions]",
     fit_flags: "partial[FitOptions]",
@@ -30,24 +39,19 @@ def command(
 ) -> None:
     """Sweep, fit and export. With an incumbent, the guard is 5% unless --guard says otherwise."""
     started = time.monotonic()
-    import json
-
-    from autotune.cli.fit_summary import fit_json, print_fit
-    from autotune.tuning import run_tuning
+    from autotune.cli.tune_summary import print_source_tuning, print_tunings
 
     guarded = fit_flags.keywords["guard"] is None
-    reports: list[dict[str, object]] = []
-    for done in run_tuning(space, out, sweep_flags(), fit_flags(), format, guarded, started):
-        files = {
-            "results": done.store_path,
-            "table": done.table_path,
-            "export": done.export_path,
-            "report": done.report_path,
-        }
-        if not as_json:
-            print(end="\n" * bool(reports))
-            print(*(f"{name + ':':9}{path}" for name, path in files.items()), sep="\n", end="\n\n")
-            print_fit(done.fit)
-        reports.append({name: str(path) for name, path in files.items()} | fit_json(done.fit))
-    if as_json:
-        print(json.dumps(reports if len(reports) > 1 else reports[0], indent=1))
+    if source is None and build is None:
+        from autotune.tuning import run_tuning
+
+        print_tunings(run_tuning(space, out, sweep_flags(), fit_flags(), format, guarded, started), as_json)
+    elif source is None or build is None:
+        raise AutotuneError("--source and --build go together: a checkout, and the command that builds it.")
+    else:
+        from autotune.source.tuning import tune_source
+
+        done = tune_source(
+            space, source, build, out, sweep_flags(), fit_flags(), format=format, guarded=guarded
+        )
+        print_source_tuning(done, as_json)

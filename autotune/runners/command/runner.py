@@ -11,7 +11,7 @@ from pathlib import Path
 from autotune.errors import AutotuneError
 from autotune.expr import evaluate, fold
 from autotune.results.model import Row, Status
-from autotune.runners.builds import TIE, Duplicates, build_of
+from autotune.runners.builds import BUILD_ID_FILE, TIE, Duplicates, build_of
 from autotune.runners.card import Card, address_of
 from autotune.runners.command.hardware import Hardware, listed, probed
 from autotune.runners.command.launcher import Finished, Launcher
@@ -75,8 +75,8 @@ class CommandRunner(Runner):
         # Folders may hold anything, and long words are no paths at all.
         files = [path for word in words if os.path.isfile(path := self._folder / word)]  # noqa: PTH113
         files += [path for path in self._programs(variant).values() if path]
-        root = Path(str(fixed.get("build", self._folder)))
-        files += [path for glob in self._options.watch for path in sorted(root.glob(glob)) if path.is_file()]
+        root, watched = Path(str(fixed.get("build", self._folder))), (*self._options.watch, BUILD_ID_FILE)
+        files += [path for glob in watched for path in sorted(root.glob(glob)) if path.is_file()]
         settings = [recipe.command, recipe.check, recipe.env, recipe.params, recipe.time.model_dump()]
         features = {name: each.text for name, each in self.space.features.items() if name in recipe.names}
         whole = hashlib.sha256(json.dumps([settings, features], sort_keys=True).encode())
@@ -187,5 +187,9 @@ class CommandRunner(Runner):
         self, words: Sequence[str], recipe: Recipe, values: Mapping[str, object], deadline: float
     ) -> Finished:
         environment = os.environ | {name: fill(each, values) for name, each in recipe.env.items()}
+        if (build := values.get("build")) and Path(str(build), BUILD_ID_FILE).exists():
+            # The programs of a kept build look for their libraries where they were built, which is gone.
+            searched = (str(build), environment.get("LD_LIBRARY_PATH"))
+            environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, searched))
         arguments = ([fill(word, values) for word in words], environment, self._folder)
         return self._worker.call("run", *arguments, limit_s=recipe.limit_s, deadline=deadline)

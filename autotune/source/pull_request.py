@@ -1,0 +1,147 @@
+"""The description that goes with a patch: the gain, what got slower, what changed, and the method."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from autotune.markdown import escaped, fenced, markdown_table
+from autotune.runners import Setup
+from autotune.source.check import SLOWER, PatchCheck
+from autotune.source.constants import RowSearch
+from autotune.source.rows import values_text
+from autotune.source.selection import Criteria
+from autotune.version import VERSION
+
+NO_CHANGE = "Nothing beat the existing code beyond noise and within the guard, so the patch is empty."
+
+_LISTED_LOSSES = 20
+
+
+@dataclass(frozen=True)
+class Context:
+    """What was tuned, and how it was built."""
+
+    space: str
+    axes: Sequence[str]
+    setup: Setup
+    revision: str
+    command: str
+    notes: Sequence[str]
+
+
+def pull_request(context: Context, check: PatchCheck | None, change: Sequence[str]) -> str:
+    """Return the Markdown. `change` has the paragraphs on the change, and `check` is None without a patch."""
+    setup = context.setup
+    card = escaped(setup.fingerprint.get("device", setup.arch))
+    parts = [f"# Tune {escaped(context.space)} for {card} ({escaped(setup.arch)})"]
+    if check is None:
+        parts += [NO_CHANGE]
+    else:
+        parts += [
+            headline(check, "**"),
+            "## Slower",
+            *_losses(context, check),
+            "## Speed-up",
+            bands_table(check),
+        ]
+    parts += ["## The change" if check else "## What was tried", *change]
+    parts += ["## Method", _bullets(_method(context, check)), "Built with:", fenced(context.command, "sh")]
+    return "\n\n".join(parts) + "\n"
+
+
+def headline(check: PatchCheck, emphasis: str = "") -> str:
+    overall = check.overall
+    shapes = f"{check.shapes} shape{'s' * (check.shapes != 1)}"
+    basis = f"{shapes} kept out of the sweep" if check.held_out else f"the swept {shapes} (none was held out)"
+    return (
+        f"The patched build runs at {emphasis}{overall.speedup:.3f}x{emphasis} the speed of the unchanged "
+        f"one, in geometric mean over {overall.problems:,} problems of {basis}. {overall.slower:,} of them "
+        f"were over {SLOWER:.0%} slower, and {overall.slower_again:,} of those again in a second timing."
+    )
+
+
+def bands_table(check: PatchCheck) -> str:
+    titles = [
+        "Problems",
+        "Count",
+        "Changed",
+        "Speed-up",
+        "Best",
+        "Worst",
+        f"Over {SLOWER:.0%} slower",
+        "Twice",
+    ]
+    rows = (
+        [
+            *(band.label, f"{band.problems:,}", f"{band.changed:,}"),
+            *(f"{band.speedup:.3f}", f"{band.best:.2f}", f"{band.worst:.2f}", band.slower, band.slower_again),
+        ]
+        for band in (*check.bands, check.overall)
+    )
+    return markdown_table(titles, rows)
+
+
+def rows_paragraphs(search: RowSearch, criteria: Criteria) -> list[str]:
+    """Return the paragraphs that describe a search among rows."""
+    guard = "" if criteria.guard is None else f", with no problem over {criteria.guard:.0%} slower both times"
+    parts = [
+        f"The workload reaches {search.rows:,} rows, and {len(search.changes):,} of them change. A row "
+        f"changes only if its candidate wins beyond noise in the sweep and again in new processes{guard}."
+    ]
+    if search.changes:
+        titles = ["Row", "Before", "After", "Swept problems", "Speed-up", "Worst"]
+        rows = (
+            [
+                *(each.row, values_text(each.row.current) or "the default", values_text(each.values)),
+                *(each.problems, f"{each.speedup:.3f}", f"{each.worst:.2f}"),
+            ]
+            for each in search.changes
+        )
+        parts.append(markdown_table(titles, rows, text_columns=3))
+    if search.incomplete:
+        parts.append(f"In {search.incomplete:,} rows, a candidate lacked some times, and could not win.")
+    parts += ["These were tried:", markdown_table(["Build", "Values"], search.builds.items(), text_columns=2)]
+    if search.failures:
+        failures = ([values, cause, count] for (values, cause), count in search.failures.items())
+        parts.append(markdown_table(["Left out", "Cause", "Rows"], failures, text_columns=2))
+    return parts
+
+
+def _losses(context: Context, check: PatchCheck) -> list[str]:
+    if not check.losses:
+        return [f"No problem was over {SLOWER:.0%} slower."]
+    unit = " (µs)" if check.results.run.unit == "us" else ""
+    titles = [*context.axes, "Changed", f"Before{unit}", f"After{unit}", "Speed-up", "Second timing"]
+    rows = (
+        [
+            *(*each.first.problem, "yes" if each.changed else "no"),
+            *(f"{each.first.before:.4g}", f"{each.first.after:.4g}"),
+            *(f"{each.first.ratio:.2f}", f"{each.second:.2f}"),
+        ]
+        for each in check.losses[:_LISTED_LOSSES]
+    )
+    listed = min(len(check.losses), _LISTED_LOSSES)
+    return [
+        f"These are {listed} of {len(check.losses):,}, with those that repeated first. Where the patch "
+        "changes nothing for a problem, its figures show the noise.",
+        markdown_table(titles, rows, text_columns=len(context.axes) + 1),
+    ]
+
+
+def _method(context: Context, check: PatchCheck | None) -> Iterable[str]:
+    revision = f" at {context.revision}" if context.revision else ""
+    yield f"Made by dispatch-autotune {VERSION} from the source{revision}."
+    yield "; ".join(f"{key}: {value}" for key, value in context.setup.fingerprint.items()) + "."
+    if check is not None:
+        yield (
+            "A speed-up is the ratio of two medians of interleaved samples. check.csv has every sample, and "
+            "the command autotune compare lists every problem in it."
+        )
+        if check.single_samples:
+            yield f"{check.single_samples:,} speed-ups rest on one sample of the far slower build."
+        if check.failed_before:
+            yield f"{check.failed_before:,} problems are left out, as the unchanged build fails on them."
+    yield from context.notes
+
+
+def _bullets(sentences: Iterable[str]) -> str:
+    return "\n".join(f"- {escaped(each)}" for each in sentences)
