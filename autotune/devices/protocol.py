@@ -112,6 +112,7 @@ class Product:
     batch: int = 1
     beta: float = 0.0
     a_by_rows: bool = True
+    library: str = "default"
 
     @property
     def sum_type(self) -> str:

@@ -120,6 +120,7 @@ class Gemm:
     """c[n, m] = b[n, k] @ a[m, k].T + beta * c by BLAS, for `batch` products that lie end to end.
 
     a and b are in `dtype` and c in `result`. Without `a_by_rows`, a is stored as a[k, m], so c = b @ a.
+    Floats are summed in float32 or wider. `library="lt"` asks for hipBLASLt, where `arch.blaslt` holds.
     """
 
     a: str
@@ -133,8 +134,11 @@ class Gemm:
     batch: int = 1
     beta: float = 0.0
     a_by_rows: bool = True
+    library: Literal["default", "lt"] = "default"
 
     def __post_init__(self) -> None:
+        if self.library not in ("default", "lt"):
+            raise ValueError(f'library must be "default" or "lt", not {self.library!r}')
         if self.result not in _GEMM_RESULTS.get(self.dtype, ()):
             known = ", ".join(
                 f"{given} to {' or '.join(results)}" for given, results in _GEMM_RESULTS.items()

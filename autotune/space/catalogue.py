@@ -22,6 +22,7 @@ class Instruction:
     on: tuple[str, ...]
     builtins: tuple[str, ...] = ()
     blocks: int = 1
+    not_on: tuple[str, ...] = ()
 
 
 @cache
@@ -52,7 +53,7 @@ def instructions_of(arch: str) -> list[Instruction]:
     entry = _entry(arch)
     groups = {entry[key] for key in ("vendor", "family", "generation", "name")}
     known = [Instruction(**_frozen(each)) for each in _file("instructions.toml")["instruction"]]
-    return [each for each in known if groups.intersection(each.on)]
+    return [each for each in known if groups.intersection(each.on) and groups.isdisjoint(each.not_on)]
 
 
 def arch_facts(arch: str) -> dict[str, Value]:

@@ -35,6 +35,7 @@ DEVICE_TOOLS = {
     "hipblas": Tool(
         macros=_three("hipblasVersion{}", "Major", "Minor", "Patch"), header="hipblas/hipblas-version.h"
     ),
+    "hipblaslt": Tool(macros=_three("HIPBLASLT_VERSION_{}"), header="hipblaslt/hipblaslt-version.h"),
 }
 # Where to read a version when no device reports it and the macros above are a compiler's own.
 _FALLBACKS = {

@@ -17,6 +17,12 @@ KIB, MIB = 1 << 10, 1 << 20
         ("gfx90a", "cdna", "cdna2", (64,), 64 * KIB, 8 * MIB, True, "mfma"),
         ("gfx942", "cdna", "cdna3", (64,), 64 * KIB, 256 * MIB, True, "mfma"),
         ("gfx950", "cdna", "cdna4", (64,), 160 * KIB, 256 * MIB, True, "mfma"),
+        ("gfx1010", "rdna", "rdna1", (32, 64), 64 * KIB, 4 * MIB, False, "none"),
+        ("gfx1012", "rdna", "rdna1", (32, 64), 64 * KIB, 4 * MIB, True, "none"),
+        ("gfx1103", "rdna", "rdna3", (32, 64), 64 * KIB, 2 * MIB, True, "wmma"),
+        ("gfx1250", "rdna", "gfx12.5", (32,), 320 * KIB, 0, True, "wmma"),
+        ("sm_60", "pascal", "pascal", (32,), 48 * KIB, 0, False, "none"),
+        ("sm_61", "pascal", "pascal", (32,), 48 * KIB, 0, True, "none"),
         ("gfx1030", "rdna", "rdna2", (32, 64), 64 * KIB, 128 * MIB, True, "none"),
         ("gfx1100", "rdna", "rdna3", (32, 64), 64 * KIB, 96 * MIB, True, "wmma"),
         ("gfx1151", "rdna", "rdna3.5", (32, 64), 64 * KIB, 32 * MIB, True, "wmma"),
@@ -33,7 +39,7 @@ def test_the_facts_are_the_vendors(arch, family, generation, waves, shared_bytes
 
 
 def test_every_arch_has_the_same_facts_of_the_same_kinds():
-    archs = [*listed_archs(), "", "gfx1250", "sm_70", "vulkan-arc-a770"]
+    archs = [*listed_archs(), "", "gfx1400", "sm_999", "vulkan-arc-a770"]
     assert (
         len({tuple(sorted((key, kind_of(each)) for key, each in arch_facts(a).items())) for a in archs}) == 1
     )
@@ -48,7 +54,7 @@ def test_every_arch_has_the_same_facts_of_the_same_kinds():
         ("16 in arch.matrix_blocks", "gfx908 gfx90a gfx942 gfx950"),
         ('"mfma_i32_16x16x16i8" in arch.instructions', "gfx908 gfx90a"),
         ('"16x16x32" in arch.matrix_int8_shapes', "gfx942 gfx950"),
-        ('"16x16x32" in arch.matrix_f16_shapes', "gfx950"),
+        ('"16x16x32" in arch.matrix_f16_shapes', "gfx950 gfx1250 gfx1251"),
         ('arch.matrix == "mma" and "16x8x32" not in arch.matrix_int8_shapes', "sm_75"),
     ],
 )
@@ -63,9 +69,7 @@ def test_shapes_and_block_counts_agree_with_the_names():
         assert (f"_{each.blocks}b_" in each.names[-1]) == (each.blocks > 1)
 
 
-@pytest.mark.parametrize(
-    ("arch", "wave_size"), [("gfx90c", 64), ("gfx803", 64), ("gfx1250", 32), ("sm_70", 32)]
-)
+@pytest.mark.parametrize(("arch", "wave_size"), [("gfx941", 64), ("gfx1400", 32), ("sm_999", 32)])
 def test_an_arch_that_is_not_listed_gets_the_variants_that_need_nothing_special(arch, wave_size):
     space, facts = load_space("qmatmul"), arch_facts(arch)
     names = [each.name for each in space.variants if Conditions(space, facts, {}).suits_arch(each)]
@@ -73,7 +77,7 @@ def test_an_arch_that_is_not_listed_gets_the_variants_that_need_nothing_special(
     assert not any(name.endswith("_w64") for name in names) and facts["arch.wave_size"] == wave_size
 
 
-@pytest.mark.parametrize("arch", [*listed_archs(), "gfx90c", "gfx1250", "sm_70", "aarch64"])
+@pytest.mark.parametrize("arch", [*listed_archs(), "gfx941", "gfx1400", "sm_999", "aarch64"])
 def test_qmatmuls_incumbent_is_admissible_on_every_arch(arch):
     space, facts = load_space("qmatmul"), arch_facts(arch)
     conditions, variants = Conditions(space, facts, {}), {each.name: each for each in space.variants}

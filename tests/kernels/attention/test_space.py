@@ -1,8 +1,6 @@
 """Where each variant is offered, and what its plan asks for."""
 
 import itertools
-import tomllib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +14,8 @@ from tests.expr.generation import needs_compilers, run_program
 from tests.kernels.attention.cases import HEADS, SPACE, VARIANTS, admits, offered, problem, target_of
 
 FAMILY = family_of(SPACE)
-LISTED = tomllib.loads(Path(catalogue.__file__).with_name("archs.toml").read_text())["arch"]
+# HIP does not compile for GCN1, which has no flat addresses.
+LISTED = [arch for arch in catalogue.listed_archs() if not arch.startswith("gfx6")]
 AMPLE_BYTES = 1 << 30
 
 
