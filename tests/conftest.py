@@ -42,7 +42,7 @@ def kernel_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def gpu():
     """The name of an attached GPU."""
-    if (name := default_device()) == "cpu":
+    if (name := default_device(insist_on_gpu=False)) == "cpu":
         pytest.skip("no GPU is attached")
     return name
 

@@ -11,6 +11,9 @@ from autotune.devices.protocol import DeviceError, Monitor, Product, Sensors, Wo
 if TYPE_CHECKING:
     import numpy as np
 
+# The values of cudaDataType, which hipDataType shares.
+DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "int8": 3, "int32": 10}
+
 
 class GpuDevice(ABC):
     """The stream, events, modules and graphs of one GPU."""

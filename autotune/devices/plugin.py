@@ -1,7 +1,7 @@
 """What a kind of device declares to the registry."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from autotune.devices.protocol import Compiler, Device, Monitor, Target
@@ -36,9 +36,15 @@ class DevicePlugin:
     is_gpu: bool = True
     # Says whether a card is present, even if its driver or its bindings do not work.
     seems_attached: Callable[[], bool] = bool
+    # The vendor's PCI ID, by which a card is seen even if no driver serves it.
+    pci_vendor: int | None = None
     # Returns the PCI addresses in the order of the indices, without creating a context on any card.
     pci_bus_ids: Callable[[], list[str]] = list
     monitor: MonitorSpec | None = None
+    # Returns more lines for `doctor` by their label, such as why the usual compiler is not in use.
+    compiler_notes: Callable[[Target], Mapping[str, str]] = lambda target: {}
+    # The BLAS libraries that may end the process, by `Gemm.library`. Each is tried once before it is used.
+    fragile_blas: Mapping[str, str] = field(default_factory=dict)
     # The names that other programs use in place of `name`, in lower case.
     aliases: tuple[str, ...] = ()
     # DLPack's device types for its memory, and DLPack's number for its default stream.

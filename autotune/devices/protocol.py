@@ -119,6 +119,10 @@ class Product:
         """Return the type that BLAS computes in, which is also the type of its alpha and beta."""
         return "float32" if self.result == "float16" else self.result
 
+    def require_default_library(self) -> None:
+        if self.library != "default":
+            raise CompileError(f'only AMD GPUs have library="{self.library}". Require arch.blaslt for it.')
+
 
 class Monitor(Protocol):
     """A read-only view of one card through its vendor's monitoring library."""

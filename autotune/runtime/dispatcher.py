@@ -51,7 +51,7 @@ class Dispatcher:
         kinds = {plugin.name if (plugin := plugin_for_arch(each.arch)) else "cpu" for each in tables}
         if device is None and len(kinds) == 1 and table != self._space.name:
             device = kinds.pop()
-        device = device or default_device()
+        device = device or default_device(insist_on_gpu=False)
         self._device, self._waits = open_device(device, stream), stream is None
         info = self._device.info
         self.table = for_device(tables, self._space, info.target, info.name)

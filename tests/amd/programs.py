@@ -1,6 +1,7 @@
 """Run by test_device.py, one a process, on a stand-in with two cards."""
 
 import sys
+from itertools import product
 
 import numpy as np
 import pytest
@@ -44,6 +45,32 @@ def second_card_leaves_nothing_behind():
         device.close()
     np.testing.assert_allclose(arrays["c"], arrays["b"] @ arrays["pool"][arrays["rows"]].T, rtol=1e-5)
     assert (machine().device, machine().handles, machine().blocks) == (0, {}, {})
+
+
+def both_libraries_multiply_every_layout():
+    device, random = open_device("hip:1"), np.random.default_rng(0)
+    assert "hipBLASLt 9.8.7" in device.info.fingerprint["blas"]
+    types = [("float16", "float16"), ("float16", "float32"), ("int8", "int32"), ("float64", "float64")]
+    with device.current():
+        for library, (dtype, result), batch, by_rows in product(
+            ["default", "lt"], types, [1, 3], [True, False]
+        ):
+            # With 3000 terms, sums in f16 would lose far more than the last rounding does.
+            a, b = (random.integers(0, 4, (batch, size, 3000)).astype(dtype) for size in (5, 2))
+            c, beta = np.ones((batch, 2, 5), result), batch - 1
+            stored = a if by_rows else np.ascontiguousarray(a.transpose(0, 2, 1))
+            addresses = [placed(device, each) for each in (stored, b, c)]
+            work = device.gemm(*addresses, Product(5, 2, 3000, dtype, result, batch, beta, by_rows, library))
+            work()
+            device.download(c, addresses[2])
+            exact = np.float64(b) @ np.float64(a).transpose(0, 2, 1) + beta
+            np.testing.assert_array_equal(c, exact.astype(result))
+            assert device.capture(work)
+            device.drop_graphs()
+            for address in addresses:
+                device.free(address)
+        device.close()
+    assert (machine().handles, machine().blocks) == ({}, {})
 
 
 def mistakes_in_a_kernel_are_named():

@@ -95,7 +95,12 @@ def test_the_selftest_checks_every_variant_and_prints_a_report(stand_in):
 
 @pytest.mark.parametrize(
     "program",
-    ["second_card_leaves_nothing_behind", "mistakes_in_a_kernel_are_named", "stand_in_refuses_misuse"],
+    [
+        "second_card_leaves_nothing_behind",
+        "both_libraries_multiply_every_layout",
+        "mistakes_in_a_kernel_are_named",
+        "stand_in_refuses_misuse",
+    ],
 )
 def test_programs_that_use_the_device_directly(stand_in, program):
     done = stand_in.python(PROGRAMS, program, archs=["gfx906:sramecc+:xnack-", "gfx1100"])

@@ -91,6 +91,7 @@ class CpuDevice:
         return lambda: function(*values)
 
     def gemm(self, a: int, b: int, c: int, product: Product) -> Work:
+        product.require_default_library()
         batch, m, n, k = product.batch, product.m, product.n, product.k
         left, out = host_array(b, (batch, n, k), product.dtype), host_array(c, (batch, n, m), product.result)
         right = host_array(a, (batch, m, k) if product.a_by_rows else (batch, k, m), product.dtype)

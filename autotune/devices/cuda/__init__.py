@@ -11,6 +11,9 @@ from autotune.devices.gpu import list_pci_bus_ids
 from autotune.devices.plugin import DevicePlugin, MonitorSpec
 from autotune.errors import AutotuneError
 
+# WSL has no device file of NVIDIA's, and Windows puts the driver's library here.
+_DRIVER_FILES = (Path("/dev/nvidiactl"), Path("/usr/lib/wsl/lib/libcuda.so.1"))
+
 
 def _module(name: str) -> ModuleType:
     """Import one of this package's modules that need NVIDIA's bindings."""
@@ -39,7 +42,8 @@ PLUGINS = (
         count=lambda: _module("device").device_count(),
         open_device=lambda index, stream: _module("device").CudaDevice(index, stream),
         open_compiler=lambda target: _module("compiler").Nvrtc(target),
-        seems_attached=Path("/dev/nvidiactl").exists,
+        seems_attached=lambda: any(each.exists() for each in _DRIVER_FILES),
+        pci_vendor=0x10DE,
         pci_bus_ids=_pci_bus_ids,
         monitor=MonitorSpec(Nvml, "pynvml", "pip install nvidia-ml-py"),
         # Device memory and managed memory.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
-from autotune.devices.gpu import blas_layouts
+from autotune.devices.gpu import DATA_TYPES, blas_layouts
 from autotune.devices.protocol import DeviceError, Product, Work
 from autotune.errors import AutotuneError
 
@@ -15,7 +15,6 @@ from autotune.errors import AutotuneError
 WORKSPACE_BYTES = 32 << 20
 
 _OP_N, _OP_T = 0, 1
-_DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "int8": 3, "int32": 10}
 _COMPUTE_TYPES = {"float32": 68, "float64": 70, "int32": 72}
 _GEMM_DEFAULT = -1
 
@@ -42,7 +41,7 @@ class Cublas:
         scalar = np.ctypeslib.as_ctypes_type(product.sum_type)
         alpha, beta = (byref(scalar(each)) for each in np.array([1, product.beta], product.sum_type).tolist())
         left, right, out = (
-            (c_void_p(address), _DATA_TYPES[dtype], leading, *[c_longlong(stride)] * batched)
+            (c_void_p(address), DATA_TYPES[dtype], leading, *[c_longlong(stride)] * batched)
             for address, (dtype, leading, stride) in zip((a, b, c), blas_layouts(product), strict=True)
         )
         arguments = (

@@ -1,5 +1,6 @@
 """NVRTC, and nvJitLink for PTX. Neither needs a driver."""
 
+import re
 from collections.abc import Mapping
 
 from cuda.bindings import nvrtc
@@ -7,6 +8,11 @@ from cuda.bindings import nvrtc
 from autotune.devices.cuda import ptx
 from autotune.devices.protocol import CompileError, Source, Target
 from autotune.errors import AutotuneError
+
+USE_CUDA_12 = (
+    "use an environment without the cuda extra, and there run: pip install 'cuda-bindings==12.9.*' "
+    "nvidia-cuda-nvrtc-cu12 nvidia-nvjitlink-cu12 nvidia-cublas-cu12 nvidia-ml-py"
+)
 
 
 class Nvrtc:
@@ -20,6 +26,11 @@ class Nvrtc:
         version = f"{major}.{minor}"
         self.versions: Mapping[str, str | None] = {"cuda": version}
         archs = [f"sm_{number}" for number in nvrtc.nvrtcGetSupportedArchs()[1]]
+        if major >= 13 and re.fullmatch(r"sm_([56]\d|7[0-2])", target.arch):
+            raise AutotuneError(
+                f"{target.arch} is older than Turing (sm_75), and CUDA 13 dropped it. To compile for it, "
+                f"{USE_CUDA_12}"
+            )
         if target.arch not in archs:
             raise AutotuneError(f"NVRTC {version} cannot compile for {target.arch}, only {', '.join(archs)}.")
         self._arch = target.arch

@@ -11,7 +11,7 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from autotune.devices.cuda.blas import WORKSPACE_BYTES, Cublas
-from autotune.devices.cuda.compiler import Nvrtc
+from autotune.devices.cuda.compiler import USE_CUDA_12, Nvrtc
 from autotune.devices.cuda.sensors import Nvml
 from autotune.devices.gpu import GpuDevice, PackedArguments
 from autotune.devices.protocol import DeviceError, DeviceInfo, OutOfMemoryError, Product, Target, Work
@@ -42,8 +42,20 @@ def _overlapping(sizes: tuple[int, ...], shared_bytes: int, stream: int) -> Any:
     return config
 
 
+def _check_driver(version: int) -> None:
+    """Refuse a driver of an older major version, which loads neither our binaries nor cuBLAS."""
+    major, needed = version // 1000, driver.CUDA_VERSION // 1000
+    if 0 < major < needed:
+        raise AutotuneError(
+            f"The NVIDIA driver supports CUDA {major}.{version % 1000 // 10}, and the installed packages are "
+            f"for CUDA {needed}. Upgrade the driver (CUDA 13 needs 580 or later)"
+            + (f", or {USE_CUDA_12}" if major == 12 else ".")
+        )
+
+
 def device_count() -> int:
     try:
+        _check_driver(_call(driver.cuDriverGetVersion))
         _call(driver.cuInit, 0)
     except (RuntimeError, DeviceError) as error:
         cause = error if isinstance(error, DeviceError) else "libcuda could not be loaded"
@@ -152,6 +164,7 @@ class CudaDevice(GpuDevice):
         return lambda: _call(driver.cuLaunchKernel, *fixed, packed.address, 0)
 
     def gemm(self, a: int, b: int, c: int, product: Product) -> Work:
+        product.require_default_library()
         if not self._workspace:
             workspace = self.allocate(WORKSPACE_BYTES)
             self._blas.start(int(self._stream), workspace)

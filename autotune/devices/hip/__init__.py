@@ -38,6 +38,14 @@ def _open_compiler(target: Target) -> Compiler:
             ) from without_clang
 
 
+def _compiler_notes(target: Target) -> dict[str, str]:
+    try:
+        Hiprtc(target)
+    except AutotuneError as error:
+        return {"hipRTC": f"not used. {error}"}
+    return {"hipRTC": "not used, because AUTOTUNE_CLANG is set"} if os.environ.get("AUTOTUNE_CLANG") else {}
+
+
 PLUGINS = (
     DevicePlugin(
         name="hip",
@@ -47,8 +55,11 @@ PLUGINS = (
         open_device=_open_device,
         open_compiler=_open_compiler,
         seems_attached=discovery.seems_attached,
+        pci_vendor=0x1002,
         pci_bus_ids=discovery.pci_bus_ids,
         monitor=MonitorSpec(AmdSmi, "amdsmi", "pip install /opt/rocm/share/amd_smi"),
+        compiler_notes=_compiler_notes,
+        fragile_blas={"default": "hipBLAS", "lt": "hipBLASLt"},
         aliases=("rocm",),
         dlpack_types=(10,),
         describe_binary=lambda binary: {"kernels": [asdict(each) for each in kernels_in(binary)]},

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import sys
 from collections.abc import Callable
 from functools import cache
 from importlib import metadata
@@ -10,7 +11,7 @@ from typing import Any
 
 from autotune.devices.protocol import DeviceError, OutOfMemoryError
 from autotune.errors import AutotuneError
-from autotune.space.installations import rocm_root
+from autotune.space.installations import rocm_root, rocm_version
 
 # For each module: its library, and a call that loads the library, needs no GPU and changes nothing.
 _MODULES: dict[str, tuple[str, Callable[[Any], Any]]] = {
@@ -81,22 +82,37 @@ def loaded_library(stem: str) -> Path | None:
 
 
 def library_version(stem: str) -> str | None:
-    """Return the version in a loaded library's file name, as in libhiprtc.so.6.3.42134."""
-    library = loaded_library(stem)
-    match = library and re.search(r"\.so\.(\d{1,6}\.\d{1,6}(?:\.\d{1,6})?)(?!\d)", library.name)
+    return version_in_name(library) if (library := loaded_library(stem)) else None
+
+
+def version_in_name(library: Path) -> str | None:
+    """Return the version in a library's file name, as in libhiprtc.so.6.3.42134."""
+    match = re.search(r"\.so\.(\d{1,6}\.\d{1,6}(?:\.\d{1,6})?)(?!\d)", library.name)
     return match[1] if match else None
 
 
+def how_to_install(major: int, minor: int) -> str:
+    """Return the advice that gives the bindings for a version of HIP."""
+    if major > 6:
+        return "Run: pip install --upgrade 'hip-python[libraries]'"
+    # PyPI has no 6.0 or 6.1, and 6.2 only up to Python 3.11. Bindings serve every HIP of their major version.
+    command = f"pip install --upgrade 'hip-python==6.{min(max(minor, 3), 4)}.*'"
+    return f"Run{' with Python 3.13 or older' if sys.version_info >= (3, 14) else ''}: {command}"
+
+
 def _import(name: str) -> Any:
+    # After 7.2 the modules are in `rocm.bindings`, and `hip` would import all that are installed.
+    old = re.match(r"6\.|7\.[0-2]\.|unknown", release())
     try:
-        # After 7.2 the modules are in `rocm.bindings`, and `hip` would import all that are installed.
-        old = re.match(r"6\.|7\.[0-2]\.|unknown", release())
-        package = "hip" if old else "rocm.bindings"
-        return importlib.import_module(f"{package}.{name}")
+        return importlib.import_module(f"{'hip' if old else 'rocm.bindings'}.{name}")
     except ImportError as error:
-        if name == "hipblas":
+        if name == "hipblas" and not old:
             fix = f"pip install 'hip-python[libraries]=={release()}'"
             raise AutotuneError(f"hip-python's hipBLAS bindings are missing. Run: {fix}") from error
-        raise AutotuneError(
-            "AMD's Python bindings are missing. Run: pip install 'dispatch-autotune[hip]'."
-        ) from error
+        if release() != "unknown":
+            raise AutotuneError(
+                f"hip-python {release()} cannot be imported ({error}). Reinstall it."
+            ) from error
+        major, minor, _ = map(int, (rocm_version(rocm_root()) or "7.0.0").split("."))
+        fix = how_to_install(major, minor) if major == 6 else "Run: pip install 'dispatch-autotune[hip]'"
+        raise AutotuneError(f"AMD's Python bindings are missing. {fix}.") from error

@@ -11,6 +11,7 @@ from autotune.devices.gpu import GpuDevice, PackedArguments
 from autotune.devices.hip import bindings, discovery
 from autotune.devices.hip.bindings import call
 from autotune.devices.hip.blas import Hipblas
+from autotune.devices.hip.blaslt import Hipblaslt
 from autotune.devices.hip.code_object import KernelInfo, kernels_in
 from autotune.devices.hip.sensors import AmdSmi
 from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryError, Product, Work
@@ -24,7 +25,11 @@ class HipDevice(GpuDevice):
         self._index, self.pci_bus_id = index, discovery.pci_bus_id(index)
         super().__init__(AmdSmi(self.pci_bus_id, discovery.arch_of(index)), stream is None)
         self._blas, self._capture_mode = Hipblas(), hip.hipStreamCaptureMode.hipStreamCaptureModeRelaxed
-        self.info = discovery.describe(index, driver=self._monitor.driver_version, blas=self._blas.identity)
+        self._blaslt = Hipblaslt(self.allocate)
+        blas = self._blas.identity
+        if self._blaslt.file:
+            blas += f", hipBLASLt {bindings.version_in_name(self._blaslt.file.resolve()) or 'unknown'}"
+        self.info = discovery.describe(index, driver=self._monitor.driver_version, blas=blas)
         with self.current():
             if stream is None:
                 stream = int(call(hip.hipStreamCreateWithFlags, hip.hipStreamNonBlocking))
@@ -97,7 +102,8 @@ class HipDevice(GpuDevice):
         return lambda: call(self._hip.hipModuleLaunchKernel, *fixed, packed.address, None)
 
     def gemm(self, a: int, b: int, c: int, product: Product) -> Work:
-        return self._blas.gemm(self._stream, a, b, c, product)
+        library = self._blaslt if product.library == "lt" else self._blas
+        return library.gemm(self._stream, a, b, c, product)
 
     def capture(self, work: Work) -> Work | None:
         if launch := super().capture(work):
@@ -111,6 +117,9 @@ class HipDevice(GpuDevice):
         self.synchronize()
         self.drop_graphs()
         self._blas.close()
+        self._blaslt.close()
+        if self._blaslt.workspace:
+            self.free(self._blaslt.workspace)
         self._release_handles()
 
     def _copy(self, to: int, source: int, size_bytes: int, direction: str) -> None:

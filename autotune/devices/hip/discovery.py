@@ -15,6 +15,8 @@ from autotune.space.installations import rocm_root, rocm_version
 # HIP on Linux reaches every GPU through this file, and each one through its render node.
 _KFD = Path("/dev/kfd")
 _RENDER_NODES = Path("/dev/dri")
+# WSL has this in their place, for a GPU of any vendor.
+_DXG = Path("/dev/dxg")
 _VISIBILITY = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 _ENVIRONMENT = (
     *("HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK", "HSA_CU_MASK", "ROC_GLOBAL_CU_MASK", "GPU_ENABLE_WGP_MODE"),
@@ -86,7 +88,7 @@ def pci_bus_ids() -> list[str]:
 
 
 def seems_attached() -> bool:
-    return _KFD.exists()
+    return _KFD.exists() or _DXG.exists()
 
 
 def _properties(index: int) -> Any:
@@ -120,14 +122,20 @@ def _check_versions(hip: Any) -> None:
     if major < 6:
         raise AutotuneError(f"The installed HIP is {major}.{minor}. Upgrade to ROCm 6 or later.")
     if major != bindings.hip_major():
-        wanted = f"hip-python=={major}.{minor}.*" if major == 6 else "hip-python[libraries]"
         raise AutotuneError(
             f"hip-python {bindings.release()} is made for HIP {bindings.hip_major()}, and the installed "
-            f"HIP is {major}.{minor}. Run: pip install --upgrade '{wanted}', or set ROCM_PATH to a match."
+            f"HIP is {major}.{minor}. {bindings.how_to_install(major, minor)}, or set ROCM_PATH to a match."
         )
 
 
 def why_no_device() -> str:
+    hiding = [f"{name}={os.environ[name]!r}" for name in _VISIBILITY if name in os.environ]
+    unhide = f"{' and '.join(hiding)} may hide it. Unset that, or correct it." if hiding else ""
+    if not _KFD.exists() and _DXG.exists():
+        return unhide or (
+            f"This is WSL, where the GPU is behind {_DXG}. Install AMD's Windows driver and its ROCm runtime "
+            "for WSL, and check that rocminfo lists the card."
+        )
     if not _KFD.exists():
         return (
             f"{_KFD} is missing: attach a card and load the amdgpu driver, or start the container with "
@@ -139,9 +147,7 @@ def why_no_device() -> str:
                 f"You have no permission to use {path}. Run: sudo usermod -aG render,video $USER, and log in "
                 "again. In a container, pass --group-add with the file's group."
             )
-    if hiding := [f"{name}={os.environ[name]!r}" for name in _VISIBILITY if name in os.environ]:
-        return f"{' and '.join(hiding)} may hide it. Unset that, or correct it."
-    return "Check that rocminfo lists the card, and that this release of ROCm supports it."
+    return unhide or "Check that rocminfo lists the card, and that this release of ROCm supports it."
 
 
 def _text(value: str | bytes) -> str:

@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import math
+import os
 from ctypes import c_int, c_longlong, c_void_p
 
 import numpy as np
@@ -63,10 +65,66 @@ def hipblasGemmStridedBatchedEx_v2(
     compute_type: c_int,
     algorithm: c_int,
 ):
+    need(algorithm == _GEMM_DEFAULT, f"algorithm {algorithm}")
+    if rows >= m.settings.get("blas_aborts_from_rows", math.inf):
+        _abort_as_rocblas(m)
     stream = m.get("stream", m.get("BLAS handle", handle)["stream"])
+    left, right, out = (a, a_type, lda, stride_a), (b, b_type, ldb, stride_b), (c, c_type, ldc, stride_c)
+    multiply(
+        m,
+        stream,
+        "gemm",
+        op_a,
+        op_b,
+        rows,
+        columns,
+        depth,
+        alpha,
+        *left,
+        *right,
+        beta,
+        *out,
+        batch,
+        compute_type,
+    )
+
+
+def _abort_as_rocblas(m):
+    """rocBLAS without Tensile files for the arch gives the cause, lists the files that it has, and aborts."""
+    folder, arch = "/opt/rocm/lib/rocblas/library", m.archs[m.device].partition(":")[0]
+    others = ["908", "90a", "942", "950", "1030", "1100", "1101", "1102", "1150", "1151", "1200", "1201"]
+    lines = [
+        f"\nrocBLAS error: Cannot read {folder}/TensileLibrary.dat: Illegal seek for GPU arch : {arch}",
+        " List of available TensileLibrary Files : ",
+        *(f'"{folder}/TensileLibrary_lazy_gfx{each}.dat"' for each in others),
+    ]
+    os.write(2, "\n".join([*lines, ""]).encode())
+    m.record("launch", "abort")
+    os.abort()
+
+
+def multiply(m, stream, name, op_a, op_b, rows, columns, depth, alpha, *operands):
+    """Enqueue a product. `operands` go on as in hipblasGemmStridedBatchedEx, up to its compute type."""
+    (
+        a,
+        a_type,
+        lda,
+        stride_a,
+        b,
+        b_type,
+        ldb,
+        stride_b,
+        beta,
+        c,
+        c_type,
+        ldc,
+        stride_c,
+        batch,
+        compute_type,
+    ) = operands
     need((a_type, b_type, c_type) in _COMPUTE, "these types do not go together")
     compute, scalar = _COMPUTE[a_type, b_type, c_type]
-    need((compute_type, algorithm) == (compute, _GEMM_DEFAULT), "compute type or algorithm")
+    need(compute_type == compute, f"compute type {compute_type}")
     need(not any(map(m.is_device_memory, (alpha, beta))), "alpha and beta are read from the host")
     if stream.captured is not None and m.settings.get("blas_breaks_capture"):
         stream.capture_broken = True
@@ -79,7 +137,7 @@ def hipblasGemmStridedBatchedEx_v2(
     def run():
         out[:] = scale * (left.astype(scalar) @ right.astype(scalar)) + (keep * out if keep else 0)
         m.clock_ms += 2
-        m.record("launch", "gemm")
+        m.record("launch", name)
 
     stream.enqueue(run)
 

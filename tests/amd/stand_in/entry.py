@@ -6,10 +6,10 @@ import traceback
 from functools import cache
 
 from autotune.family.cache import BinaryCache
-from tests.amd.stand_in import blas, runtime
+from tests.amd.stand_in import blas, blaslt, runtime
 from tests.amd.stand_in.machine import Machine, Refusal
 
-LIBRARIES = {"libamdhip64.so": runtime, "libhipblas.so": blas}
+LIBRARIES = {"libamdhip64.so": runtime, "libhipblas.so": blas, "libhipblaslt.so": blaslt}
 # hipErrorInvalidValue, and HIPBLAS_STATUS_NOT_INITIALIZED.
 _FAILED = 1
 
@@ -39,7 +39,7 @@ def machine():
 
 
 def call(name, registers):
-    function, types = (functions(runtime) | functions(blas))[name]
+    function, types = (functions(runtime) | functions(blas) | functions(blaslt))[name]
     words = struct.unpack(f"{len(types)}Q", registers)
     try:
         return (
