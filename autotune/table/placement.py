@@ -10,15 +10,15 @@ from autotune.table.storage import load_table
 
 def table_path(folder: Path, table: Table) -> Path:
     """Return `ARCH.json`, or `ARCH.DEVICE.json` if the first holds the table of another card."""
-    first, device = folder / f"{_file_name(table.arch)}.json", table.provenance.get("device")
+    first, device = folder / f"{file_name(table.arch)}.json", table.provenance.get("device")
     try:
         is_taken = first.exists() and load_table(first).provenance.get("device") != device
     except AutotuneError as error:
         raise AutotuneError(f"{error} Move it away first: it may be the table of another card.") from error
     if is_taken:
-        return folder / f"{first.stem}.{_file_name(device or 'unknown')}.json"
+        return folder / f"{first.stem}.{file_name(device or 'unknown')}.json"
     return first
 
 
-def _file_name(text: str) -> str:
+def file_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_+-]+", "-", text).strip("-") or "unknown"
