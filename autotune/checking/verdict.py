@@ -131,8 +131,11 @@ def _open_device(table: Table, space: Space, device: str | None) -> tuple[Runner
     else:
         runner = open_runner(space, device)
     arch, card = runner.setup.arch, runner.setup.fingerprint.get("device")
+    is_same_card = card == staleness.recorded(table, "fingerprint").get("device")
+    # Earlier releases named a RADV card's arch after the card, and not after its chip.
+    is_renamed = is_same_card and arch.startswith("vulkan-") and table.arch.startswith("vulkan-")
     # Only a card that the user names is held against the table.
-    if arch == table.arch and (device or card == staleness.recorded(table, "fingerprint").get("device")):
+    if is_renamed or (arch == table.arch and (device or is_same_card)):
         return runner, ""
     runner.close()
     if device:

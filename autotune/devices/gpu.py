@@ -18,6 +18,7 @@ DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "int8": 3, "int32": 10}
 class GpuDevice(ABC):
     """The stream, events, modules and graphs of one GPU."""
 
+    host_was_late = False
     _stream: Any
     _events: list[Any]
     _capture_mode: Any
@@ -64,6 +65,11 @@ class GpuDevice(ABC):
         self._api("EventRecord", start, self._stream)
         work()
         self._api("EventRecord", stop, self._stream)
+        # The query fails as "not ready" while the GPU has not reached the event. A fault shows in the wait.
+        self.host_was_late = False
+        with suppress(DeviceError):
+            self._api("EventQuery", start)
+            self.host_was_late = True
         self._api("EventSynchronize", stop)
         return 1000 * self._api("EventElapsedTime", start, stop)
 

@@ -153,6 +153,8 @@ class Device(Protocol):
     stream: int | None
     # Empty for the CPU.
     pci_bus_id: str
+    # Whether the last `time_us` began on the device before the host had queued all of its work.
+    host_was_late: bool
 
     def current(self) -> AbstractContextManager[None]:
         """Make the device current. Every other method is called inside this context."""

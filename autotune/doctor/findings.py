@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from autotune.devices import DEVICES, DevicePlugin, open_compiler, open_device, parse_device
-from autotune.devices.protocol import DeviceError, DeviceInfo, Sensors, Target
+from autotune.devices.protocol import CompileError, DeviceError, DeviceInfo, Sensors, Target
 from autotune.errors import AutotuneError
+from autotune.runners.kernel.blas_probe import describe_failure, multiply_once
 from autotune.runners.protocol import CellError
 from autotune.runners.worker import Worker
 from autotune.space.catalogue import listed_archs
@@ -80,8 +81,13 @@ class _Probe:
         with device.current():
             return device.info, device.sensors()
 
-    def compiler(self, target: Target) -> str:
-        return open_compiler(target).identity
+    def compiler(self, target: Target) -> dict[str, str]:
+        return {"compiler": open_compiler(target).identity, **DEVICES.get(target.kind).compiler_notes(target)}
+
+    def multiply(self, name: str, library: str) -> None:
+        device = open_device(name)
+        with device.current():
+            multiply_once(device, library)
 
 
 def _ask(method: str, argument: Any) -> Any:
@@ -109,10 +115,11 @@ def _examine_kind(plugin: DevicePlugin) -> Iterator[Finding]:
     yield from (_examine(f"{kind}:{index}") for index in range(count))
     if not count:
         try:
-            compiler = f"{_ask('compiler', Target(kind, plugin.example_arch))}, so `autotune build` works"
+            details = _ask("compiler", Target(kind, plugin.example_arch))
+            details["compiler"] += ", so `autotune build` works"
         except AutotuneError as error:
-            compiler = "none" if str(error) == problem else f"none. {error}"
-        yield Finding(kind, None, {"compiler": compiler}, problem)
+            details = {"compiler": "none" if str(error) == problem else f"none. {error}"}
+        yield Finding(kind, None, details, problem)
 
 
 def _examine(name: str) -> Finding:
@@ -121,10 +128,26 @@ def _examine(name: str) -> Finding:
     except AutotuneError as error:
         return Finding(name, None, {}, str(error))
     details = _details(info, sensors)
+    for library, title in DEVICES.get(info.target.kind).fragile_blas.items():
+        if library == "default" or info.target.facts["arch.blaslt"]:
+            details[title] = _try_blas(name, library, title)
     try:
-        return Finding(name, info, {"compiler": _ask("compiler", info.target), **details})
+        return Finding(name, info, _ask("compiler", info.target) | details)
     except AutotuneError as error:
         return Finding(name, info, details, str(error))
+
+
+def _try_blas(device: str, library: str, title: str) -> str:
+    worker = Worker(_Probe)
+    try:
+        worker.call("multiply", device, library, limit_s=_LIMIT_S)
+    except CellError as error:
+        return describe_failure(title, error)
+    except (AutotuneError, CompileError, DeviceError) as error:
+        return str(error)
+    finally:
+        worker.stop()
+    return "works"
 
 
 def _details(info: DeviceInfo, sensors: Sensors) -> dict[str, str]:

@@ -49,6 +49,12 @@ def _plugin_names() -> set[str]:
     return entry_points(group="autotune.devices").names
 
 
+def arch_of_radv_chip(chip: str) -> str:
+    """Return the arch of a chip as Mesa names it, such as `NAVI31`, or that name if it is not known."""
+    listed = (arch for arch, chips in _file("archs.toml")["radv"].items() if chip.upper() in chips)
+    return next(listed, chip.lower())
+
+
 def instructions_of(arch: str) -> list[Instruction]:
     entry = _entry(arch)
     groups = {entry[key] for key in ("vendor", "family", "generation", "name")}
@@ -74,6 +80,9 @@ def _entry(arch: str) -> dict[str, Any]:
     lanes = {"wave_size": 64, "wave_sizes": [64]} if re.fullmatch(r"gfx[6-9]\w\w", arch) else {}
     generation = data["generation"].get(own.get("generation"), {})
     identity = {"name": arch, "vendor": vendor}
+    # Vulkan offers none of HIP's instructions to a space, but the card has the same cache.
+    if arch.startswith("vulkan-gfx"):
+        own = {"llc_bytes": _entry(arch.removeprefix("vulkan-"))["llc_bytes"]}
     return identity | data["default"] | data["vendor"][vendor] | lanes | generation | own
 
 

@@ -35,6 +35,10 @@ def second_card_leaves_nothing_behind():
         with pytest.raises(OutOfMemoryError):
             device.allocate(1 << 40)
         assert machine().last_error == 0
+        device.time_us(lambda: None)
+        assert not device.host_was_late and machine().last_error == 0
+        device.time_us(device.synchronize)
+        assert device.host_was_late
         binder, addresses = Binder(device), {name: placed(device, each) for name, each in arrays.items()}
         expand = Launch(Kernel(HARNESS, "expand"), ["a", "pool", "rows", np.int64(28)], (5,), (256,))
         binder.bind_step(expand, addresses)()

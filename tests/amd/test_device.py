@@ -82,6 +82,16 @@ def test_a_missing_hipblas_costs_only_the_blas_variant(stand_in, tmp_path):
     assert "Install ROCm with hipBLAS" in done.err
 
 
+def test_doctor_says_why_hiprtc_is_not_used(stand_in):
+    (library := stand_in.folder / "lib" / "libhiprtc.so").unlink()
+    library.write_text("damaged")
+    (stand_in.folder / "lib" / "libhipblaslt.so.9.8.7").write_text("damaged")
+    out = clean(stand_in.autotune("doctor", "--device", "hip:0", archs=["gfx1100"])).out
+    rows = dict(line.split(maxsplit=1) for line in out.splitlines() if line.startswith("  "))
+    assert "clang" in rows["compiler"] and f"{library}: file too short" in rows["hipRTC"]
+    assert rows["hipBLAS"] == "works" and "cannot be loaded" in rows["hipBLASLt"]
+
+
 def test_the_selftest_checks_every_variant_and_prints_a_report(stand_in):
     done = clean(stand_in.autotune("doctor", "--selftest", "--types", CARDS["gfx1201"], archs=["gfx1201"]))
 

@@ -12,6 +12,7 @@ from autotune.errors import AutotuneError
 @pytest.fixture
 def dev(monkeypatch, tmp_path):
     monkeypatch.setattr(discovery, "_KFD", tmp_path / "kfd")
+    monkeypatch.setattr(discovery, "_DXG", tmp_path / "dxg")
     monkeypatch.setattr(discovery, "_RENDER_NODES", tmp_path)
     for name in ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"):
         monkeypatch.delenv(name, raising=False)
@@ -38,8 +39,16 @@ def test_a_variable_that_hides_the_card_is_quoted(dev, monkeypatch):
     assert "ROCR_VISIBLE_DEVICES='4'" in discovery.why_no_device()
 
 
-def test_missing_bindings_name_the_extra(monkeypatch):
-    for name in ("hip.hip", "rocm.bindings.hip"):
-        monkeypatch.setitem(sys.modules, name, None)
+def test_missing_bindings_name_the_extra(monkeypatch, tmp_path):
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+    monkeypatch.setattr(bindings, "release", lambda: "unknown")
+    monkeypatch.setitem(sys.modules, "hip.hip", None)
     with pytest.raises(AutotuneError, match=r"pip install 'dispatch-autotune\[hip\]'"):
+        bindings.load.__wrapped__("hip")
+
+
+def test_bindings_that_are_installed_but_broken_give_the_cause(monkeypatch):
+    monkeypatch.setattr(bindings, "release", lambda: "7.2.2")
+    monkeypatch.setitem(sys.modules, "hip.hip", None)
+    with pytest.raises(AutotuneError, match=r"hip-python 7.2.2 cannot be imported \(import of hip.hip"):
         bindings.load.__wrapped__("hip")

@@ -23,6 +23,7 @@ def host_array(address: int, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]
 
 class CpuDevice:
     pci_bus_id = ""
+    host_was_late = False
     stream: int | None = None
 
     def __init__(self) -> None:

@@ -113,6 +113,12 @@ class HipDevice(GpuDevice):
             self._forget_error()
         return launch
 
+    def time_us(self, work: Work) -> float:
+        time_us = super().time_us(work)
+        # Some releases keep an event's "not ready" as their last error.
+        self._forget_error()
+        return time_us
+
     def close(self) -> None:
         self.synchronize()
         self.drop_graphs()

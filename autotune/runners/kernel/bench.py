@@ -12,6 +12,7 @@ from autotune.family.loading import Family
 from autotune.results.model import Status
 from autotune.runners.bench.bench import Bench, Checked
 from autotune.runners.kernel.bandwidth import copy_bytes_per_s
+from autotune.runners.kernel.blas_probe import multiply_once
 from autotune.runners.kernel.harness import Harness
 from autotune.runners.kernel.memory import Memory
 from autotune.runners.kernel.operands import Operands
@@ -34,6 +35,9 @@ class KernelBench(Bench):
 
     def describe(self) -> tuple[DeviceInfo, str, str]:
         return self._device.info, self._binder.compiler.identity, self._device.pci_bus_id
+
+    def multiply_once(self, library: str) -> None:
+        multiply_once(self._device, library)
 
     def copy_bytes_per_s(self) -> float | None:
         return copy_bytes_per_s(self._device)

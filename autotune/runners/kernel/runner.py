@@ -3,16 +3,19 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from autotune.devices import default_device
 from autotune.devices.protocol import DeviceError, Sensors, Source
 from autotune.errors import AutotuneError
+from autotune.family import Plan
 from autotune.family.hashing import SourceHasher
 from autotune.family.sources import Sources
 from autotune.results.model import Row, Status
 from autotune.runners.bench.runner import LOAD_LIMIT_S, BenchRunner
 from autotune.runners.card import Card
 from autotune.runners.kernel.bench import KernelBench
+from autotune.runners.kernel.blas_probe import PROBE_LIMIT_S, BlasProbe
 from autotune.runners.kernel.compilation import CompilerPool
 from autotune.runners.kernel.options import family_of
 from autotune.runners.protocol import CellError, OnProgress, Setup
@@ -42,6 +45,9 @@ class KernelRunner(BenchRunner):
             ) from error
         target = self._info.target
         self._hasher = SourceHasher(space, self._family, target, self._sources)
+        self._blas = BlasProbe(
+            target, partial(self.call, self._worker, "multiply_once", limit_s=PROBE_LIMIT_S)
+        )
         self._compilers = CompilerPool(target, compiler, space.timing.compile_limit_s)
         launch = space.timing.launch if target.is_gpu else "plain"
         fingerprint = {
@@ -78,7 +84,8 @@ class KernelRunner(BenchRunner):
         self._compilers.compile((e for cell in cells for e in self._units(*cell)), deadline, on_progress)
 
     def prepare(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> dict[str, CellError]:
-        units = {variant.name: self._units(problem, variant) for variant in variants}
+        plans = {variant.name: self._plan(problem, variant) for variant in variants}
+        units = {name: [self._sources(each) for each in plan.kernels] for name, plan in plans.items()}
         self._compilers.compile((each for found in units.values() for each in found), deadline)
         failures = {
             name: CellError(Status.COMPILE_ERROR, log)
@@ -86,6 +93,7 @@ class KernelRunner(BenchRunner):
             for source in found
             if (log := self._compilers.outcomes[source])
         }
+        failures |= {name: e for name, plan in plans.items() if (e := self._blas.failure_of(plan, deadline))}
         return failures | super().prepare(problem, [e for e in variants if e.name not in failures], deadline)
 
     def worker_of(self, variant: VariantSpec) -> Worker:
@@ -106,6 +114,8 @@ class KernelRunner(BenchRunner):
         super().close()
         self._card.release()
 
+    def _plan(self, problem: Row, variant: VariantSpec) -> Plan:
+        return self._family.plan(self.space.problem(problem), variant.params, self._info.target)
+
     def _units(self, problem: Row, variant: VariantSpec) -> list[Source]:
-        plan = self._family.plan(self.space.problem(problem), variant.params, self._info.target)
-        return [self._sources(kernel) for kernel in plan.kernels]
+        return [self._sources(kernel) for kernel in self._plan(problem, variant).kernels]

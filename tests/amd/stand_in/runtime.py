@@ -14,7 +14,7 @@ from tests.amd.stand_in import properties
 from tests.amd.stand_in.machine import Machine, Refusal, Stream, need
 from tests.twin.host import Twin
 
-OUT_OF_MEMORY, NO_DEVICE, NOT_FOUND, CAPTURE_INVALIDATED = 2, 100, 500, 901
+OUT_OF_MEMORY, NO_DEVICE, NOT_FOUND, NOT_READY, CAPTURE_INVALIDATED = 2, 100, 500, 600, 901
 _HOST_TO_DEVICE, _DEVICE_TO_HOST, _DEVICE_TO_DEVICE = 1, 2, 3
 # The source of each code object, which the twin needs. entry.py fills it.
 SOURCES = {}
@@ -109,6 +109,11 @@ def hipEventRecord(m: Machine, handle: c_void_p, stream: c_void_p):
     event.clear()
     event["stream"] = m.get("stream", stream)
     event["stream"].enqueue(lambda: event.update(at=m.clock_ms))
+
+
+def hipEventQuery(m: Machine, handle: c_void_p):
+    if "at" not in m.get("event", handle):
+        raise Refusal(NOT_READY)
 
 
 def hipEventSynchronize(m: Machine, handle: c_void_p):

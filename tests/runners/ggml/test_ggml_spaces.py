@@ -21,7 +21,7 @@ AMD_LOG = "  Device 0: AMD Instinct MI210, gfx90a:sramecc+:xnack- (0x90a), VMM: 
 def test_a_card_gets_the_arch_that_its_backend_logs():
     assert [gpu_arch(name, "", LOG) for name in ("CUDA0", "CUDA1")] == ["sm_90", "sm_120"]
     assert gpu_arch("ROCm0", "", AMD_LOG) == "gfx90a"
-    assert gpu_arch("Vulkan0", "Radeon 8060S (RADV GFX1151)", AMD_LOG) == "vulkan-radeon-8060s"
+    assert gpu_arch("Vulkan0", "Radeon 8060S (RADV GFX1151)", AMD_LOG) == "vulkan-gfx1151"
 
 
 def test_devices_answer_to_our_names_and_to_ggmls():
