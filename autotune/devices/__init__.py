@@ -54,6 +54,16 @@ def default_device(*, insist_on_gpu: bool = True) -> str:
     return "cpu"
 
 
+def warn_of_unused_gpu(arch: str) -> None:
+    """Warn if another program has chosen the CPU by itself, although a GPU is attached."""
+    plugin = plugin_for_arch(arch)
+    if plugin and not plugin.is_gpu and any(each.seems_attached() for each in gpu_plugins()):
+        _log.warning(
+            "A GPU is attached, but this runs on the CPU: the build has no backend for it, or cannot use it. "
+            "`autotune doctor` may say why."
+        )
+
+
 def _pci_gpu_vendors() -> set[int]:
     vendors = set()
     for device in _PCI_DEVICES.glob("*"):

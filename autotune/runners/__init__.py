@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from autotune.devices import warn_of_unused_gpu
 from autotune.results.model import Status
 from autotune.runners.plugin import RunnerPlugin, plugin_of, read_options
 from autotune.runners.protocol import CellError, OutOfTimeError, Runner, Sample, Setup
@@ -31,7 +32,10 @@ __all__ = [
 def open_runner(space: Space, device: str | None) -> Runner:
     """Open the runner that the space names. `device` is None for the runner's default."""
     read_options(space)
-    return plugin_of(space).open(space, device)
+    runner = plugin_of(space).open(space, device)
+    if device is None and not (runner.setup.recorded or plugin_of(space).compiles_kernels):
+        warn_of_unused_gpu(runner.setup.arch)
+    return runner
 
 
 def with_builds(space: Space, builds: Mapping[str, Path]) -> Space:

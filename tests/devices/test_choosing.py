@@ -55,6 +55,19 @@ def test_a_card_without_its_driver_is_seen_on_the_bus(machine, caplog, pci_class
     assert default_device() == "cpu" and ("load the amdgpu driver" in caplog.text) == warns
 
 
+@pytest.mark.parametrize(("device", "warns"), [([], True), (["--device", "cpu"], False)])
+def test_a_program_that_lists_no_gpu_beside_one_gets_a_warning(machine, cli, device, warns):
+    (machine / "dxg").touch()
+    (machine / "mine.toml").write_text(
+        'format = 1\naxes.n = { kind = "int", values = [1] }\nvariants = [{ name = "a" }]\n'
+        '[runner]\nkind = "command"\ncommand = ["echo", "5", "{device}"]\nlist_devices = ["true"]\n'
+        'time = { pattern = "(5)", unit = "s" }\n'
+    )
+    done = cli("sweep", machine / "mine.toml", *device, "--out", machine / "r.sqlite")
+    assert done.status == 0, done.err
+    assert ("this runs on the CPU" in done.err) == warns
+
+
 def test_a_cuda_12_driver_is_told_the_remedy(monkeypatch):
     driver = pytest.importorskip("cuda.bindings.driver")
     monkeypatch.setattr(driver, "CUDA_VERSION", 13000)
