@@ -10,34 +10,22 @@ from threadpoolctl import threadpool_limits
 from autotune.errors import AutotuneError
 from autotune.expr import Expr
 from autotune.learn.data.base_table import base_table
-from autotune.learn.data.choices import at, nameable
+from autotune.learn.data.choices import nameable
 from autotune.learn.data.measurements import Measurements, summarise
 from autotune.learn.data.shape_groups import shape_axes, shape_groups, subsample
 from autotune.learn.evaluation.boundaries import boundary_problems
 from autotune.learn.evaluation.confirmation import Confirmation
 from autotune.learn.evaluation.model import Evaluation
-from autotune.learn.evaluation.scoring import Picks, pick, regret_of, report_dropped, score
-from autotune.learn.evaluation.validation import cross_validate, folds_scored, smallest_good_size
+from autotune.learn.evaluation.scoring import pick, report_dropped, score
 from autotune.learn.options import FitOptions
-from autotune.learn.tree.learner import Learner, Method
+from autotune.learn.progress import Progress
+from autotune.learn.selection import select_tree
 from autotune.learn.tree.objective import Objective
 from autotune.learn.tree.portfolio import with_best_variants
 from autotune.results.comparison import before_and_after
 from autotune.results.model import Results
 from autotune.table import Table
 
-_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
-# Under this effort, trees are kept small.
-_LOW_EFFORT = 0.1
-_LOW_EFFORT_LEAVES = 16
-# The fewest (shape groups, problems) needed to cross-validate, and to fit a time model.
-_FEWEST_TO_VALIDATE = (10, 30)
-_FEWEST_TO_MODEL = (3, 60)
-# With this many shape groups, measured and augmented problems weigh the same.
-_EVEN_GROUPS = 4_000
-_MOST_MODELLED = 0.85
-# A tree this small that is right on this many problems a leaf has found the rule, and needs no model.
-_PLAIN_RULE = (8, 25)
 # Beyond this, more problems of the same shapes add time and little else.
 _MOST_FITTED = 200_000
 # Beyond this, comparing problem by problem costs more than the fit.
@@ -72,6 +60,10 @@ class Fit:
     patchy: bool
     # Only from a `tune` with a budget.
     confirmation: Confirmation | None = None
+    # The variants that do not differ beyond noise, if that is why the table has one leaf.
+    tied: tuple[str, ...] = ()
+    # Why the size is not the one at which `size_curve` is lowest. It is empty if it is.
+    size_reason: str = ""
 
     def _repr_html_(self) -> str:
         basis = "Held out" if self.held_out else "In-sample"
@@ -91,6 +83,7 @@ def _fit(results: Results, options: FitOptions) -> Fit:
     options = replace(options, derived_features=options.derived_features and run.derived_features)
     if not measurements.timed.any():
         raise AutotuneError(f"The results for {run.arch} hold no valid time, so there is nothing to fit.")
+    progress = Progress(len(measurements), len(measurements.variants))
     base = with_best_variants(base_table(run, measurements, options), measurements, options)
     objective = Objective(base, options)
     # Failures are already in the variants' conditions, so problems without a time can go.
@@ -103,51 +96,23 @@ def _fit(results: Results, options: FitOptions) -> Fit:
         rows, stands_for = subsample(group, _MOST_FITTED)
         weight = timed.weight[rows] * stands_for
         timed, group = replace(timed.subset(rows), weight=weight / weight.mean()), group[rows]
-    method = _method(objective, timed, count)
-
-    most = options.max_leaves or (32 if not method.validated else 64 if count < 500 else 256)
-    if options.effort < _LOW_EFFORT and not options.max_leaves:
-        most = _LOW_EFFORT_LEAVES
-    # The sizes in between the powers of two are only worth their time if one may be picked.
-    steps = (
-        _SIZES
-        if options.effort >= _LOW_EFFORT and not options.max_leaves
-        else [2**each for each in range(12)]
-    )
-    sizes = [*(size for size in steps if size < most), most]
-    if method.validated:
-        held_out = cross_validate(objective, timed, method, group, sizes)
-        size = options.max_leaves or smallest_good_size(objective, held_out)
-        curve = {each: _geomean(held_out.measurements, picks) for each, picks in held_out.picks.items()}
-        learner = Learner(objective, timed, method)
-        *_, tree = learner.trees([each for each in sizes if each <= size])
-    else:
-        learner, size, curve = Learner(objective, timed, method), most, {}
-        for tree in dict.fromkeys(learner.trees(sizes)):
-            curve[len(tree.leaves())] = _geomean(timed, pick(learner.table(tree, len(tree.leaves())), timed))
-    # Under a guard, a harder search finds the gaps between the modelled problems and no real gain.
-    table = learner.table(tree, size, thorough=options.guard is None or not method.modelled)
+    selection = select_tree(objective, timed, group, progress)
+    table = selection.table
     # A variant that was left out stays listed only to keep the incumbent from returning it.
     unbuilt = set(base.left_out) - set(nameable(table.incumbent))
     table = replace(table, variants=tuple(each for each in table.variants if each.name not in unbuilt))
 
     evaluation = in_sample = score(run.arch, measurements, pick(table, measurements))
-    if method.validated:
-        evaluation = score(run.arch, held_out.measurements, held_out.picks[size])
-    else:
-        leaves = len(table.leaves())
-        curve = {each: curve[each] for each in sorted(curve) if each < leaves} | {
-            leaves: in_sample.regret.geomean
-        }
-    provenance = _provenance(
-        results, options, table, measurements, evaluation, curve, held_out=method.validated
-    )
+    if selection.held_out:
+        evaluation = score(run.arch, *selection.held_out)
+    curve, held_out = selection.curve or {1: in_sample.regret.geomean}, selection.held_out is not None
+    provenance = _provenance(results, options, table, measurements, evaluation, curve, held_out=held_out)
     names, has_time = np.array(measurements.variants), measurements.timed.any(axis=0)
     wins = (measurements.log_regret == 0).any(axis=0)
     return Fit(
         table=replace(table, provenance=provenance),
         evaluation=evaluation,
-        held_out=method.validated,
+        held_out=held_out,
         in_sample=in_sample,
         group_by=group_by,
         families=count,
@@ -158,32 +123,9 @@ def _fit(results: Results, options: FitOptions) -> Fit:
         regions=base.regions,
         clear_of_failures=base.clear_of_failures,
         patchy=base.sparse,
+        tied=selection.tied,
+        size_reason=selection.size_reason,
     )
-
-
-def _method(objective: Objective, measurements: Measurements, groups: int) -> Method:
-    def reaches(fewest: tuple[int, int]) -> bool:
-        return groups >= fewest[0] and len(measurements) >= fewest[1]
-
-    direct = Method(
-        modelled=0.0, validated=reaches(_FEWEST_TO_VALIDATE) and folds_scored(objective.options.effort) > 0
-    )
-    if not reaches(_FEWEST_TO_MODEL) or _has_plain_rule(objective, measurements):
-        return direct
-    share = min(_MOST_MODELLED, _EVEN_GROUPS / (_EVEN_GROUPS + groups))
-    return replace(direct, modelled=share if direct.validated else 0.5)
-
-
-def _has_plain_rule(objective: Objective, measurements: Measurements) -> bool:
-    most, each = _PLAIN_RULE
-    sample = measurements.subset(np.sort(np.random.default_rng(0).permutation(len(measurements))[:2_000]))
-    learner = Learner(objective, sample, Method(modelled=0.0, validated=False))
-    *_, tree = learner.trees([min(most, len(sample) // each)])
-    return learner.is_exact(tree)
-
-
-def _geomean(measurements: Measurements, picks: Picks) -> float:
-    return regret_of(at(measurements.log_regret, picks.timed), measurements.weight).geomean
 
 
 def _provenance(

@@ -1,6 +1,6 @@
 """Scoring trees of several sizes on shape groups that they were not fitted to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -34,13 +34,20 @@ def folds_scored(effort: float) -> int:
 
 
 def cross_validate(
-    objective: Objective, measurements: Measurements, method: Method, group: Array, sizes: Sequence[int]
+    objective: Objective,
+    measurements: Measurements,
+    method: Method,
+    group: Array,
+    sizes: Sequence[int],
+    progress: Callable[[str], None],
 ) -> HeldOut:
     """Score each size on held-out folds, refitting the time model, features and tree for each."""
-    fold = folds(group, _FOLDS)
+    count = min(_FOLDS, int(group.max()) + 1)
+    fold, scored = folds(group, count), min(count, folds_scored(objective.options.effort))
     held: list[Array] = []
     picks: dict[int, list[Picks]] = {size: [] for size in sizes}
-    for number in range(folds_scored(objective.options.effort)):
+    for number in range(scored):
+        progress(f"validating, fold {number + 1} of at most {scored}")
         held.append(np.flatnonzero(fold == number))
         learner, unseen = (
             Learner(objective, measurements.subset(fold != number), method),
@@ -57,12 +64,16 @@ def cross_validate(
     return HeldOut(measurements.subset(rows), {size: _joined(parts) for size, parts in picks.items()})
 
 
-def smallest_good_size(objective: Objective, held_out: HeldOut) -> int:
-    """Return the smallest size near the best held-out loss, which counts the guard and margin."""
+def held_out_losses(objective: Objective, held_out: HeldOut) -> dict[int, float]:
+    """Return each size's mean loss by the fit's own objective, which counts the guard and the margin."""
     loss = objective.measured(held_out.measurements).loss[:, :-1]
-    mean = {size: float(np.nansum(at(loss, each.timed))) / len(loss) for size, each in held_out.picks.items()}
-    best = min(mean.values())
-    return min(size for size in mean if mean[size] <= best + max(_NEAR_SHARE * best, _NEAR))
+    return {size: float(np.nansum(at(loss, each.timed))) / len(loss) for size, each in held_out.picks.items()}
+
+
+def smallest_good_size(losses: Mapping[int, float]) -> int:
+    """Return the smallest size whose loss is near the best."""
+    best = min(losses.values())
+    return min(size for size in losses if losses[size] <= best + max(_NEAR_SHARE * best, _NEAR))
 
 
 def _joined(parts: Sequence[Picks]) -> Picks:

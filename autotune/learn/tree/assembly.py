@@ -18,9 +18,19 @@ from autotune.table import INCUMBENT, Leaf, Node, Split, SubsetSplit, Table
 _ROUNDING_PENALTY = 0.5
 
 
-def assemble(base: BaseTable, builder: TreeBuilder, tree: Branch, overall: tuple[str, ...]) -> Table:
+@dataclass(frozen=True, eq=False)
+class Pins:
+    """The builder's rows that pin thresholds, in pairs. Its first `measured` rows are measured problems."""
+
+    pairs: Array
+    measured: int
+
+
+def assemble(
+    base: BaseTable, builder: TreeBuilder, tree: Branch, overall: tuple[str, ...], pins: Pins
+) -> Table:
     """Return the tree as a table. `overall` lists the variants that rankings may hold."""
-    root = _Assembler(base, builder, overall).node(tree, np.arange(len(builder.losses)))
+    root = _Assembler(base, builder, overall, pins).node(tree, np.arange(len(builder.losses)))
     table = replace(base.table, root=root, overall=overall)
     features = {**table.features, **{each.name: each.expr for each in builder.bins.features if each.derived}}
     read = {node.feature for node in table.nodes() if isinstance(node, Split)}
@@ -38,6 +48,7 @@ class _Assembler:
     base: BaseTable
     builder: TreeBuilder
     overall: tuple[str, ...]
+    pins: Pins
 
     def node(self, branch: Branch, rows: Array) -> Node:
         if branch.test is None:
@@ -55,7 +66,9 @@ class _Assembler:
         if not is_category:
             values = bins.values(feature)[rows]
             extra = self.builder.row_losses(yes, rows) - self.builder.row_losses(no, rows)
-            threshold = self._threshold(values, extra, values[holds].max())
+            threshold = self._pinned(rows, values, extra, holds)
+            if threshold is None:
+                threshold = self._threshold(values, extra, values[holds].max())
             holds = values <= threshold
         first, second = self.node(yes, rows[holds]), self.node(no, rows[~holds])
         if first == second:
@@ -64,6 +77,24 @@ class _Assembler:
             listed = bins.levels[test.feature][seen[test.holds[seen]]]
             return SubsetSplit(feature.name, tuple(listed.tolist()), first, second)
         return Split(feature.name, threshold, first, second)
+
+    def _pinned(self, rows: Array, values: Array, extra: Array, holds: Array) -> int | float | None:
+        """Return a threshold between two problems that pin it, unless the measurements would lose by it."""
+        low, high = np.searchsorted(rows, self.pins.pairs[np.isin(self.pins.pairs, rows).all(axis=1)]).T
+        low, high = np.where(values[low] < values[high], (low, high), (high, low))
+        parted = (values[low] < values[high]) & (extra[low] < 0) & (extra[high] > 0)
+        measured = np.flatnonzero(rows < self.pins.measured)
+        costs = {
+            value: extra[measured][values[measured] <= value].sum()
+            for value in np.unique(values[low[parted]])
+        }
+        best = min(costs, key=costs.__getitem__, default=None)
+        if (
+            best is None
+            or costs[best] > extra[measured][holds[measured]].sum() + self.builder.losses.tolerance
+        ):
+            return None
+        return roundest(best.item(), values[measured][values[measured] > best].min().item())
 
     def _threshold(self, values: Array, extra: Array, current: float) -> int | float:
         """Return the roundest threshold that `current` can move to at almost no loss."""

@@ -9,9 +9,10 @@ from autotune.errors import AutotuneError
 from autotune.expr import fold, parse
 from autotune.learn.data.columns import Array
 from autotune.learn.data.measurements import Measurements
+from autotune.learn.data.pins import pinned_pairs
 from autotune.learn.surrogate.augmentation import augment
 from autotune.learn.surrogate.time_model import TimeModel
-from autotune.learn.tree.assembly import assemble
+from autotune.learn.tree.assembly import Pins, assemble
 from autotune.learn.tree.bins import Bins, Feature
 from autotune.learn.tree.builder import Branch, TreeBuilder
 from autotune.learn.tree.features import discover
@@ -26,6 +27,8 @@ _UNVALIDATED_LEAF_PENALTY = 2e-4
 # It must also save this much in total, in log time on a problem of mean weight.
 _LEAST_LEAF_PENALTY = 0.005
 _BINS = 48
+# The model of time smooths over a step, so the two problems that pin one weigh this many times their share.
+_PIN_WEIGHT = 4
 # Binning needs a feature, but results may have no axis.
 _NO_AXIS = Feature("constant", parse("0"))
 
@@ -42,7 +45,11 @@ class Learner:
         self._base, self._effort = objective.base, objective.options.effort
         model = TimeModel(measurements, self._effort) if method.modelled else None
         costs = objective.measured(measurements, model, ties=not (method.validated and method.modelled))
+        pairs, decidable = pinned_pairs(measurements), ~np.isnan(costs.loss).all(axis=1)
+        pairs = pairs[decidable[pairs].all(axis=1)]
+        self._pins = Pins(np.cumsum(decidable)[pairs] - 1, int(decidable.sum()))
         if model is not None:
+            costs.loss[np.unique(pairs)] *= _PIN_WEIGHT / (1 - method.modelled)
             augmented = augment(measurements, self._effort, fill=not self._base.sparse)
             costs = costs.joined(objective.predicted(measurements, augmented, model), method.modelled)
         costs = costs.decidable()
@@ -92,6 +99,14 @@ class Learner:
         """Yield a quickly found tree of at most each size, in rising order."""
         return trees_of_sizes(self._builder, self._stump, sizes)
 
+    def incumbent_table(self) -> Table:
+        """Return the table of one leaf that keeps the incumbent wherever it can run."""
+        losses, order = self._builder.losses, self._stump.ranking.order
+        last = losses.entries - 1
+        return self.table(
+            Branch(self._stump.rows, losses.ranking(np.array([last, *order[order != last]]))), 1
+        )
+
     def is_exact(self, tree: Branch) -> bool:
         """Return whether the tree loses so little that no further leaf could pay."""
         return self._builder.loss(tree) < self._builder.leaf_penalty
@@ -106,7 +121,7 @@ class Learner:
         builder = self._strict or builder
         if thorough:
             tree = drop_idle_features(builder, tree)
-        return assemble(self._base, builder, tree, self._overall)
+        return assemble(self._base, builder, tree, self._overall, self._pins)
 
 
 def _by_mean_loss(loss: Array) -> Array:

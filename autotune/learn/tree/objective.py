@@ -90,7 +90,23 @@ class Objective:
         if ties:
             tie = np.hypot(noise, at(noise, (measurements.log_regret == 0).argmax(axis=1))[:, None])
             lost = np.where(lost < tie, _TIE_SHARE * lost, lost)
-        return self._costs(measurements.problems, measurements.weight, behind, lost, noise + spread, spread)
+        worst = self._worst_model(measurements)
+        return self._costs(
+            measurements.problems, measurements.weight, behind, lost, noise + spread, spread, worst
+        )
+
+    def _worst_model(self, measurements: Measurements) -> Array | None:
+        """Return, for a guard, each cell's largest log slowdown against the incumbent on any one model."""
+        if self.options.guard is None or measurements.models is None:
+            return None
+        models, problem = measurements.by_model()
+        available = measurements.timed if self.base.sparse else None
+        incumbent = Chooser(
+            self.base.table, measurements.problems, measurements.variants, available
+        ).incumbent()
+        worst = np.full(measurements.log_time.shape, np.nan)
+        np.fmax.at(worst, problem, models.log_time - at(models.log_time, incumbent[problem])[:, None])
+        return worst
 
     def _missing(self, measurements: Measurements) -> Array:
         """Return the untimed cells that a lookup could choose, on problems that have some time."""
@@ -110,10 +126,20 @@ class Objective:
             mean = np.where(measurements.timed[augmented.source], mean, np.nan)
         noise = np.broadcast_to(np.median(measurements.noise[measurements.timed]), mean.shape)
         weight = augmented.weight / (augmented.weight.mean() or 1)
-        return self._costs(augmented.problems, weight, mean, mean + _CAUTION * spread, noise, spread)
+        # A variant that breaks the guard for one model is not tried on the problems nearby either.
+        worst = self._worst_model(measurements)
+        worst = None if worst is None else worst[augmented.source]
+        return self._costs(augmented.problems, weight, mean, mean + _CAUTION * spread, noise, spread, worst)
 
     def _costs(
-        self, problems: Columns, weight: Array, log_time: Array, lost: Array, noise: Array, spread: Array
+        self,
+        problems: Columns,
+        weight: Array,
+        log_time: Array,
+        lost: Array,
+        noise: Array,
+        spread: Array,
+        worst_model: Array | None,
     ) -> Costs:
         table = self.base.table
         names = [each.name for each in table.variants]
@@ -139,7 +165,8 @@ class Objective:
             charged = np.where(leaves & (gain <= margin), idle, lost + _NAMING)
             if self.options.guard is not None:
                 beyond, uncertainty = (
-                    -gain - np.log1p(self.options.guard),
+                    (-gain if worst_model is None else np.fmax(-gain, worst_model))
+                    - np.log1p(self.options.guard),
                     np.hypot(spread, at(spread, incumbent)[:, None]),
                 )
                 charged += _BREACH * np.where(leaves, ndtr(beyond / (uncertainty + 1e-12)), 0)

@@ -1,0 +1,33 @@
+"""Pairs of adjacent measured problems between which the winner changes, and so pin a threshold."""
+
+import numpy as np
+
+from autotune.learn.data.choices import at
+from autotune.learn.data.columns import Array, group_ids
+from autotune.learn.data.measurements import Measurements
+
+# Two sizes are adjacent if they differ by no more than this share. Small sizes such as 7 and 8 are not:
+# augmentation and binning leave them alone, so a threshold between them needs no help.
+_ADJACENT = 1 / 32
+
+
+def pinned_pairs(measurements: Measurements) -> Array:
+    """Return rows of two problems that differ slightly in one size, each with a winner that loses on the other."""
+    regret, noise, pairs = measurements.log_regret, measurements.noise, [np.empty((0, 2), dtype=np.int64)]
+    for name, column in measurements.problems.items():
+        if column.dtype.kind == "U":
+            continue
+        line = group_ids(
+            (each for other, each in measurements.problems.items() if other != name), len(column)
+        )
+        order = np.lexsort((column, line))
+        low, high = order[:-1], order[1:]
+        adjacent = (line[low] == line[high]) & (column[high] - column[low] <= _ADJACENT * column[low])
+        pair = np.column_stack([low, high])[adjacent]
+        changes = np.ones(len(pair), dtype=bool)
+        for here, there in (pair.T, pair.T[::-1]):
+            ours, theirs = (regret[here] == 0).argmax(axis=1), (regret[there] == 0).argmax(axis=1)
+            # Twice the margin of a tie, since noise alone changes the winner between many close pairs.
+            changes &= at(regret[here], theirs) > 2 * np.hypot(at(noise[here], ours), at(noise[here], theirs))
+        pairs.append(pair[changes])
+    return np.concatenate(pairs)

@@ -1,0 +1,149 @@
+"""Whether any variant beats a table's choices by more than noise explains.
+
+A search over many regions and variants finds some gain in any noise, so every test here is corrected for the
+number of comparisons that it makes (Bonferroni). Each model of a problem counts as a problem of its own.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import fdtrc, stdtr
+
+from autotune.learn.data.choices import at
+from autotune.learn.data.columns import Array, group_ids, tiles_of
+from autotune.learn.data.measurements import Measurements
+from autotune.learn.data.shape_groups import shape_axes, shape_groups
+
+# The chance that one test fires on pure noise.
+_LEVEL = 0.005
+# The largest standard deviation of a single log time that is put down to noise: in results with fewer
+# problems than `FEW_PROBLEMS`, and in others, where a real difference also shows as a pattern.
+_MOST_NOISE, _MOST_NOISE_OF_MANY = 0.05, 0.10
+FEW_PROBLEMS = 30
+# No time is taken to be more exact than this.
+_LEAST_NOISE = 0.002
+# Noise is estimated from neighbouring problems only if there are this many differences.
+_FEWEST_DIFFERENCES = 16
+# The degrees of freedom of a noise level that is assumed rather than estimated.
+_ASSUMED = 1e6
+# `Measurements.noise` is two standard errors of a mean, and a median's error is up to 1.25 times a mean's.
+_MEDIAN_ERROR = 1.25 / 2
+
+
+class NoiseTest:
+    """Tests on one set of measurements. `chosen` is always an index into the variants for each problem."""
+
+    def __init__(self, measurements: Measurements) -> None:
+        self._rows, self._problem = measurements.by_model()
+        self._error, self._freedom = _standard_errors(self._rows)
+        self._regions = list(_partitions(self._rows))
+
+    def finds_a_difference(self, chosen: Array) -> bool:
+        """Return whether some variant wins somewhere, or wins and loses by turns more than noise would."""
+        gain, variance, compared = self._gains(chosen)
+        noise, baseline = self._rows.noise, chosen[self._problem]
+        contends = (gain > np.hypot(noise, at(noise, baseline)[:, None])).any(axis=0)
+        count = compared.sum(axis=0)
+        # A steady lead is no reason for a split, but few problems cannot tell it from scatter.
+        centred = count >= FEW_PROBLEMS // 2
+        scatter = np.where(compared, gain - centred * gain.sum(axis=0) / np.maximum(count, 1), 0)
+        freedom = np.maximum(count - centred, 1)
+        chance = fdtrc(freedom, self._freedom, (scatter**2 / variance).sum(axis=0) / freedom)
+        return bool((chance[contends] * len(count) < 2 * _LEVEL).any()) or self.finds_a_win(chosen)
+
+    def finds_a_win(self, chosen: Array, level: float = _LEVEL) -> bool:
+        """Return whether some variant is faster than the choices over some region of the problems."""
+        gain, variance, compared = self._gains(chosen)
+        sums, variances, sizes = map(self._by_region, (gain, variance * compared, compared.astype(float)))
+        level /= max(np.count_nonzero(sizes), 1)
+        if stdtr(self._freedom, -(sums / np.sqrt(variances + 1e-30)).max()) < level:
+            return True
+        # A clean step shows even where the level of noise is unknown: compare it with the scatter round it.
+        count, total = compared.sum(axis=0), gain.sum(axis=0)
+        explained = sums**2 / np.maximum(sizes, 1) + (total - sums) ** 2 / np.maximum(count - sizes, 1)
+        freedom = count - 1 - (sizes < count)
+        scatter = np.maximum(((gain**2).sum(axis=0) - explained) / np.maximum(freedom, 1), _LEAST_NOISE**2)
+        score = sums / np.sqrt(scatter * np.maximum(sizes, 1))
+        tested = (freedom > 0) & (score > 2)
+        return bool((stdtr(freedom[tested], -score[tested]) < level).any())
+
+    def tied_with(self, chosen: Array) -> tuple[str, ...]:
+        """Return the variants whose mean time cannot be told from that of the choices, if there are two."""
+        gain, variance, compared = self._gains(chosen)
+        score = gain.sum(axis=0) / np.sqrt((variance * compared).sum(axis=0) + 1e-30)
+        count = compared.sum(axis=0)
+        scatter = np.sqrt(
+            np.where(compared, (gain - gain.sum(axis=0) / np.maximum(count, 1)) ** 2, 0).sum(axis=0)
+        )
+        steadiness = (
+            gain.sum(axis=0) / np.maximum(scatter, _LEAST_NOISE) * np.sqrt(1 - 1 / np.maximum(count, 1))
+        )
+        chance = np.minimum(stdtr(self._freedom, score), stdtr(np.maximum(count - 1, 1), steadiness))
+        is_tied = (chance * len(count) ** 2 > 2 * _LEVEL) & (
+            (count > 0) | np.isin(np.arange(len(count)), chosen)
+        )
+        tied = tuple(name for name, each in zip(self._rows.variants, is_tied, strict=True) if each)
+        return tied if len(tied) > 1 and count[is_tied].any() else ()
+
+    def _gains(self, chosen: Array) -> tuple[Array, Array, Array]:
+        """Return each cell's log speed-up over the choice (or 0), its variance, and whether there is one."""
+        log_time, chosen = self._rows.log_time, chosen[self._problem]
+        gain = at(log_time, chosen)[:, None] - log_time
+        compared = ~np.isnan(gain) & (np.arange(gain.shape[1]) != chosen[:, None])
+        variance = self._error**2 + np.nan_to_num(at(self._error, chosen))[:, None] ** 2
+        return np.where(compared, gain, 0), variance, compared
+
+    def _by_region(self, values: Array) -> Array:
+        """Sum the rows over all problems, over each part of each partition, and on both sides of each size."""
+        sums = [values.sum(axis=0, keepdims=True)]
+        for codes, is_ordered in self._regions:
+            parts = csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ values
+            sums.append(parts)
+            if is_ordered:
+                sums += [parts.cumsum(axis=0)[1:-1], parts[::-1].cumsum(axis=0)[1:-1]]
+        return np.concatenate(sums)
+
+
+def _partitions(rows: Measurements) -> Iterator[tuple[Array, bool]]:
+    """Yield the part of each row, and whether the parts are ordered, for each way to divide the problems."""
+    parts = [(np.arange(len(rows)), False), (shape_groups(rows.problems, shape_axes(rows.problems)), False)]
+    for column in rows.problems.values():
+        parts.append((group_ids([column], len(rows)), column.dtype.kind != "U"))
+        parts += [((column % tile == 0).astype(int), False) for tile in tiles_of(column)]
+    distinct = {codes.tobytes(): (codes, is_ordered) for codes, is_ordered in parts if codes.any()}
+    yield from distinct.values()
+
+
+def _standard_errors(rows: Measurements) -> tuple[Array, float]:
+    """Return the standard error of each cell's log time, and the degrees of freedom of that estimate."""
+    repeated = rows.count > 1
+    single, freedom = _MOST_NOISE if len(rows) < FEW_PROBLEMS else _MOST_NOISE_OF_MANY, _ASSUMED
+    if 2 * repeated.sum() < rows.timed.sum() and (found := _roughness(rows)) and found[0] < single:
+        single, freedom = found
+    error = np.full(repeated.shape, max(single, _LEAST_NOISE))
+    if repeated.any():
+        # One cell's repeats may agree by luck, so none counts as more exact than the typical cell.
+        root = np.sqrt(rows.count[repeated], dtype=float)
+        deviation = rows.noise[repeated] * root
+        error[repeated] = np.maximum(_MEDIAN_ERROR * np.maximum(deviation, np.median(deviation)) / root, 1e-6)
+        if 2 * repeated.sum() >= rows.timed.sum():
+            freedom = float((root**2 - 1).sum())
+    return error, freedom
+
+
+def _roughness(rows: Measurements) -> tuple[float, float] | None:
+    """Estimate the noise of one sample, with its degrees of freedom, from problems that are neighbours.
+
+    The ratio of two variants changes smoothly along most of an axis, so the median of its second differences
+    is mostly noise. The smoothest axis gives the estimate.
+    """
+    ratios, estimates = np.diff(rows.log_time, axis=1), []
+    for name, column in rows.problems.items():
+        line = group_ids((each for other, each in rows.problems.items() if other != name), len(rows))
+        order = np.lexsort((column, line))
+        bends = np.diff(ratios[order], n=2, axis=0)[line[order][2:] == line[order][:-2]]
+        if len(bends := np.abs(bends[~np.isnan(bends)])) >= _FEWEST_DIFFERENCES:
+            # Of normal noise, such a difference has 12 times the variance, and a median size of 0.6745 sigma.
+            estimates.append((float(np.median(bends)) / 0.6745 / np.sqrt(12), len(bends) / 5))
+    return min(estimates, default=None)
