@@ -20,6 +20,7 @@ def evaluation_text(evaluation: "Evaluation", title: str) -> str:
         if count:
             summary.append([counted(count, "problem"), label])
     parts = [visible(f"{title}: {counted(evaluation.problems, 'problem')}") + "\n" + columns(summary)]
+    parts.append("\n".join(map(visible, comparison_lines(evaluation))))
     for axis, bands in evaluation.by_axis.items():
         if len(bands) > 1:
             rows = [
@@ -47,6 +48,15 @@ def evaluation_text(evaluation: "Evaluation", title: str) -> str:
     return "\n\n".join(parts)
 
 
+def comparison_lines(evaluation: "Evaluation") -> list[str]:
+    """Return sentences on what changes from the incumbent, the models that disagree, and what was timed."""
+    if (comparison := evaluation.comparison) is None:
+        return []
+    if evaluation.incumbent_regret is None and not comparison.repaired:
+        return comparison.caveats(changes=False)
+    return [f"Against the incumbent, on the measured problems: {comparison.counts()}.", *comparison.caveats()]
+
+
 def gain_lines(evaluation: "Evaluation") -> list[list[str]]:
     rows = []
     if evaluation.incumbent_regret is not None:
@@ -72,7 +82,5 @@ def columns(rows: Sequence[Sequence[str]]) -> str:
 
 
 def _losses(losses: Sequence["Loss"], against: str) -> str:
-    rows = [
-        [f"{each.ratio:.3f}x", *map(str, each.problem.values()), each.chosen, each.against] for each in losses
-    ]
+    rows = [[each.ratio_text, *map(str, each.problem.values()), each.chosen, each.against] for each in losses]
     return columns([["time", *losses[0].problem, "chosen", against], *rows])

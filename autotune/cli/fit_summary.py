@@ -3,15 +3,19 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from autotune.cli.evaluation_text import columns, counted, gain_lines
+from autotune.cli.evaluation_text import columns, comparison_lines, counted, gain_lines
 from autotune.export.text import rule_text
 from autotune.table.display import visible
+from autotune.table.values import listed
 
 if TYPE_CHECKING:
     from autotune.learn import Fit
 
 _LONGEST_CONDITION = 160
 _MOST_SIDES = 5
+# The most variants that one kind of note names. `--json` has them all.
+_MOST_NOTES = 12
+_TO_BUILD = "Variants to build"
 
 
 def print_fit(fit: "Fit") -> None:
@@ -22,6 +26,7 @@ def print_fit(fit: "Fit") -> None:
         visible(f"{table.space} on {table.arch}: {leaves} from {counted(fit.in_sample.problems, 'problem')}")
     )
     print(f"\n{rule_text(table)}\n")
+    print(f"Headline: {visible(fit.headline)}\n")
 
     families = counted(fit.families, "shape group", "shape groups")
     by = f" by {', '.join(fit.group_by)}" if fit.group_by else ""
@@ -34,9 +39,11 @@ def print_fit(fit: "Fit") -> None:
         rows.append(["in-sample regret", str(fit.in_sample.regret)])
     if fit.in_sample.incumbent_regret is not None:
         slower = fit.in_sample.regressions
-        worst = f", at worst {slower[0].ratio:.3f}x (`autotune eval` lists them)" if slower else ""
+        worst = f", at worst {slower[0].ratio_text} (`autotune eval` lists them)" if slower else ""
         rows.append(["measured problems made slower", f"{len(slower) or 'none'}{worst}"])
     print(columns(rows))
+    caveats = [fit.headline.held_out_losses, *comparison_lines(fit.in_sample)]
+    print("", *map(visible, filter(None, caveats)), sep="\n")
 
     if len(fit.size_curve) > 1:
         print(f"\nSize against {'held-out' if fit.held_out else 'in-sample'} regret:")
@@ -48,6 +55,8 @@ def print_fit(fit: "Fit") -> None:
                 ]
             )
         )
+    if fit.size_reason:
+        print(fit.size_reason)
     if fit.confirmation:
         print(f"\n{fit.confirmation}")
         for side in fit.confirmation.contradicted[:_MOST_SIDES]:
@@ -69,6 +78,10 @@ def fit_json(fit: "Fit") -> dict[str, Any]:
         "in_sample_regret": asdict(fit.in_sample.regret),
         "incumbent_regret": evaluation.incumbent_regret and asdict(evaluation.incumbent_regret),
         "gain_over_incumbent": evaluation.gain_over_incumbent,
+        "headline": asdict(fit.headline),
+        "tied": fit.tied,
+        "comparison": fit.in_sample.comparison and asdict(fit.in_sample.comparison),
+        "size_reason": fit.size_reason,
         "efficiency": evaluation.efficiency and asdict(evaluation.efficiency),
         "best_single": evaluation.best_single,
         "gain_over_best_single": evaluation.gain_over_best_single,
@@ -90,24 +103,30 @@ def fit_json(fit: "Fit") -> dict[str, Any]:
 
 def _notes(fit: "Fit") -> list[str]:
     notes = [
-        f"{title}: {', '.join(names)}"
+        f"{title}: {listed(names, len(names) if title == _TO_BUILD else _MOST_NOTES)}"
         for title, names in (
             ("Variants that never win", fit.never_win),
             ("Variants with no time", fit.untimed),
-            ("Variants to build", fit.table.overall if fit.left_out else ()),
+            (_TO_BUILD, fit.table.overall if fit.left_out else ()),
             ("Left out by --max-variants", fit.left_out),
         )
         if names
     ]
     notes += [
         f"{name} was measured only where {region}, and is kept to that. Override it with --requires."
-        for name, region in fit.regions.items()
+        for name, region in list(fit.regions.items())[:_MOST_NOTES]
     ]
-    for name, clear in fit.clear_of_failures.items():
+    for name, clear in list(fit.clear_of_failures.items())[:_MOST_NOTES]:
         shown = clear.text[:_LONGEST_CONDITION] + "..." * (len(clear.text) > _LONGEST_CONDITION)
         notes.append(
             f"{name} failed, and is " + ("never used." if shown == "False" else f"used only where {shown}.")
         )
+    for variants, what in (
+        (fit.regions, "were measured only in a region"),
+        (fit.clear_of_failures, "failed"),
+    ):
+        if len(variants) > _MOST_NOTES:
+            notes.append(f"{len(variants) - _MOST_NOTES:,} more variants {what}. --json lists them.")
     if fit.patchy:
         notes.append(
             "Most cells have no time, so each is taken for a variant that does not apply there. The caller "

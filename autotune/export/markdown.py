@@ -1,8 +1,8 @@
 """The evidence for a pull request: what got slower, what got faster, and the rule."""
 
 import logging
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 from autotune.errors import AutotuneError
@@ -11,9 +11,10 @@ from autotune.export.plugin import Exporter, Option
 from autotune.export.provenance import sentences
 from autotune.export.request import Request
 from autotune.export.text import rule_text
+from autotune.markdown import escaped, fenced, markdown_table
+from autotune.results.comparison import IN_SAMPLE, Comparison, Headline, stored_headline
 from autotune.results.ties import TIE
 from autotune.table import Table
-from autotune.table.display import visible
 
 log = logging.getLogger(__name__)
 
@@ -21,27 +22,24 @@ log = logging.getLogger(__name__)
 def render(request: Request) -> str:
     parts = []
     for table in request.tables:
-        parts.append(f"### {_text(table.space)} on {_text(table.arch)}")
-        if comparison := _comparison(table, request):
-            try:
-                parts += _evidence(table, comparison)
-            except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
-                raise AutotuneError(
-                    f"The timings in the table for {table.arch} are damaged. Fit it again."
-                ) from error
-        rule = rule_text(table)
-        fence = "`" * max([3, *(len(each) + 1 for each in re.findall("`+", rule))])
-        parts += [f"{fence}text\n{rule}\n{fence}", "\n".join(f"- {_text(each)}" for each in sentences(table))]
-    return "\n\n".join(parts) + "\n"
+        parts.append(f"### {escaped(table.space)} on {escaped(table.arch)}")
+        try:
+            if comparison := _comparison(table, request):
+                parts += _summary(table, comparison, request) + _listings(comparison)
+        except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
+            raise AutotuneError(
+                f"The timings in the table for {table.arch} are damaged. Fit it again."
+            ) from error
+        parts += [fenced(rule_text(table)), _bullets(sentences(table))]
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _comparison(table: Table, request: Request) -> Mapping[str, Any] | None:
-    from autotune.results.comparison import before_and_after
+def _comparison(table: Table, request: Request) -> Comparison | None:
 
     if table.provenance.get("lent_by"):
         return None
     if "results" not in request.options:
-        if not (stored := table.provenance.get("before_and_after")):
+        if not (stored := _stored(table)):
             log.warning(
                 "The table for %s holds no timings. Add --results to get before and after.", table.arch
             )
@@ -56,52 +54,101 @@ def _comparison(table: Table, request: Request) -> Mapping[str, Any] | None:
         raise AutotuneError(
             f"--results holds {len(found)} sets of results for {table.arch}, and one is needed."
         )
-    if not (comparison := before_and_after(table, found[0])):
+    # The learner is slow to import, and only this needs it.
+    from autotune.learn import evaluate
+
+    comparison = evaluate(table, found[0]).comparison
+    if not comparison or not comparison.problems + comparison.repaired:
         raise AutotuneError(f"--results has no problem on {table.arch} with a time both before and after.")
     return comparison
 
 
-def _evidence(table: Table, comparison: Mapping[str, Any]) -> list[str]:
-    total, slower, faster = (comparison[key] for key in ("problems", "slower", "faster"))
+def _summary(table: Table, comparison: Comparison, request: Request) -> list[str]:
+    """Return the headline with the counts, and then the caveats."""
     baseline = "the incumbent" if table.incumbent is not None else "the best single variant"
-    summary = (
-        f"**{comparison['geomean']:.3f}x** the speed of {baseline} in geometric mean over {total} measured "
-        f"problems: {slower} slower, {faster} faster and {total - slower - faster} within {TIE:.0%}."
+    stored = stored_headline(table.provenance)
+    headline = Headline(
+        comparison.geomean, baseline, "on the results given" if request.results else IN_SAMPLE
     )
-    rate, rows = comparison["rate"], []
-    unit = _text(rate) or ("µs" if comparison["unit"] == "us" else "time")
-    for *problem, old, new, before, after in comparison["rows"]:
-        speedup = before / after
-        verdict = " (slower)" if speedup < 1 / (1 + TIE) else " (tie)" if speedup <= 1 + TIE else ""
-        times = [f"{1 / each if rate else each:.5g}" for each in (before, after)]
-        rows.append([*map(_text, (*problem, old, new)), *times, f"{speedup:.2f}{verdict}"])
-    if not rows:
-        return [summary, "No choice changes."]
-    titles = [
-        *map(_text, comparison["axes"]),
-        "Before",
-        "After",
-        f"Before ({unit})",
-        f"After ({unit})",
-        "Speedup",
+    # The results that the table was fitted on say no more than it recorded.
+    if stored and (not request.results or comparison == _stored(table)):
+        headline = stored
+    opening = escaped(headline)
+    if headline.gain is not None and not headline.no_difference:
+        opening = f"**{headline.gain:.3f}x** {escaped(headline.meaning)}"
+    counted = "measurements of a problem on a model" if comparison.by_model else "measured problems"
+    return [
+        f"{opening} Of {comparison.problems:,} {counted}: {comparison.counts()}.",
+        _bullets([headline.held_out_losses, *comparison.caveats()]),
     ]
-    parts = [summary, "\n".join(map(_row, (titles, ["---"] * len(titles), *rows)))]
-    if len(rows) < comparison["changed"]:
-        parts.append(
-            f"These are {len(rows)} of the {comparison['changed']} problems whose choice changes: the worst "
-            "regressions, then an even sample of the rest by speedup."
-        )
+
+
+def _stored(table: Table) -> Comparison | None:
+    stored = table.provenance.get("before_and_after")
+    return Comparison(**stored) if stored else None
+
+
+def _listings(comparison: Comparison) -> list[str]:
+    parts = []
+    if comparison.rows:
+        # Where every time is a single sample, the caveats have said so.
+        marked = comparison.single_rows if comparison.single < comparison.problems else ()
+        verdicts = [
+            _verdict(comparison, at) + " \N{DAGGER}" * (at in marked) for at in range(len(comparison.rows))
+        ]
+        parts.append(_table(comparison, comparison.rows, "After", verdicts))
+        parts += ["\N{DAGGER} Rests on one sample."] * bool(marked)
+        if len(comparison.rows) < comparison.changed:
+            parts.append(
+                f"These are {len(comparison.rows)} of the {comparison.changed} problems whose choice changes: the "
+                "worst regressions, then an even sample of the rest by speedup."
+            )
+    if rows := comparison.repaired_rows:
+        parts += [
+            f"The old choice failed, and is replaced{_share(rows, comparison.repaired)}:",
+            _table(comparison, rows, "After"),
+        ]
+    if not parts:
+        parts.append("No choice changes.")
+    if rows := comparison.avoided_rows:
+        parts += [
+            f"Losses avoided by keeping the old choice{_share(rows, comparison.avoided)}:",
+            _table(comparison, rows, "Not chosen"),
+        ]
     return parts
 
 
-def _row(cells: Sequence[str]) -> str:
-    return f"| {' | '.join(cells)} |"
+def _verdict(comparison: Comparison, at: int) -> str:
+    *_, before, after = comparison.rows[at]
+    # An older table counted by the margin of a tie alone.
+    is_tie = (
+        at in comparison.tied_rows if comparison.coverage else max(before / after, after / before) <= 1 + TIE
+    )
+    return " (tie)" if is_tie else " (slower)" if after > before else ""
 
 
-def _text(value: object) -> str:
-    """Return the value escaped for Markdown. An underscore inside a word needs no escape."""
-    text = re.sub(r"[\\`*\[\]|~#$@!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])", r"\\\g<0>", visible(value))
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+def _table(
+    comparison: Comparison, rows: Sequence[Sequence[Any]], other: str, verdicts: Sequence[str] = ()
+) -> str:
+    """Return rows of [*axes, old, new, before, after] as a table. `other` is the title of the new choice."""
+    unit = comparison.rate or ("µs" if comparison.unit == "us" else "time")
+    # Each model's times are scaled to a common level, so only their ratios are the user's own figures.
+    sides = () if comparison.by_model else ("Before", other)
+    cells = []
+    for (*problem, old, new, before, after), verdict in zip_longest(rows, verdicts, fillvalue=""):
+        times = [f"{1 / each if comparison.rate else each:.5g}" if each else "" for each in (before, after)]
+        speedup = f"{before / after:.2f}{verdict}" if before and after else "failed before"
+        cells.append([*problem, old, new or "none", *times[: len(sides)], speedup])
+    titles = [*comparison.axes, "Before", other, *(f"{side} ({unit})" for side in sides), "Speedup"]
+    return markdown_table(titles, cells, text_columns=len(comparison.axes) + 2)
+
+
+def _share(rows: Sequence[object], total: int) -> str:
+    return f" ({len(rows)} of {total:,} problems)" * (len(rows) < total)
+
+
+def _bullets(lines: Sequence[str]) -> str:
+    return "\n".join(f"- {escaped(each)}" for each in lines if each)
 
 
 def _load(paths: Sequence[str]) -> object:

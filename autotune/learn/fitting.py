@@ -1,7 +1,7 @@
 """Fitting a table to results."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,21 +15,20 @@ from autotune.learn.data.measurements import Measurements, summarise
 from autotune.learn.data.shape_groups import shape_axes, shape_groups, subsample
 from autotune.learn.evaluation.boundaries import boundary_problems
 from autotune.learn.evaluation.confirmation import Confirmation
-from autotune.learn.evaluation.model import Evaluation
-from autotune.learn.evaluation.scoring import pick, report_dropped, score
+from autotune.learn.evaluation.model import Evaluation, headline_of
+from autotune.learn.evaluation.scoring import pick, report_dropped, score, score_table
 from autotune.learn.options import FitOptions
 from autotune.learn.progress import Progress
 from autotune.learn.selection import select_tree
 from autotune.learn.tree.objective import Objective
 from autotune.learn.tree.portfolio import with_best_variants
-from autotune.results.comparison import before_and_after
-from autotune.results.model import Results
+from autotune.results.comparison import Headline
+from autotune.results.model import Results, Run
 from autotune.table import Table
+from autotune.table.display import facts_html
 
 # Beyond this, more problems of the same shapes add time and little else.
 _MOST_FITTED = 200_000
-# Beyond this, comparing problem by problem costs more than the fit.
-_MOST_COMPARED = 20_000
 
 
 @dataclass(frozen=True)
@@ -64,10 +63,14 @@ class Fit:
     tied: tuple[str, ...] = ()
     # Why the size is not the one at which `size_curve` is lowest. It is empty if it is.
     size_reason: str = ""
+    # The one figure to quote.
+    headline: Headline = field(default_factory=Headline)
 
     def _repr_html_(self) -> str:
         basis = "Held out" if self.held_out else "In-sample"
-        return self.table._repr_html_() + self.evaluation._repr_html_(basis)
+        return (
+            facts_html(str(self.headline), {}) + self.table._repr_html_() + self.evaluation._repr_html_(basis)
+        )
 
 
 def fit(results: Results, options: FitOptions = FitOptions()) -> Fit:  # noqa: B008 (it is frozen)
@@ -102,15 +105,14 @@ def _fit(results: Results, options: FitOptions) -> Fit:
     unbuilt = set(base.left_out) - set(nameable(table.incumbent))
     table = replace(table, variants=tuple(each for each in table.variants if each.name not in unbuilt))
 
-    evaluation = in_sample = score(run.arch, measurements, pick(table, measurements))
+    evaluation = in_sample = score_table(table, run, measurements, pick(table, measurements))
     if selection.held_out:
         evaluation = score(run.arch, *selection.held_out)
     curve, held_out = selection.curve or {1: in_sample.regret.geomean}, selection.held_out is not None
-    provenance = _provenance(results, options, table, measurements, evaluation, curve, held_out=held_out)
     names, has_time = np.array(measurements.variants), measurements.timed.any(axis=0)
     wins = (measurements.log_regret == 0).any(axis=0)
-    return Fit(
-        table=replace(table, provenance=provenance),
+    fitted = Fit(
+        table=table,
         evaluation=evaluation,
         held_out=held_out,
         in_sample=in_sample,
@@ -125,31 +127,26 @@ def _fit(results: Results, options: FitOptions) -> Fit:
         patchy=base.sparse,
         tied=selection.tied,
         size_reason=selection.size_reason,
+        headline=headline_of(evaluation, held_out, selection.tied, int(has_time.sum())),
     )
+    return replace(fitted, table=replace(table, provenance=_provenance(run, options, measurements, fitted)))
 
 
-def _provenance(
-    results: Results,
-    options: FitOptions,
-    table: Table,
-    measurements: Measurements,
-    evaluation: Evaluation,
-    curve: Mapping[int, float],
-    *,
-    held_out: bool,
-) -> dict[str, Any]:
-    fingerprint, gain = results.run.fingerprint, evaluation.gain_over_incumbent
+def _provenance(run: Run, options: FitOptions, measurements: Measurements, fitted: Fit) -> dict[str, Any]:
+    evaluation, comparison = fitted.evaluation, fitted.in_sample.comparison
+    regret = {name: round(each, 6) for name, each in asdict(evaluation.regret).items()}
     return {
-        **({"device": fingerprint["device"]} if "device" in fingerprint else {}),
-        "fingerprint": dict(sorted(fingerprint.items())),
-        "notes": list(results.run.notes),
+        **({"device": run.fingerprint["device"]} if "device" in run.fingerprint else {}),
+        "fingerprint": dict(sorted(run.fingerprint.items())),
+        "notes": list(run.notes),
         "problems": len(measurements),
         "samples": measurements.samples,
         "options": options.as_json(),
-        "regret": {name: round(each, 6) for name, each in asdict(evaluation.regret).items()}
-        | {"held_out": held_out},
-        "gain_over_incumbent": gain and round(gain, 6),
-        "size_curve": [[leaves, round(regret, 6)] for leaves, regret in curve.items()],
-        "sentinels": boundary_problems(table, measurements),
-        "before_and_after": before_and_after(table, results) if len(measurements) <= _MOST_COMPARED else None,
+        "regret": regret | {"held_out": fitted.held_out},
+        "gain_over_incumbent": evaluation.gain_over_incumbent and round(evaluation.gain_over_incumbent, 6),
+        "headline": asdict(fitted.headline),
+        "size_curve": [[leaves, round(each, 6)] for leaves, each in fitted.size_curve.items()],
+        "size_reason": fitted.size_reason,
+        "sentinels": boundary_problems(fitted.table, measurements),
+        "before_and_after": comparison and asdict(comparison),
     }

@@ -8,7 +8,7 @@ import numpy as np
 from autotune.learn.data.choices import at
 from autotune.learn.data.columns import Array
 from autotune.learn.data.measurements import Measurements
-from autotune.learn.evaluation.noise import FEW_PROBLEMS, NoiseTest
+from autotune.learn.evaluation.noise import NoiseTest
 from autotune.learn.evaluation.scoring import Picks, pick, regret_of
 from autotune.learn.evaluation.validation import (
     HeldOut,
@@ -36,6 +36,8 @@ _MOST_MODELLED = 0.85
 _PLAIN_RULE = (8, 25)
 # One that is right on this many may be the rule or may be luck, and is validated against the model.
 _LIKELY_RULE = (16, 8)
+# The model is kept unless the rule's held-out loss is under this share of its own.
+_MODEL_FAVOUR = 0.75
 _PILOT_PROBLEMS = 2_000
 # Beyond this, validation alone keeps noise out of the tree.
 _MOST_TESTED = 20_000
@@ -79,7 +81,9 @@ def select_tree(objective: Objective, timed: Measurements, group: Array, progres
     if can_hold_out:
         folds = [cross_validate(objective, timed, each, group, sizes, progress) for each in methods]
         scored = zip(methods, folds, (held_out_losses(objective, each) for each in folds), strict=True)
-        method, held_out, losses = min(scored, key=lambda each: min(each[2].values()))
+        method, held_out, losses = min(
+            scored, key=lambda each: min(each[2].values()) * (_MODEL_FAVOUR if each[0].modelled else 1)
+        )
 
     progress("growing the final tree")
     learner = Learner(objective, timed, method)
@@ -131,7 +135,7 @@ def _size_for_measured_wins(
     Validation cannot credit a win that only one shape shows. With few shapes every such win gets its leaves.
     With many, they do only if a small tree holds them all.
     """
-    if len(timed) < FEW_PROBLEMS:
+    if len(timed) < _FEWEST_TO_VALIDATE[1]:
         return sizes[-1]
     most = min(_LIKELY_RULE[0], len(timed) // _LIKELY_RULE[1]) if validated else sizes[-1]
     tried = [each for each in sizes if each <= most] if best < most else []

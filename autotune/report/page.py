@@ -14,14 +14,16 @@ from markupsafe import Markup
 from autotune.errors import AutotuneError
 from autotune.files import write_atomically
 from autotune.learn import Fit, FitOptions, fit
-from autotune.learn.data.choices import NO_CHOICE, at, descend, nameable
+from autotune.learn.data.choices import at, descend
 from autotune.learn.data.columns import Array
 from autotune.learn.evaluation.cards import disputes
-from autotune.learn.evaluation.scoring import score
+from autotune.learn.evaluation.model import headline_of
+from autotune.learn.evaluation.scoring import score_table
 from autotune.report import coverage
 from autotune.report.evidence import Evidence, gather
 from autotune.report.figures import figures
 from autotune.report.palette import Style, palette
+from autotune.results.comparison import stored_headline
 from autotune.results.model import Results
 from autotune.table import Leaf, Table
 from autotune.table.display import tree_html, visible
@@ -122,11 +124,7 @@ def _section(evidence: Evidence, fitted: Fit | None) -> dict[str, Any]:
 
 def _verdict(evidence: Evidence, table: Table) -> dict[str, Any]:
     measurements, run = evidence.measurements, evidence.results.run
-    if (evidence.picks.timed == NO_CHOICE).all():
-        raise AutotuneError(
-            f"The results hold no time for any choice of the table. It has {', '.join(nameable(table))}; "
-            f"the results have {', '.join(measurements.variants)}."
-        )
+    score = score_table(table, run, measurements, evidence.picks)
     log_regret = at(measurements.log_regret, evidence.picks.timed)
     remarks = {}
     for node, rows, _ in descend(table, measurements.problems):
@@ -147,11 +145,15 @@ def _verdict(evidence: Evidence, table: Table) -> dict[str, Any]:
     has_held_out = regret.get("held_out") and all(
         _is_ratio(regret.get(key)) for key in ("geomean", "p99", "worst")
     )
-    gain = table.provenance.get("gain_over_incumbent")
+    headline = stored_headline(table.provenance)
+    # The stored figure is the headline only if it was held out, or is of these very results.
+    if headline is None or not (has_held_out or table.provenance.get("samples") == measurements.samples):
+        headline = replace(headline_of(score, held_out=False), basis="on these results")
     return {
-        "score": score(run.arch, measurements, evidence.picks),
+        "score": score,
         "held_out": regret if has_held_out else None,
-        "held_out_gain": gain if has_held_out and _is_ratio(gain) else None,
+        "headline": headline,
+        "size_reason": table.provenance.get("size_reason") or "",
         "tree": Markup(tree),
         "terms": table.terms(),
         "options": _mapping(table.provenance.get("options")),

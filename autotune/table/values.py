@@ -44,3 +44,8 @@ def problem_row(axes: Sequence[Axis], problem: Mapping[str, Any]) -> tuple[AxisV
 def problem_text(problem: Mapping[str, object]) -> str:
     """Return the problem as `NAME=VALUE` words, as `autotune select` takes it."""
     return " ".join(f"{name}={value}" for name, value in problem.items())
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    """Return the names joined by commas, with a count in place of those past the first `most`."""
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

@@ -1,6 +1,7 @@
 """`autotune.table.Lookup` for many problems at once. A choice is an index into a list of variant names."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -53,6 +54,13 @@ class Chooser:
     def incumbent(self) -> Array:
         """Return the incumbent's choice for each problem."""
         return self._incumbent(self._rule)
+
+    def named_by_incumbent(self) -> Array:
+        """Return what the incumbent would choose on its own, even where the table bars that variant."""
+        earlier = self._rule.table.incumbent
+        if isinstance(earlier, Table):
+            return Chooser(earlier, self._problems, self._names).choices()
+        return self._incumbent(replace(self._rule, requires={}))
 
     def admissible(self) -> Array:
         """Return a mask, problems by names, of the variants that a ranking may give."""

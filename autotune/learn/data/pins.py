@@ -12,7 +12,7 @@ _ADJACENT = 1 / 32
 
 
 def pinned_pairs(measurements: Measurements) -> Array:
-    """Return rows of two problems that differ slightly in one size, each with a winner that loses on the other."""
+    """Return the pairs of rows that differ slightly in one size, and clearly in their winner."""
     regret, noise, pairs = measurements.log_regret, measurements.noise, [np.empty((0, 2), dtype=np.int64)]
     for name, column in measurements.problems.items():
         if column.dtype.kind == "U":

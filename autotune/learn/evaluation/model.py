@@ -1,11 +1,13 @@
 """The figures that scoring a table gives."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from autotune.learn.evaluation.efficiency import Efficiency
+from autotune.results.comparison import HELD_OUT, IN_SAMPLE, Comparison, Headline
 from autotune.table import AxisValue
 from autotune.table.display import facts_html
+from autotune.table.values import listed
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ class Loss:
     chosen: str
     against: str
     ratio: float
+    # Whether either time is that of a single sample.
+    one_sample: bool = field(default=False, compare=False)
+
+    @property
+    def ratio_text(self) -> str:
+        return f"{self.ratio:.3f}x" + " (one sample)" * self.one_sample
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,7 @@ class Evaluation:
     by_axis: Mapping[str, tuple[Band, ...]]
     # The largest regrets.
     worst: tuple[Loss, ...]
-    # Every problem that is slower than the incumbent by more than noise, worst first.
+    # Every problem that is slower than the incumbent by more than noise, worst first. Models count apart.
     regressions: tuple[Loss, ...]
     # Scored problems that lie outside what the table was fitted on.
     outside: int
@@ -67,6 +75,8 @@ class Evaluation:
     unscored: int
     # Only where the space declares its `traffic`.
     efficiency: Efficiency | None = None
+    # What the table changes. It is None for held-out scores, which are of several tables.
+    comparison: Comparison | None = None
 
     def _repr_html_(self, basis: str = "Scored") -> str:
         incumbent, slower = self.incumbent_regret, self.regressions
@@ -89,4 +99,31 @@ class Evaluation:
             "problems whose choice has no time": self.substituted + self.unscored,
         }
         facts |= {label: f"{count:,}" for label, count in gaps.items() if count}
+        if self.comparison:
+            facts["caveats"] = " ".join(self.comparison.caveats(changes=incumbent is not None))
         return facts_html(f"{basis} on {self.problems:,} problems of {self.arch}", facts)
+
+
+def headline_of(
+    evaluation: Evaluation, held_out: bool, tied: Sequence[str] = (), variants: int = 0
+) -> Headline:
+    """Return the gain over the incumbent, or else over the best single variant, as a fit's headline.
+
+    `tied` are the variants that do not differ beyond noise, of the `variants` that have a time.
+    """
+    gain, against, verdict, losses = evaluation.gain_over_incumbent, "the incumbent", "", ""
+    if gain is None:
+        gain, against = (
+            evaluation.gain_over_best_single,
+            f"the best single variant ({evaluation.best_single})",
+        )
+    if tied and (evaluation.gain_over_incumbent or 1) == 1:
+        which = "the variants" if len(tied) >= variants else f"the fastest variants ({listed(tied)})"
+        verdict = f"There is no difference beyond noise: {which} do not differ, as far as these samples show."
+    if held_out and (slower := evaluation.regressions):
+        losses = (
+            f"Held out of the fit, {len(slower):,} of {evaluation.problems:,} problems got slower, at worst to "
+            f"{1 / slower[0].ratio:.2f}x the speed{' (one sample)' * slower[0].one_sample}."
+        )
+    basis = HELD_OUT if held_out else IN_SAMPLE
+    return Headline(gain and round(gain, 6), against, basis, verdict, losses)

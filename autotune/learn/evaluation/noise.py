@@ -15,12 +15,13 @@ from autotune.learn.data.columns import Array, group_ids, tiles_of
 from autotune.learn.data.measurements import Measurements
 from autotune.learn.data.shape_groups import shape_axes, shape_groups
 
-# The chance that one test fires on pure noise.
-_LEVEL = 0.005
-# The largest standard deviation of a single log time that is put down to noise: in results with fewer
-# problems than `FEW_PROBLEMS`, and in others, where a real difference also shows as a pattern.
-_MOST_NOISE, _MOST_NOISE_OF_MANY = 0.05, 0.10
-FEW_PROBLEMS = 30
+# The chance that each test for a win fires on pure noise, and that the test for scatter does.
+_LEVEL, _SCATTER_LEVEL = 0.005, 0.015
+# The largest standard deviation of a single log time that is put down to noise: where it has to be assumed,
+# and where neighbouring sizes show it.
+_MOST_ASSUMED, _MOST_ESTIMATED = 0.05, 0.10
+# Fewer problems than this cannot tell a steady lead from scatter.
+_FEWEST_TO_CENTRE = 15
 # No time is taken to be more exact than this.
 _LEAST_NOISE = 0.002
 # Noise is estimated from neighbouring problems only if there are this many differences.
@@ -45,12 +46,12 @@ class NoiseTest:
         noise, baseline = self._rows.noise, chosen[self._problem]
         contends = (gain > np.hypot(noise, at(noise, baseline)[:, None])).any(axis=0)
         count = compared.sum(axis=0)
-        # A steady lead is no reason for a split, but few problems cannot tell it from scatter.
-        centred = count >= FEW_PROBLEMS // 2
+        # A steady lead is no reason for a split.
+        centred = count >= _FEWEST_TO_CENTRE
         scatter = np.where(compared, gain - centred * gain.sum(axis=0) / np.maximum(count, 1), 0)
         freedom = np.maximum(count - centred, 1)
         chance = fdtrc(freedom, self._freedom, (scatter**2 / variance).sum(axis=0) / freedom)
-        return bool((chance[contends] * len(count) < 2 * _LEVEL).any()) or self.finds_a_win(chosen)
+        return bool((chance[contends] * (len(count) - 1) < _SCATTER_LEVEL).any()) or self.finds_a_win(chosen)
 
     def finds_a_win(self, chosen: Array, level: float = _LEVEL) -> bool:
         """Return whether some variant is faster than the choices over some region of the problems."""
@@ -95,7 +96,7 @@ class NoiseTest:
         return np.where(compared, gain, 0), variance, compared
 
     def _by_region(self, values: Array) -> Array:
-        """Sum the rows over all problems, over each part of each partition, and on both sides of each size."""
+        """Sum the rows over all problems, each part of each partition, and both sides of each size."""
         sums = [values.sum(axis=0, keepdims=True)]
         for codes, is_ordered in self._regions:
             parts = csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ values
@@ -118,16 +119,15 @@ def _partitions(rows: Measurements) -> Iterator[tuple[Array, bool]]:
 def _standard_errors(rows: Measurements) -> tuple[Array, float]:
     """Return the standard error of each cell's log time, and the degrees of freedom of that estimate."""
     repeated = rows.count > 1
-    single, freedom = _MOST_NOISE if len(rows) < FEW_PROBLEMS else _MOST_NOISE_OF_MANY, _ASSUMED
-    if 2 * repeated.sum() < rows.timed.sum() and (found := _roughness(rows)) and found[0] < single:
-        single, freedom = found
+    mostly_repeated = 2 * repeated.sum() >= rows.timed.sum()
+    single, freedom = (None if mostly_repeated else _roughness(rows)) or (_MOST_ASSUMED, _ASSUMED)
     error = np.full(repeated.shape, max(single, _LEAST_NOISE))
     if repeated.any():
         # One cell's repeats may agree by luck, so none counts as more exact than the typical cell.
         root = np.sqrt(rows.count[repeated], dtype=float)
         deviation = rows.noise[repeated] * root
         error[repeated] = np.maximum(_MEDIAN_ERROR * np.maximum(deviation, np.median(deviation)) / root, 1e-6)
-        if 2 * repeated.sum() >= rows.timed.sum():
+        if mostly_repeated:
             freedom = float((root**2 - 1).sum())
     return error, freedom
 
@@ -145,5 +145,12 @@ def _roughness(rows: Measurements) -> tuple[float, float] | None:
         bends = np.diff(ratios[order], n=2, axis=0)[line[order][2:] == line[order][:-2]]
         if len(bends := np.abs(bends[~np.isnan(bends)])) >= _FEWEST_DIFFERENCES:
             # Of normal noise, such a difference has 12 times the variance, and a median size of 0.6745 sigma.
-            estimates.append((float(np.median(bends)) / 0.6745 / np.sqrt(12), len(bends) / 5))
+            deviation = float(np.median(bends)) / 0.6745 / np.sqrt(12)
+            # Categories are not neighbours, and may well differ by much.
+            if column.dtype.kind != "U" or deviation < _MOST_ASSUMED:
+                estimates.append(
+                    (deviation, len(bends) / 5)
+                    if deviation < _MOST_ESTIMATED
+                    else (_MOST_ESTIMATED, _ASSUMED)
+                )
     return min(estimates, default=None)

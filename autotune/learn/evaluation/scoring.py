@@ -10,10 +10,12 @@ from autotune.errors import AutotuneError, suggest
 from autotune.learn.data.choices import NO_CHOICE, Chooser, at, nameable, unmeasured
 from autotune.learn.data.columns import Array
 from autotune.learn.data.measurements import Measurements, summarise
+from autotune.learn.evaluation.changes import compare_choices
 from autotune.learn.evaluation.efficiency import efficiency
 from autotune.learn.evaluation.model import Band, Evaluation, Loss, Regret
-from autotune.results.model import Results
+from autotune.results.model import Results, Run
 from autotune.table import Table
+from autotune.table.values import listed
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ class Picks:
     first: Array
     # The first variant of the ranking that has a time.
     timed: Array
+    # What runs today, even if the table bars it.
     incumbent: Array
     outside: Array
 
@@ -38,13 +41,18 @@ def evaluate(table: Table, results: Results) -> Evaluation:
     measurements = summarise(results)
     report_dropped(measurements)
     measurements = with_axes_of(table, measurements)
-    picks = pick(table, measurements)
+    return score_table(table, results.run, measurements, pick(table, measurements))
+
+
+def score_table(table: Table, run: Run, measurements: Measurements, picks: Picks) -> Evaluation:
+    """Score one table's picks, and compare them with its incumbent's."""
     if (picks.timed == NO_CHOICE).all():
         raise AutotuneError(
-            f"The results hold no time for any choice of the table. It has {', '.join(nameable(table))}; "
-            f"the results have {', '.join(measurements.variants)}."
+            f"The results hold no time for any choice of the table. It has {listed(nameable(table))}; "
+            f"the results have {listed(measurements.variants)}."
         )
-    return score(results.run.arch, measurements, picks)
+    comparison = compare_choices(table, run, measurements, picks.first, picks.incumbent)
+    return replace(score(run.arch, measurements, picks), comparison=comparison)
 
 
 def report_dropped(measurements: Measurements) -> None:
@@ -59,6 +67,8 @@ def pick(table: Table, measurements: Measurements) -> Picks:
     names = list(dict.fromkeys([*measured, *nameable(table)]))
     chooser = Chooser(table, problems, names)
     incumbent = chooser.incumbent()
+    if table.incumbent is not None and (incumbent == NO_CHOICE).any():
+        incumbent = np.where(incumbent == NO_CHOICE, chooser.named_by_incumbent(), incumbent)
     return Picks(
         first=chooser.choices(),
         timed=Chooser(table, problems, measured, measurements.timed).choices(),
@@ -85,18 +95,10 @@ def score(arch: str, measurements: Measurements, picks: Picks) -> Evaluation:
         both = ~np.isnan(other - ours)
         return float(np.exp(np.average((other - ours)[both], weights=_usable(weight[both]))))
 
-    def losses(rows: Array, against: Array, log_ratio: Array, most: int | None = None) -> tuple[Loss, ...]:
-        return tuple(
-            Loss(
-                {name: column[row].item() for name, column in measurements.problems.items()},
-                names[picks.timed[row]],
-                names[against[row]],
-                float(np.exp(log_ratio[row])),
-            )
-            for row in rows[np.argsort(-log_ratio[rows], kind="stable")][:most]
-        )
-
-    tie = np.hypot(at(measurements.noise, picks.timed), at(measurements.noise, picks.incumbent))
+    # A loss on one model is a loss, whatever the others gain.
+    models, problem = measurements.by_model()
+    old, new = picks.incumbent[problem], picks.timed[problem]
+    tie = np.hypot(at(models.noise, new), at(models.noise, old))
     # Under a budget no variant is timed everywhere, so the most widely timed ones stand in.
     coverage = measurements.timed[scored].sum(axis=0)
     widely_timed = np.flatnonzero((coverage > 0) & (coverage >= 0.9 * coverage.max()))
@@ -113,13 +115,31 @@ def score(arch: str, measurements: Measurements, picks: Picks) -> Evaluation:
             name: _bands(column[scored], ours[scored], weight[scored])
             for name, column in measurements.problems.items()
         },
-        worst=losses(np.flatnonzero(ours > 0), (log_regret == 0).argmax(axis=1), ours, _WORST_LISTED),
-        regressions=losses(np.flatnonzero(ours - theirs > tie), picks.incumbent, ours - theirs),
+        worst=_losses(measurements, picks.timed, (log_regret == 0).argmax(axis=1), 0, _WORST_LISTED),
+        regressions=_losses(models, new, old, tie),
         outside=int((picks.outside & scored).sum()),
         substituted=int((scored & ~failed & (picks.first != picks.timed)).sum()),
         failed=int(failed.sum()),
         unscored=int((measurements.timed.any(axis=1) & ~scored).sum()),
         efficiency=efficiency(measurements, ours),
+    )
+
+
+def _losses(
+    rows: Measurements, chosen: Array, against: Array, margin: Array | float, most: int | None = None
+) -> tuple[Loss, ...]:
+    """Return the rows on which `chosen` is slower than `against` by over `margin` in log time, worst first."""
+    log_ratio = at(rows.log_regret, chosen) - at(rows.log_regret, against)
+    slower = np.flatnonzero(log_ratio > margin)
+    return tuple(
+        Loss(
+            {name: column[row].item() for name, column in rows.problems.items()},
+            rows.variants[chosen[row]],
+            rows.variants[against[row]],
+            float(np.exp(log_ratio[row])),
+            bool(rows.count[row, [chosen[row], against[row]]].min() == 1),
+        )
+        for row in slower[np.argsort(-log_ratio[slower], kind="stable")][:most]
     )
 
 
@@ -150,4 +170,5 @@ def with_axes_of(table: Table, measurements: Measurements) -> Measurements:
         if axis.kind != "category" and column.dtype.kind == "U":
             raise AutotuneError(f"The table reads {axis.name} as a number, but the results hold text there.")
         columns[axis.name] = column.astype(np.str_) if axis.kind == "category" else column
-    return replace(measurements, problems=columns)
+    models = measurements.models and with_axes_of(table, measurements.models)
+    return replace(measurements, problems=columns, models=models)
