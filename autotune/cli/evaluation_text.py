@@ -36,12 +36,14 @@ def evaluation_text(evaluation: "Evaluation", title: str) -> str:
             parts.append(
                 f"Regret by {axis}:\n" + columns([[axis, "problems", "mean", "p99", "worst"], *rows])
             )
+    # Where every time is a single sample, the lines above have said so.
+    marks = not evaluation.comparison or evaluation.comparison.single < evaluation.comparison.problems
     if evaluation.worst:
-        parts.append("Worst problems:\n" + _losses(evaluation.worst, "fastest"))
+        parts.append("Worst problems:\n" + _losses(evaluation.worst, "fastest", marks))
     if evaluation.regressions:
         slower = counted(len(evaluation.regressions), "problem")
         parts.append(
-            f"Slower than the incumbent on {slower}:\n" + _losses(evaluation.regressions, "incumbent")
+            f"Slower than the incumbent on {slower}:\n" + _losses(evaluation.regressions, "incumbent", marks)
         )
     elif evaluation.incumbent_regret is not None:
         parts.append("No problem is slower than the incumbent by more than noise.")
@@ -81,6 +83,14 @@ def columns(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def _losses(losses: Sequence["Loss"], against: str) -> str:
-    rows = [[each.ratio_text, *map(str, each.problem.values()), each.chosen, each.against] for each in losses]
+def _losses(losses: Sequence["Loss"], against: str, marks: bool) -> str:
+    rows = [
+        [
+            each.ratio_text if marks else f"{each.ratio:.3f}x",
+            *map(str, each.problem.values()),
+            each.chosen,
+            each.against,
+        ]
+        for each in losses
+    ]
     return columns([["time", *losses[0].problem, "chosen", against], *rows])

@@ -68,10 +68,10 @@ def _summary(table: Table, comparison: Comparison, request: Request) -> list[str
     baseline = "the incumbent" if table.incumbent is not None else "the best single variant"
     stored = stored_headline(table.provenance)
     headline = Headline(
-        comparison.geomean, baseline, "on the results given" if request.results else IN_SAMPLE
+        comparison.geomean, baseline, "on the results given" if "results" in request.options else IN_SAMPLE
     )
     # The results that the table was fitted on say no more than it recorded.
-    if stored and (not request.results or comparison == _stored(table)):
+    if stored and ("results" not in request.options or comparison == _stored(table)):
         headline = stored
     opening = escaped(headline)
     if headline.gain is not None and not headline.no_difference:
@@ -100,8 +100,8 @@ def _listings(comparison: Comparison) -> list[str]:
         parts += ["\N{DAGGER} Rests on one sample."] * bool(marked)
         if len(comparison.rows) < comparison.changed:
             parts.append(
-                f"These are {len(comparison.rows)} of the {comparison.changed} problems whose choice changes: the "
-                "worst regressions, then an even sample of the rest by speedup."
+                f"These are {len(comparison.rows)} of the {comparison.changed} problems whose choice "
+                "changes: the worst regressions, then an even sample of the rest by speedup."
             )
     if rows := comparison.repaired_rows:
         parts += [

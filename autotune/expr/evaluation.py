@@ -1,4 +1,4 @@
-"""Evaluation by closures, with C's meaning: integers wrap at 64 bits, and dividing by zero gives zero."""
+"""Evaluation by closures, with C's meaning: integers saturate at 64 bits, and x / 0 is 0."""
 
 import ast
 import operator
@@ -29,8 +29,8 @@ _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Mod: lambda a, b: a % b if b else 0,
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "abs": lambda a: _wrap(abs(a)),
-    "ceil_div": lambda a, b: _wrap(-(-a // b)) if b else 0,
+    "abs": lambda a: _saturate(abs(a)),
+    "ceil_div": lambda a, b: _saturate(-(-a // b)) if b else 0,
     "max": lambda *values: _promote(max(values), values),
     "min": lambda *values: _promote(min(values), values),
 }
@@ -47,8 +47,8 @@ def compile_expr(expr: Expr, names: Sequence[str]) -> Compiled:
     return _compile(expr.tree, {name: slot for slot, name in enumerate(names)})
 
 
-def _wrap(number: Any) -> Any:
-    return number if isinstance(number, float) else (number - INT_MIN) % 2**64 + INT_MIN
+def _saturate(number: Any) -> Any:
+    return number if isinstance(number, float) else max(INT_MIN, min(number, INT_MAX))
 
 
 def _promote(result: Any, operands: Sequence[Any]) -> Any:
@@ -65,7 +65,7 @@ def _compile(node: ast.expr, slots: Mapping[str, int]) -> Compiled:
             operand = _compile(node.operand, slots)
             if isinstance(node.op, ast.Not):
                 return lambda row: not operand(row)
-            return lambda row: _wrap(-operand(row))
+            return lambda row: _saturate(-operand(row))
         case ast.BoolOp():
             return _logic(node.op, [_compile(each, slots) for each in node.values])
         case ast.BinOp():
@@ -91,7 +91,7 @@ def _logic(op: ast.boolop, parts: list[Compiled]) -> Compiled:
 
 def _arithmetic(node: ast.BinOp, slots: Mapping[str, int]) -> Compiled:
     apply, left, right = _ARITHMETIC[type(node.op)], _compile(node.left, slots), _compile(node.right, slots)
-    return lambda row: x if INT_MIN <= (x := apply(left(row), right(row))) <= INT_MAX else _wrap(x)
+    return lambda row: x if INT_MIN <= (x := apply(left(row), right(row))) <= INT_MAX else _saturate(x)
 
 
 def _comparison(node: ast.Compare, slots: Mapping[str, int]) -> Compiled:

@@ -1,7 +1,7 @@
 """Expressions as C with the same meaning.
 
 The range of every integer is tracked. Where it rules out overflow and negative operands the code has plain
-operators, and elsewhere it calls a function that wraps or floors as the language does.
+operators, and elsewhere it calls a function that saturates or floors as the language does.
 """
 
 import ast
@@ -26,10 +26,12 @@ _OPPOSITE: dict[type, type] = {
     **{ast.Eq: ast.NotEq, ast.Lt: ast.GtE, ast.Gt: ast.LtE, ast.In: ast.NotIn},
     **{ast.NotEq: ast.Eq, ast.GtE: ast.Lt, ast.LtE: ast.Gt, ast.NotIn: ast.In},
 }
-_WRAPPING = {"+": "wrap_add", "-": "wrap_sub", "*": "wrap_mul"}
-_NEGATED = "(int64_t) (0 - (uint64_t) a)"
+_SATURATING = {"+": "sat_add", "-": "sat_sub", "*": "sat_mul"}
+_NEGATED = "(a == INT64_MIN ? INT64_MAX : -a)"
 _FUNCTIONS = {
-    **{name: f"(int64_t) ((uint64_t) a {symbol} (uint64_t) b)" for symbol, name in _WRAPPING.items()},
+    "sat_add": "b > 0 && a > INT64_MAX - b ? INT64_MAX : b < 0 && a < INT64_MIN - b ? INT64_MIN : a + b",
+    "sat_sub": "b < 0 && a > INT64_MAX + b ? INT64_MAX : b > 0 && a < INT64_MIN + b ? INT64_MIN : a - b",
+    "sat_mul": "fits ? wrapped : rough > 0 ? INT64_MAX : INT64_MIN",
     "floor_div": f"b == 0 ? 0 : b == -1 ? {_NEGATED} : a / b - (a % b != 0 && (a < 0) != (b < 0))",
     "ceil_div": f"b == 0 ? 0 : b == -1 ? {_NEGATED} : a / b + (a % b != 0 && (a < 0) == (b < 0))",
     "floor_mod": "b == 0 || b == -1 ? 0 : a % b != 0 && (a < 0) != (b < 0) ? a % b + b : a % b",
@@ -40,6 +42,14 @@ _FUNCTIONS = {
     "fabs": "a < 0 ? -a : a",
     "fmin": "b < a ? b : a",
     "fmax": "b > a ? b : a",
+}
+# Statements before a function's result. A test of overflow by division would cost more than a whole lookup.
+_PREAMBLES = {
+    "sat_mul": (
+        "const double rough = (double) a * (double) b;",
+        "const int64_t wrapped = (int64_t) ((uint64_t) a * (uint64_t) b);",
+        "const bool fits = rough > -1e19 && rough < 1e19 && (wrapped < 0) == (rough < 0);",
+    )
 }
 FUNCTION_NAMES = (*_FUNCTIONS, "quotient_at_most")
 
@@ -98,7 +108,8 @@ def definitions(code: str, prefix: str) -> list[str]:
         if re.search(rf"\b{prefix}{name}\(", "\n".join([code, *quotient])):
             kind = "double" if name in ("fdiv", "fabs", "fmin", "fmax") else "int64_t"
             parameters = f"{kind} a" if name.endswith("abs") else f"{kind} a, {kind} b"
-            lines += [f"static inline {kind} {prefix}{name}({parameters}) {{", f"    return {result};", "}"]
+            body = [f"    {each}" for each in (*_PREAMBLES.get(name, ()), f"return {result};")]
+            lines += [f"static inline {kind} {prefix}{name}({parameters}) {{", *body, "}"]
     return lines + quotient
 
 
@@ -183,7 +194,8 @@ def _arithmetic(symbol: str, left: Code, right: Code, scope: Scope) -> Code:
         for b in (right.low, right.high)
     ]
     if min(corners) < INT_MIN or max(corners) > INT_MAX:
-        return _applied(_WRAPPING[symbol], [left, right], scope)
+        low, high = (max(INT_MIN, min(each, INT_MAX)) for each in (min(corners), max(corners)))
+        return _applied(_SATURATING[symbol], [left, right], scope, low, high)
     first = left.at(level) if left.wide or right.wide else f"(int64_t) {left.at(ATOM)}"
     return Code(f"{first} {symbol} {right.at(level + 1)}", level, min(corners), max(corners))
 

@@ -10,8 +10,8 @@ from autotune.expr.syntax import TOOLCHAIN
 from autotune.expr.values import INT_MAX, INT_MIN, Version
 
 
-def _wrap(a: int) -> int:
-    return (a + 2**63) % 2**64 - 2**63
+def _saturate(a: int) -> int:
+    return max(-(2**63), min(a, 2**63 - 1))
 
 
 def _div(a: float, b: float) -> float:
@@ -19,11 +19,11 @@ def _div(a: float, b: float) -> float:
 
 
 def _floor_div(a: int, b: int) -> int:
-    return _wrap(a // b) if b else 0
+    return _saturate(a // b) if b else 0
 
 
 def _ceil_div(a: int, b: int) -> int:
-    return _wrap(-(-a // b)) if b else 0
+    return _saturate(-(-a // b)) if b else 0
 
 
 def _mod(a: int, b: int) -> int:
@@ -32,7 +32,7 @@ def _mod(a: int, b: int) -> int:
 
 # What a tree may call, beside abs, float, max and min. Exported modules get a copy of their source.
 FUNCTIONS: Mapping[str, Callable[..., Any]] = {
-    each.__name__: each for each in (_wrap, _div, _floor_div, _ceil_div, _mod)
+    each.__name__: each for each in (_saturate, _div, _floor_div, _ceil_div, _mod)
 }
 _DIVISIONS: dict[type, str] = {ast.Div: "_div", ast.FloorDiv: "_floor_div", ast.Mod: "_mod"}
 
@@ -59,7 +59,7 @@ class ToPython:
             case ast.UnaryOp(op=ast.Not()):
                 return ast.UnaryOp(node.op, self.tree(node.operand))
             case ast.UnaryOp():
-                return self._wrapped(node, ast.UnaryOp(node.op, self.tree(node.operand)))
+                return self._saturated(node, ast.UnaryOp(node.op, self.tree(node.operand)))
             case ast.BoolOp():
                 return ast.BoolOp(node.op, [self.tree(each) for each in node.values])
             case ast.IfExp():
@@ -67,24 +67,24 @@ class ToPython:
             case ast.BinOp() if type(node.op) in _DIVISIONS:
                 return self._division(node)
             case ast.BinOp():
-                return self._wrapped(node, ast.BinOp(self.tree(node.left), node.op, self.tree(node.right)))
+                return self._saturated(node, ast.BinOp(self.tree(node.left), node.op, self.tree(node.right)))
             case ast.Call(func=ast.Name(id=name)):
                 result = call("_ceil_div" if name == "ceil_div" else name, *map(self.tree, node.args))
                 if name == "abs":
-                    return self._wrapped(node, result)
+                    return self._saturated(node, result)
                 return call("float", result) if infer(node, self.kinds) == "float" else result
         assert isinstance(node, ast.Compare)
         left, right = node.left, node.comparators[0]
         return ast.Compare(self._side(left, right), node.ops, [self._side(right, left)])
 
-    def _wrapped(self, node: ast.expr, result: ast.expr) -> ast.expr:
+    def _saturated(self, node: ast.expr, result: ast.expr) -> ast.expr:
         if infer(node, self.kinds) == "float":
             return result
         if not self.inline:
-            return call("_wrap", result)
+            return call("_saturate", result)
         held = ast.NamedExpr(ast.Name("_x", ast.Store()), result)
         fits = ast.Compare(ast.Constant(INT_MIN), [ast.LtE(), ast.LtE()], [held, ast.Constant(INT_MAX)])
-        return ast.IfExp(fits, load("_x"), call("_wrap", load("_x")))
+        return ast.IfExp(fits, load("_x"), call("_saturate", load("_x")))
 
     def _division(self, node: ast.BinOp) -> ast.expr:
         left, right, function = self.tree(node.left), self.tree(node.right), _DIVISIONS[type(node.op)]

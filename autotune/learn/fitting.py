@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from autotune.arguments import checked
 from autotune.errors import AutotuneError
 from autotune.expr import Expr
 from autotune.learn.data.base_table import base_table
@@ -73,6 +74,7 @@ class Fit:
         )
 
 
+@checked
 def fit(results: Results, options: FitOptions = FitOptions()) -> Fit:  # noqa: B008 (it is frozen)
     """Learn a table. The same results and options give the same table, whatever the order of the samples."""
     # A sum spread over threads depends on how many there are.
@@ -108,7 +110,7 @@ def _fit(results: Results, options: FitOptions) -> Fit:
     evaluation = in_sample = score_table(table, run, measurements, pick(table, measurements))
     if selection.held_out:
         evaluation = score(run.arch, *selection.held_out)
-    curve, held_out = selection.curve or {1: in_sample.regret.geomean}, selection.held_out is not None
+    curve, held_out = selection.curve or {1: evaluation.regret.geomean}, selection.held_out is not None
     names, has_time = np.array(measurements.variants), measurements.timed.any(axis=0)
     wins = (measurements.log_regret == 0).any(axis=0)
     fitted = Fit(

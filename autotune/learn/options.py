@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from autotune.arguments import checked
 from autotune.errors import AutotuneError
 from autotune.table import Table
 
 
+@checked
 @dataclass(frozen=True, kw_only=True)
 class FitOptions:
     """The options of `autotune fit`. Margins are fractions: 0.05 is 5%."""

@@ -8,7 +8,7 @@ import numpy as np
 from autotune.learn.data.choices import at
 from autotune.learn.data.columns import Array
 from autotune.learn.data.measurements import Measurements
-from autotune.learn.evaluation.noise import NoiseTest
+from autotune.learn.evaluation.noise import MOST_TESTED, NoiseTest
 from autotune.learn.evaluation.scoring import Picks, pick, regret_of
 from autotune.learn.evaluation.validation import (
     HeldOut,
@@ -21,7 +21,7 @@ from autotune.learn.options import FitOptions
 from autotune.learn.progress import Progress
 from autotune.learn.tree.learner import Learner, Method
 from autotune.learn.tree.objective import Objective
-from autotune.table import Table
+from autotune.table import INCUMBENT, Table
 
 _SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 # Under this effort, trees are kept small.
@@ -39,8 +39,6 @@ _LIKELY_RULE = (16, 8)
 # The model is kept unless the rule's held-out loss is under this share of its own.
 _MODEL_FAVOUR = 0.75
 _PILOT_PROBLEMS = 2_000
-# Beyond this, validation alone keeps noise out of the tree.
-_MOST_TESTED = 20_000
 # The chance of keeping a leaf too many for what is only noise, once the variants are known to differ.
 _LEAF_LEVEL = 0.05
 
@@ -67,8 +65,12 @@ def select_tree(objective: Objective, timed: Measurements, group: Array, progres
     direct = Method(0.0, validated=can_hold_out and _reaches(groups, timed, _FEWEST_TO_VALIDATE))
     progress("looking for a simple rule")
     pilot = Learner(objective, _sample(timed), Method(0.0, validated=False))
-    noise = NoiseTest(timed) if len(timed) <= _MOST_TESTED else None
+    noise = NoiseTest(timed) if len(timed) <= MOST_TESTED else None
     if noise and (single := _single_leaf(objective, timed, pilot, noise)):
+        # The incumbent alone is not fitted to anything.
+        if can_hold_out and single.table.leaves()[0].ranking[:1] != (INCUMBENT,):
+            fold = cross_validate(objective, timed, direct, group, [1], progress)
+            return replace(single, held_out=(fold.measurements, fold.picks[1]))
         return single
 
     methods = [direct]
@@ -113,7 +115,9 @@ def _single_leaf(
         tables = [learner.incumbent_table()] if objective.base.table.incumbent is not None else []
         for table in (*tables, learner.table(next(learner.trees([1])), 1)):
             if not noise.finds_a_difference(chosen := pick(table, timed).timed):
-                return Selection(table, tied=noise.tied_with(chosen))
+                # Variants that tie with each other and beat the incumbent do make a difference.
+                is_gain = tables and table is not tables[0]
+                return Selection(table, tied=() if is_gain else noise.tied_with(chosen))
         return None
 
     if (found := unbeaten(pilot)) and len(timed) > _PILOT_PROBLEMS:

@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
+from autotune.arguments import checked
 from autotune.errors import AutotuneError
 from autotune.files import write_atomically
 from autotune.learn import Fit, FitOptions, fit
@@ -39,6 +40,7 @@ _OWN_EFFORT = 0.2
 _MOST_LISTED = 200
 
 
+@checked
 def write_report(
     results: Results | Iterable[Results], out: str | PathLike[str], table: Table | Fit | None = None
 ) -> None:

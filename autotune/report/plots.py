@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from autotune.arguments import checked
 from autotune.errors import AutotuneError
 from autotune.learn import Fit
 from autotune.report.curves import draw_crossover, draw_gain, draw_size_curve
@@ -16,6 +17,7 @@ from autotune.results.model import Results
 from autotune.table import Table
 
 
+@checked
 def plot_winners(
     ax: Axes,
     results: Results,
@@ -42,6 +44,7 @@ def plot_winners(
     draw_winners(ax, evidence, lay_out(evidence, x, y, *slices(evidence.measurements, [x, *y], where)))
 
 
+@checked
 def plot_crossover(
     ax: Axes,
     results: Results,
@@ -56,6 +59,7 @@ def plot_crossover(
     draw_crossover(ax, evidence, x, *slices(evidence.measurements, [x], where))
 
 
+@checked
 def plot_gain(ax: Axes, results: Results, table: Table | Fit) -> None:
     """Plot the table's speed-up over its incumbent on each problem, sorted."""
     evidence = gather(results, table)
@@ -66,6 +70,7 @@ def plot_gain(ax: Axes, results: Results, table: Table | Fit) -> None:
     draw_gain(ax, evidence)
 
 
+@checked
 def plot_size_curve(ax: Axes, table: Table | Fit) -> None:
     """Plot regret against the number of leaves, as found when the table was fitted."""
     curve, held_out = recorded(table)

@@ -46,7 +46,7 @@ class Comparison:
     # The unit of the rates that the times were read as, or empty.
     rate: str
     axes: Sequence[str]
-    # Those with a time both before and after; then those of them that differ beyond noise, or in their choice.
+    # Those with a time both before and after, and of them those that differ beyond noise or in choice.
     problems: int
     slower: int
     faster: int
@@ -101,8 +101,8 @@ class Comparison:
             *problem, old, rival, before, after = self.avoided_rows[0]
             where = problem_text(dict(zip(self.axes, problem, strict=True)))
             found.append(
-                f"Keeping the old choice avoids a loss on {_problems(self.avoided)}: at worst, {rival} runs at "
-                f"{before / after:.2f}x the speed of {old}{f' at {where}' if where else ''}."
+                f"Keeping the old choice avoids a loss on {_problems(self.avoided)}: at worst, "
+                f"{rival} runs at {before / after:.2f}x the speed of {old}{f' at {where}' if where else ''}."
             )
         return found
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
+from autotune.arguments import ArgumentError, checked
 from autotune.expr import Expr, Version, compile_expr, fold, parse, settle
 from autotune.table.bytecode import assemble
 from autotune.table.model import Table
@@ -31,6 +33,7 @@ class Choice:
     source: Literal["leaf", "incumbent", "overall", "none"]
 
 
+@checked
 class Lookup:
     """A table bound to the caller's variants and toolchain.
 
@@ -48,7 +51,7 @@ class Lookup:
         self.table = table
         self._rule = resolve(table)
         self._slots = {axis.name: slot for slot, axis in enumerate(table.axes)}
-        self._available = available
+        self._available, self._toolchain = available and frozenset(available), toolchain
         self._versions = {name: tool.version for name, tool in self._rule.toolchain.items()} | {
             name: None if text is None else Version.parse(text) for name, text in (toolchain or {}).items()
         }
@@ -58,10 +61,23 @@ class Lookup:
         self._incumbents = {id(rule): settled_incumbent(rule, self._versions) for rule in self._rule.chain()}
         self._choose = assemble(self._rule, table.axes, available, self._versions)
 
-    def __call__(self, *row: Any) -> str | None:
-        """Return the variant for axis values in the table's order. The values are not validated."""
-        return self._choose(*row)
+    def __call__(self, *row: Any, **named: Any) -> str | None:
+        """Return the variant for axis values in the table's order, which are not validated, or by name."""
+        try:
+            if not named:
+                return self._choose(*row)
+        except TypeError:
+            names = ", ".join(f"{axis.name} ({axis.kind})" for axis in self.table.axes)
+            raise ArgumentError(f"A lookup takes a value for each of {names}, not {row!r:.200}.") from None
+        if len(row) > len(self._slots) or named.keys() & list(self._slots)[: len(row)]:
+            raise ArgumentError(f"A lookup takes one value for each of {', '.join(self._slots)}.")
+        return self._choose(*problem_row(self.table.axes, dict(zip(self._slots, row, strict=False)) | named))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The compiled function cannot be pickled, so it is compiled again.
+        return partial(Lookup, available=self._available, toolchain=self._toolchain), (self.table,)
+
+    @checked
     def explain(self, problem: Mapping[str, Any]) -> Choice:
         """Return the choice for a problem given by axis name, with the reasons. Values may be text."""
         return self._explain(self._rule, problem_row(self.table.axes, problem))

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from autotune.arguments import checked
 from autotune.errors import AutotuneError
 from autotune.expr import Expr, Version, parse
 from autotune.files import check_writable, read_text, write_atomically
@@ -17,6 +18,7 @@ FORMAT = "autotune-table"
 FORMAT_VERSION = 1
 
 
+@checked
 def save_table(table: Table, path: str | PathLike[str]) -> None:
     """Write `table` atomically. Equal tables give equal bytes."""
     check_replaceable(Path(path))
@@ -38,6 +40,7 @@ def check_replaceable(path: Path) -> None:
         )
 
 
+@checked
 def load_table(path: str | PathLike[str]) -> Table:
     """Read and validate a table."""
     text = read_text(Path(path))

@@ -1,10 +1,11 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
 
 from autotune.export import export, rule_text
 from autotune.expr import parse
-from autotune.results.comparison import before_and_after
+from autotune.learn import evaluate
+from autotune.results.comparison import IN_SAMPLE
 from autotune.results.loading import load_results
 from autotune.table import Axis, Leaf, Split, Table, Variant
 from tests.table.example import EXAMPLE
@@ -47,18 +48,19 @@ def test_the_rule_reads_as_nested_conditions():
 def test_markdown_puts_regressions_first_and_keeps_names_as_text(results):
     lines = export(TABLE, "markdown", results=results).splitlines()
     name = r"a\|&lt;b&gt;\\n\`\`\`"
-    assert [line for line in lines if line.startswith("|")][2:] == [
+    assert [line for line in lines if line.startswith("|")][2:5] == [
         f"| 3 | old | {name} | 100 | 80 | 0.80 (slower) |",
         f"| 2 | old | {name} | 100 | 102 | 1.02 (tie) |",
         f"| 1 | old | {name} | 100 | 200 | 2.00 |",
     ]
     assert f"**{(2 * 1.02 * 0.8) ** 0.25:.3f}x**" in lines[2]
-    assert "1 slower, 1 faster and 2 within 3%" in lines[2]
+    assert "1 slower, 1 faster, 1 tied and 1 unchanged" in lines[2]
     assert "````text" in lines
 
 
 def test_markdown_needs_no_results_if_the_table_holds_its_comparison(results, caplog):
-    table = replace(TABLE, provenance={"before_and_after": before_and_after(TABLE, results[0])})
-    assert export(table, "markdown") == export(TABLE, "markdown", results=results)
+    table = replace(TABLE, provenance={"before_and_after": asdict(evaluate(TABLE, results[0]).comparison)})
+    given = export(TABLE, "markdown", results=results).replace("on the results given", IN_SAMPLE)
+    assert export(table, "markdown") == given
     assert "|" not in export(TABLE, "markdown").replace(NEW[:2], "")
     assert "--results" in caplog.text

@@ -96,8 +96,8 @@ def test_sizes_in_a_known_range_use_plain_operators(text, code):
     assert to_c(parse(text), scope(a=(1, 2**20), b=(1, 2**20))).text == code
 
 
-def test_sizes_in_no_known_range_wrap_and_floor():
-    assert to_c(parse("a * b // 2"), scope()).text == "e_floor_div(e_wrap_mul(a, b), 2)"
+def test_sizes_in_no_known_range_saturate_and_floor():
+    assert to_c(parse("a * b // 2"), scope()).text == "e_floor_div(e_sat_mul(a, b), 2)"
 
 
 @needs_compilers

@@ -15,8 +15,8 @@ KINDS = {int: "int", float: "float", str: "category"}
 def sweep():
     """Results over a grid. Each variant is a function of the axes that gives a time, a Status or None."""
 
-    def make(grid, variants, *, repeats=1, noise=0.0, requires=None, weight=None, **run):
-        rng, cells = np.random.default_rng(7), []
+    def make(grid, variants, *, repeats=1, noise=0.0, requires=None, weight=None, seed=7, **run):
+        rng, cells = np.random.default_rng(seed), []
         for problem in itertools.product(*grid.values()):
             values = dict(zip(grid, problem, strict=True))
             for name, function in variants.items():

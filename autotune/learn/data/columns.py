@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.expr import Expr
+from autotune.expr import INT_MAX, INT_MIN, Expr
 from autotune.table import AxisKind, AxisValue
 
 Array: TypeAlias = NDArray[Any]
@@ -48,6 +48,13 @@ def group_ids(columns: Iterable[Array], count: int) -> Array:
     return np.unique(ids, return_inverse=True)[1]
 
 
+def lines_along(columns: Columns, axis: str) -> tuple[Array, Array]:
+    """Sort the rows into lines on which only `axis` changes. Return that order, and the line of each."""
+    line = group_ids((column for name, column in columns.items() if name != axis), length(columns))
+    order = np.lexsort((columns[axis], line))
+    return order, line[order]
+
+
 def tiles_of(column: Array) -> list[int]:
     """Return the tile sizes whose effect these values can tell apart from the effect of size."""
     values = np.unique(column)
@@ -66,16 +73,33 @@ def evaluate_columns(expr: Expr, columns: Columns) -> Array:
         return np.broadcast_to(_value(expr.tree, columns), length(columns))
 
 
+def _saturating(operation: Callable[..., Array]) -> Callable[..., Array]:
+    """Return the operation with integer results clamped to 64 bits, which NumPy would wrap."""
+
+    def apply(*operands: Array) -> Array:
+        result = operation(*operands)
+        if result.dtype.kind != "i":
+            return result
+        rough = operation(*(each.astype(np.float64) for each in operands))
+        if np.abs(rough).max(initial=0) < 9e18:
+            return result
+        # Just past the limit, a wrapped result has the wrong sign.
+        fits = (np.abs(rough) < 9e18) | ((np.abs(rough) < 1e19) & ((result < 0) == (rough < 0)))
+        return np.where(fits, result, np.where(rough > 0, INT_MAX, INT_MIN))
+
+    return apply
+
+
 def _unless_by_zero(divide: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
     return lambda a, b: np.where(b == 0, 0, divide(a, np.where(b == 0, 1, b)))
 
 
 _OPERATORS: dict[type, Callable[..., Array]] = {
-    ast.Add: np.add,
-    ast.Sub: np.subtract,
-    ast.Mult: np.multiply,
+    ast.Add: _saturating(np.add),
+    ast.Sub: _saturating(np.subtract),
+    ast.Mult: _saturating(np.multiply),
     ast.Div: _unless_by_zero(np.true_divide),
-    ast.FloorDiv: _unless_by_zero(np.floor_divide),
+    ast.FloorDiv: _unless_by_zero(_saturating(np.floor_divide)),
     ast.Mod: _unless_by_zero(np.mod),
     ast.And: np.logical_and,
     ast.Or: np.logical_or,
@@ -89,8 +113,8 @@ _OPERATORS: dict[type, Callable[..., Array]] = {
     ast.NotIn: lambda item, items: ~np.isin(item, items),
 }
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
-    "abs": np.abs,
-    "ceil_div": _unless_by_zero(lambda a, b: a // b + (a % b != 0)),
+    "abs": _saturating(np.abs),
+    "ceil_div": _unless_by_zero(lambda a, b: _saturating(np.floor_divide)(a, b) + (a % b != 0)),
     "max": lambda *values: reduce(np.maximum, values),
     "min": lambda *values: reduce(np.minimum, values),
 }
@@ -109,7 +133,7 @@ def _value(node: ast.expr, columns: Columns) -> Array:
         case ast.UnaryOp(op=ast.Not()):
             return np.logical_not(_value(node.operand, columns))
         case ast.UnaryOp():
-            return np.negative(number(node.operand))
+            return _saturating(np.negative)(number(node.operand))
         case ast.BoolOp():
             return reduce(_OPERATORS[type(node.op)], (_value(each, columns) for each in node.values))
         case ast.BinOp():

@@ -9,14 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from autotune.expr import Expr, parse
-from autotune.learn.data.columns import Array, Columns, take
+from autotune.learn.data.columns import Array, Columns, length, take
 from autotune.learn.data.conditions import among
 
 # A variant that fails in more separate places than this is not used at all.
 _MOST_ZONES = 200
-_TILES = (2, 4, 8, 16, 32, 64, 128, 256)
-# Fewer failures than this share a misalignment by chance.
-_FEWEST_MISALIGNED = 3
 
 
 def failure_condition(problems: Columns, failed: Array, passed: Array) -> Expr | None:
@@ -26,13 +23,43 @@ def failure_condition(problems: Columns, failed: Array, passed: Array) -> Expr |
     zones: list[str] = []
     bad, good = take(problems, failed), take(problems, passed)
     left = np.ones(int(failed.sum()), dtype=bool)
+    for zone, covered in _ragged_zones(bad, good):
+        zones.append(zone)
+        left &= ~covered
     while left.any():
-        if not passed.any() or len(zones) == _MOST_ZONES:
+        if not passed.any() or len(zones) >= _MOST_ZONES:
             return parse("False")
         zone, covered = _zone(take(bad, left), good)
         zones.append(zone)
         left[np.flatnonzero(left)[covered]] = False
     return parse(" and ".join(f"not ({zone})" for zone in zones))
+
+
+def _ragged_zones(bad: Columns, good: Columns) -> Iterator[tuple[str, Array]]:
+    """Yield a zone of all ragged sizes where each one tried has failed, with the failures it explains.
+
+    A size is ragged if it is no multiple of the greatest common divisor of the sizes that passed. That is
+    judged on all problems, and then within each value of each category.
+    """
+    everywhere = ("", np.ones(length(bad), dtype=bool), np.ones(length(good), dtype=bool))
+    slices = [everywhere]
+    for name, column in bad.items():
+        if column.dtype.kind == "U":
+            slices += [
+                (f"{among(name, [each])} and ", column == each, good[name] == each)
+                for each in np.unique(column)
+            ]
+    for name, column in bad.items():
+        unexplained = np.full(len(column), column.dtype.kind == "i")
+        for prefix, bad_here, good_here in slices:
+            if not (unexplained & bad_here).any() or not good_here.any():
+                continue
+            passed = good[name][good_here]
+            tile = int(np.gcd.reduce(passed))
+            if tile > 1 and (ragged := unexplained & bad_here & (column % tile != 0)).any():
+                unexplained &= ~ragged
+                # A failure above every pass may be one of size as well, and so still needs its range.
+                yield f"{prefix}{name} % {tile} != 0", ragged & (column < passed.max())
 
 
 def _zone(bad: Columns, good: Columns) -> tuple[str, Array]:
@@ -42,7 +69,7 @@ def _zone(bad: Columns, good: Columns) -> tuple[str, Array]:
     while remaining := len(next(iter(good.values()))):
         # Rule induction: take the test that keeps the most failures while it sheds the most passes.
         text, keeps_bad, keeps_good = max(
-            _tests(bad, good, covered),
+            _tests(bad, good),
             key=lambda test: (test[1] & covered).sum() * np.log((remaining + 1) / (test[2].sum() + 1)),
         )
         tests.append(text)
@@ -51,7 +78,7 @@ def _zone(bad: Columns, good: Columns) -> tuple[str, Array]:
     return " and ".join(tests), covered
 
 
-def _tests(bad: Columns, good: Columns, covered: Array) -> Iterator[tuple[str, Array, Array]]:
+def _tests(bad: Columns, good: Columns) -> Iterator[tuple[str, Array, Array]]:
     """Yield each test that holds on the first bad problem, with its masks of bad and good problems."""
     for name, ours in bad.items():
         theirs, value = good[name], ours[0]
@@ -64,7 +91,3 @@ def _tests(bad: Columns, good: Columns, covered: Array) -> Iterator[tuple[str, A
         if (theirs > value).any():
             above = theirs[theirs > value].min()
             yield f"{name} < {above}", ours < above, theirs < above
-        for tile in _TILES if ours.dtype.kind == "i" else ():
-            misaligned = ours % tile != 0
-            if misaligned[0] and len(np.unique(ours[misaligned & covered])) >= _FEWEST_MISALIGNED:
-                yield f"{name} % {tile} != 0", misaligned, theirs % tile != 0

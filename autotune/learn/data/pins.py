@@ -3,7 +3,7 @@
 import numpy as np
 
 from autotune.learn.data.choices import at
-from autotune.learn.data.columns import Array, group_ids
+from autotune.learn.data.columns import Array, lines_along
 from autotune.learn.data.measurements import Measurements
 
 # Two sizes are adjacent if they differ by no more than this share. Small sizes such as 7 and 8 are not:
@@ -17,12 +17,9 @@ def pinned_pairs(measurements: Measurements) -> Array:
     for name, column in measurements.problems.items():
         if column.dtype.kind == "U":
             continue
-        line = group_ids(
-            (each for other, each in measurements.problems.items() if other != name), len(column)
-        )
-        order = np.lexsort((column, line))
+        order, line = lines_along(measurements.problems, name)
         low, high = order[:-1], order[1:]
-        adjacent = (line[low] == line[high]) & (column[high] - column[low] <= _ADJACENT * column[low])
+        adjacent = (line[:-1] == line[1:]) & (column[high] - column[low] <= _ADJACENT * column[low])
         pair = np.column_stack([low, high])[adjacent]
         changes = np.ones(len(pair), dtype=bool)
         for here, there in (pair.T, pair.T[::-1]):

@@ -9,6 +9,7 @@ from autotune.learn.data.choices import NO_CHOICE, Chooser, at
 from autotune.learn.data.columns import Array
 from autotune.learn.data.measurements import MODEL, Measurements
 from autotune.learn.evaluation.cards import MARGIN
+from autotune.learn.evaluation.noise import MOST_TESTED, NoiseTest
 from autotune.results.comparison import Comparison
 from autotune.results.model import Run
 from autotune.results.text.tidy import MEASURE
@@ -27,11 +28,11 @@ def compare_choices(
 ) -> Comparison:
     """Compare the table's choices with the incumbent's. Both are indices into the measured variants."""
     rows, problem = measurements.by_model()
-    old = incumbent
+    before = incumbent
     if table.incumbent is None:
         single = replace(table, root=Leaf(table.overall))
-        old = Chooser(single, measurements.problems, measurements.variants).choices()
-    old, new = old[problem], after[problem]
+        before = Chooser(single, measurements.problems, measurements.variants).choices()
+    old, new = before[problem], after[problem]
     gain = at(rows.log_time, old) - at(rows.log_time, new)
     tie, compared = np.hypot(at(rows.noise, old), at(rows.noise, new)), ~np.isnan(gain)
     single_sample = compared & (np.fmin(at(rows.count, old), at(rows.count, new)) == 1)
@@ -42,6 +43,14 @@ def compare_choices(
     listed = np.concatenate([changed[is_slower][:_MOST_ROWS], _evenly(changed[~is_slower])])
     repaired = np.flatnonzero((at(rows.failed, old) == 1) & (old != new))
     rival, avoided = _losses_avoided(table, rows, old, compared & (old == new))
+    # Where the variants do not differ, a loss is as much noise as a gain.
+    if (
+        len(avoided)
+        and not len(changed)
+        and len(rows) <= MOST_TESTED
+        and not (noise := NoiseTest(measurements)).finds_a_difference(before)
+    ):
+        avoided = avoided[~np.isin(np.array(rows.variants)[rival[avoided]], noise.tied_with(before))]
     weight = rows.weight[compared] if rows.weight[compared].any() else None
     return Comparison(
         unit=run.unit,
@@ -127,7 +136,7 @@ def _coverage(table: Table, run: Run, measurements: Measurements) -> str:
 
 
 def _disagreements(measurements: Measurements) -> list[str]:
-    """Return a sentence for each model on which a problem's winner is clearly not the fastest, worst first."""
+    """Return a sentence for each model on which a problem's winner clearly loses, worst first."""
     if measurements.models is None:
         return []
     rows, problem = measurements.by_model()
@@ -147,7 +156,7 @@ def _disagreements(measurements: Measurements) -> list[str]:
             single = " (one sample)" * bool(rows.count[row, [winner[row], own[row]]].min() == 1)
             found[model] = (
                 f"The model {model} disagrees with the others on {count:,} problem{'s' * (count > 1)}: at "
-                f"{where}, {rows.variants[winner[row]]} wins overall, but runs at {np.exp(-loss[row]):.2f}x the "
-                f"speed of {rows.variants[own[row]]} for this model{single}."
+                f"{where}, {rows.variants[winner[row]]} wins overall, but runs at "
+                f"{np.exp(-loss[row]):.2f}x the speed of {rows.variants[own[row]]} for this model{single}."
             )
     return list(found.values())

@@ -117,13 +117,13 @@ def headline_of(
             evaluation.gain_over_best_single,
             f"the best single variant ({evaluation.best_single})",
         )
-    if tied and (evaluation.gain_over_incumbent or 1) == 1:
+    if tied:
         which = "the variants" if len(tied) >= variants else f"the fastest variants ({listed(tied)})"
         verdict = f"There is no difference beyond noise: {which} do not differ, as far as these samples show."
     if held_out and (slower := evaluation.regressions):
         losses = (
-            f"Held out of the fit, {len(slower):,} of {evaluation.problems:,} problems got slower, at worst to "
-            f"{1 / slower[0].ratio:.2f}x the speed{' (one sample)' * slower[0].one_sample}."
+            f"Held out of the fit, {len(slower):,} of {evaluation.problems:,} problems got slower, "
+            f"at worst to {1 / slower[0].ratio:.2f}x the speed{' (one sample)' * slower[0].one_sample}."
         )
     basis = HELD_OUT if held_out else IN_SAMPLE
     return Headline(gain and round(gain, 6), against, basis, verdict, losses)

@@ -11,10 +11,12 @@ from scipy.sparse import csr_array
 from scipy.special import fdtrc, stdtr
 
 from autotune.learn.data.choices import at
-from autotune.learn.data.columns import Array, group_ids, tiles_of
+from autotune.learn.data.columns import Array, group_ids, lines_along, tiles_of
 from autotune.learn.data.measurements import Measurements
 from autotune.learn.data.shape_groups import shape_axes, shape_groups
 
+# With more problems than this the tests are slow, and validation alone keeps noise out of a tree.
+MOST_TESTED = 20_000
 # The chance that each test for a win fires on pure noise, and that the test for scatter does.
 _LEVEL, _SCATTER_LEVEL = 0.005, 0.015
 # The largest standard deviation of a single log time that is put down to noise: where it has to be assumed,
@@ -135,22 +137,28 @@ def _standard_errors(rows: Measurements) -> tuple[Array, float]:
 def _roughness(rows: Measurements) -> tuple[float, float] | None:
     """Estimate the noise of one sample, with its degrees of freedom, from problems that are neighbours.
 
-    The ratio of two variants changes smoothly along most of an axis, so the median of its second differences
-    is mostly noise. The smoothest axis gives the estimate.
+    The ratio of two variants changes smoothly along most of an axis, so its second differences are mostly
+    noise. The smoothest axis gives the estimate. With too few ratios, the times themselves bound the noise.
     """
-    ratios, estimates = np.diff(rows.log_time, axis=1), []
+    estimates = [
+        (deviation, freedom) if deviation < _MOST_ESTIMATED else (_MOST_ESTIMATED, _ASSUMED)
+        for deviation, freedom, is_size in _bends(rows, np.diff(rows.log_time, axis=1) / np.sqrt(2))
+        # Categories are not neighbours, and may well differ by much.
+        if is_size or deviation < _MOST_ASSUMED
+    ]
+    bounds = (
+        (deviation, freedom)
+        for deviation, freedom, _ in _bends(rows, rows.log_time)
+        if deviation < _MOST_ASSUMED
+    )
+    return min(estimates or bounds, default=None)
+
+
+def _bends(rows: Measurements, values: Array) -> Iterator[tuple[float, float, bool]]:
+    """Yield, by axis, the noise that second differences imply, its freedom, and whether it is a size."""
     for name, column in rows.problems.items():
-        line = group_ids((each for other, each in rows.problems.items() if other != name), len(rows))
-        order = np.lexsort((column, line))
-        bends = np.diff(ratios[order], n=2, axis=0)[line[order][2:] == line[order][:-2]]
+        order, line = lines_along(rows.problems, name)
+        bends = np.diff(values[order], n=2, axis=0)[line[2:] == line[:-2]]
         if len(bends := np.abs(bends[~np.isnan(bends)])) >= _FEWEST_DIFFERENCES:
-            # Of normal noise, such a difference has 12 times the variance, and a median size of 0.6745 sigma.
-            deviation = float(np.median(bends)) / 0.6745 / np.sqrt(12)
-            # Categories are not neighbours, and may well differ by much.
-            if column.dtype.kind != "U" or deviation < _MOST_ASSUMED:
-                estimates.append(
-                    (deviation, len(bends) / 5)
-                    if deviation < _MOST_ESTIMATED
-                    else (_MOST_ESTIMATED, _ASSUMED)
-                )
-    return min(estimates, default=None)
+            # Such a difference has 6 times the variance, and a normal's median size is 0.6745 sigma.
+            yield float(np.median(bends)) / 0.6745 / np.sqrt(6), len(bends) / 5, column.dtype.kind != "U"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from autotune.arguments import checked
 from autotune.errors import AutotuneError, suggest
 from autotune.learn.data.choices import NO_CHOICE, Chooser, at, nameable, unmeasured
 from autotune.learn.data.columns import Array
@@ -36,6 +37,7 @@ class Picks:
     outside: Array
 
 
+@checked
 def evaluate(table: Table, results: Results) -> Evaluation:
     """Score `table` on `results`. Where its choice has no time, the next in its ranking is scored."""
     measurements = summarise(results)
@@ -128,7 +130,7 @@ def score(arch: str, measurements: Measurements, picks: Picks) -> Evaluation:
 def _losses(
     rows: Measurements, chosen: Array, against: Array, margin: Array | float, most: int | None = None
 ) -> tuple[Loss, ...]:
-    """Return the rows on which `chosen` is slower than `against` by over `margin` in log time, worst first."""
+    """Return the rows on which `chosen` loses over `margin` in log time to `against`, worst first."""
     log_ratio = at(rows.log_regret, chosen) - at(rows.log_regret, against)
     slower = np.flatnonzero(log_ratio > margin)
     return tuple(

@@ -31,6 +31,27 @@ def test_failures_on_ragged_sizes_bar_every_ragged_size(sweep):
     assert [lookup(n) for n in (12, 48, 49, 1001)] == ["slow", "fast", "slow", "slow"]
 
 
+@pytest.mark.parametrize("failures", [[1000], [1000, 2000], [1023, 1025, 4097]])
+def test_a_failure_on_every_ragged_size_tried_bars_them_all(sweep, failures):
+    variants = {"fast": lambda n: Status.WRONG if n % 512 else 1.0, "slow": lambda n: 2.0}
+    lookup = Lookup(fit(sweep({"n": sorted([512, 1024, 2048, 8192, *failures])}, variants)).table)
+    assert [lookup(n) for n in (3000, 3072, 3328, 100)] == ["slow", "fast", "slow", "slow"]
+
+
+def test_ragged_sizes_are_barred_only_for_the_type_that_failed_on_them(sweep):
+    variants = {
+        "fast": lambda type, n: Status.WRONG if (type, n) == ("x", 100) else 1.0,
+        "slow": lambda **_: 2.0,
+    }
+    lookup = Lookup(fit(sweep({"type": ["x", "y"], "n": [64, 100, 128, 512]}, variants)).table)
+    assert [lookup("x", 300), lookup("x", 320), lookup("y", 300)] == ["slow", "fast", "fast"]
+
+
+def test_a_ragged_failure_above_every_pass_bars_the_larger_sizes_too(sweep):
+    variants = {"fast": lambda n: Status.OUT_OF_MEMORY if n > 128 else 1.0, "slow": lambda n: 2.0}
+    assert Lookup(fit(sweep({"n": [64, 128, 1000]}, variants)).table)(1024) == "slow"
+
+
 def test_scattered_failures_are_never_chosen_and_cost_no_passed_cell(sweep):
     rng = np.random.default_rng(0)
     broken = {row for row in itertools.product(*GRID.values()) if rng.random() < 0.3}
