@@ -40,6 +40,16 @@ def read_results(
 
 def fit_options(
     *,
+    form: Annotated[
+        str | None,
+        typer.Option(
+            metavar="tree|thresholds",
+            help="thresholds: for each type, the batch sizes at which the choice changes. Default: the space's.",
+        ),
+    ] = None,
+    along: Annotated[
+        str | None, typer.Option(metavar="AXIS", help="The axis of those thresholds. Default: the batch.")
+    ] = None,
     max_leaves: Annotated[
         int | None, _count(help="At most this many leaves. Default: by validation.")
     ] = None,
@@ -75,7 +85,7 @@ def fit_options(
         str | None,
         typer.Option(
             metavar="incumbent|nearest",
-            help="What a size beyond those measured gets. Default: incumbent under a guard, else nearest.",
+            help="What a size out of range gets. Default: incumbent for a guarded tree, else nearest.",
         ),
     ] = None,
     effort: Annotated[
@@ -97,6 +107,8 @@ def fit_options(
         requires=_requires(requires or []),
         outside=cast(Any, outside),
         effort=effort,
+        form=cast(Any, form),
+        along=along,
     )
 
 

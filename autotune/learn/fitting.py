@@ -21,6 +21,7 @@ from autotune.learn.evaluation.scoring import pick, report_dropped, score, score
 from autotune.learn.options import FitOptions
 from autotune.learn.progress import Progress
 from autotune.learn.selection import select_tree
+from autotune.learn.thresholds.selection import select_thresholds, threshold_options
 from autotune.learn.tree.objective import Objective
 from autotune.learn.tree.portfolio import with_best_variants
 from autotune.results.comparison import Headline
@@ -66,6 +67,8 @@ class Fit:
     size_reason: str = ""
     # The one figure to quote.
     headline: Headline = field(default_factory=Headline)
+    # For a threshold table: the speed-up of a quickly fitted free tree over it, measured like `evaluation`.
+    free_tree_gain: float | None = None
 
     def _repr_html_(self) -> str:
         basis = "Held out" if self.held_out else "In-sample"
@@ -88,6 +91,8 @@ def _fit(results: Results, options: FitOptions) -> Fit:
     options = replace(options, derived_features=options.derived_features and run.derived_features)
     if not measurements.timed.any():
         raise AutotuneError(f"The results for {run.arch} hold no valid time, so there is nothing to fit.")
+    if (options.form or ("thresholds" if options.along else run.form)) == "thresholds":
+        options = threshold_options(options, measurements.problems)
     progress = Progress(len(measurements), len(measurements.variants))
     base = with_best_variants(base_table(run, measurements, options), measurements, options)
     objective = Objective(base, options)
@@ -101,7 +106,8 @@ def _fit(results: Results, options: FitOptions) -> Fit:
         rows, stands_for = subsample(group, _MOST_FITTED)
         weight = timed.weight[rows] * stands_for
         timed, group = replace(timed.subset(rows), weight=weight / weight.mean()), group[rows]
-    selection = select_tree(objective, timed, group, progress)
+    select = select_thresholds if options.form == "thresholds" else select_tree
+    selection = select(objective, timed, group, progress)
     table = selection.table
     # A variant that was left out stays listed only to keep the incumbent from returning it.
     unbuilt = set(base.left_out) - set(nameable(table.incumbent))
@@ -130,6 +136,7 @@ def _fit(results: Results, options: FitOptions) -> Fit:
         tied=selection.tied,
         size_reason=selection.size_reason,
         headline=headline_of(evaluation, held_out, selection.tied, int(has_time.sum())),
+        free_tree_gain=selection.free_tree_gain,
     )
     return replace(fitted, table=replace(table, provenance=_provenance(run, options, measurements, fitted)))
 

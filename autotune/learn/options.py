@@ -32,10 +32,14 @@ class FitOptions:
     group_by: tuple[str, ...] = ()
     # Conditions by variant, which hold in addition to any that the run records.
     requires: Mapping[str, str] = field(default_factory=dict)
-    # What a size beyond the measured range gets. None is "incumbent" under a guard and otherwise "nearest".
+    # What a size beyond the measured range gets. None is "incumbent" for a guarded tree, or else "nearest".
     outside: Literal["incumbent", "nearest"] | None = None
     # Below 1, the fit takes about this share of its time, with less search and less validation.
     effort: float = 1.0
+    # None is "thresholds" if `along` is given, and otherwise the form that the space or the results declare.
+    form: Literal["tree", "thresholds"] | None = None
+    # The axis of a threshold table's thresholds. None takes the batch.
+    along: str | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.effort <= 1:
@@ -46,6 +50,10 @@ class FitOptions:
         for flag, margin in (("--min-gain", self.min_gain), ("--guard", self.guard)):
             if margin is not None and not (math.isfinite(margin) and 0 <= margin <= 1):
                 raise AutotuneError(f"{flag} must be from 0% to 100% (a fraction from 0 to 1), not {margin}.")
+        if self.form not in (None, "tree", "thresholds"):
+            raise AutotuneError(f"--form must be tree or thresholds, not {self.form!r}.")
+        if self.form == "tree" and self.along is not None:
+            raise AutotuneError("--along is for --form thresholds.")
         if self.outside not in (None, "incumbent", "nearest"):
             raise AutotuneError(f"--outside must be incumbent or nearest, not {self.outside!r}.")
 

@@ -39,6 +39,7 @@ _LIKELY_RULE = (16, 8)
 # The model is kept unless the rule's held-out loss is under this share of its own.
 _MODEL_FAVOUR = 0.75
 _PILOT_PROBLEMS = 2_000
+_QUICK_EFFORT = 0.2
 # The chance of keeping a leaf too many for what is only noise, once the variants are known to differ.
 _LEAF_LEVEL = 0.05
 
@@ -56,6 +57,8 @@ class Selection:
     size_reason: str = ""
     # The variants that cannot be told apart, if that is why there is one leaf.
     tied: tuple[str, ...] = ()
+    # For a threshold table, how much faster a free tree's choices are, on the same problems.
+    free_tree_gain: float | None = None
 
 
 def select_tree(objective: Objective, timed: Measurements, group: Array, progress: Progress) -> Selection:
@@ -75,9 +78,8 @@ def select_tree(objective: Objective, timed: Measurements, group: Array, progres
 
     methods = [direct]
     if _reaches(groups, timed, _FEWEST_TO_MODEL) and not _is_exact(pilot, timed, _PLAIN_RULE):
-        share = min(_MOST_MODELLED, _EVEN_GROUPS / (_EVEN_GROUPS + groups)) if direct.validated else 0.5
         rival = direct.validated and _is_exact(pilot, timed, _LIKELY_RULE)
-        methods = [replace(direct, modelled=share), *[direct] * rival]
+        methods = [replace(direct, modelled=_modelled_share(direct, groups)), *[direct] * rival]
     sizes = _sizes(options, direct, groups)
     method, held_out, losses = methods[0], None, {sizes[-1]: 0.0}
     if can_hold_out:
@@ -104,6 +106,29 @@ def select_tree(objective: Objective, timed: Measurements, group: Array, progres
     curve = {each: _geomean(held_out.measurements, picks) for each, picks in held_out.picks.items()}
     reason = _size_reason(options, held_out, curve, best, size, len(table.leaves()))
     return Selection(table, (held_out.measurements, held_out.picks[size]), curve, reason)
+
+
+def select_single_leaf(objective: Objective, timed: Measurements) -> tuple[Selection, bool]:
+    """Return a table of one leaf, and whether nothing beats it by more than noise."""
+    plain = Objective(objective.base, replace(objective.options, derived_features=False))
+    learner = Learner(plain, timed, Method(0.0, validated=False))
+    single = _single_leaf(plain, timed, learner, NoiseTest(timed)) if len(timed) <= _MOST_TESTED else None
+    return single or Selection(learner.table(next(learner.trees([1])), 1)), single is not None
+
+
+def quick_tree(objective: Objective, timed: Measurements, groups: int) -> Table:
+    """Return a tree of the largest usual size, fitted with little effort, to compare another form with."""
+    options = replace(objective.options, effort=min(objective.options.effort, _QUICK_EFFORT))
+    method = Method(0.0, validated=_reaches(groups, timed, _FEWEST_TO_VALIDATE))
+    if _reaches(groups, timed, _FEWEST_TO_MODEL):
+        method = replace(method, modelled=_modelled_share(method, groups))
+    size = _sizes(options, method, groups)[-1]
+    learner = Learner(Objective(objective.base, options), timed, method)
+    return learner.table(next(learner.trees([size])), size)
+
+
+def _modelled_share(method: Method, groups: int) -> float:
+    return min(_MOST_MODELLED, _EVEN_GROUPS / (_EVEN_GROUPS + groups)) if method.validated else 0.5
 
 
 def _single_leaf(

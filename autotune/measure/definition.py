@@ -108,6 +108,7 @@ class SpaceDefinition:
             notes=setup.notes,
             derived_features=space.derived_features,
             top_two=space.top_two,
+            form=space.form,
             traffic=space.traffic and fold(space.traffic, self.facts),
             copy_bytes_per_s=setup.copy_bytes_per_s,
         )

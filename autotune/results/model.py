@@ -72,6 +72,8 @@ class Run:
     # The bytes that a problem must move, and what a copy moved on the device when it was last swept.
     traffic: Expr | None = None
     copy_bytes_per_s: float | None = None
+    # The form of table that a fit gives by default.
+    form: Literal["tree", "thresholds"] = "tree"
 
     def expressions(self) -> list[Expr]:
         conditions = (each.requires for each in self.variants)

@@ -79,7 +79,8 @@ def _card(results: Results, samples: pd.DataFrame, device: str, ignore: Collecti
         samples = _pooled(samples, axes, strata)
     narrow = imported(samples, axes, space=run.space, arch=run.arch, unit=run.unit)
     fingerprint = {**run.fingerprint, **({"device": device} if device else {})}
-    return Results(replace(narrow.run, notes=run.notes, fingerprint=fingerprint), narrow.samples)
+    form = "thresholds" if run.fingerprint[REPORTER] == LLAMA_BENCH else run.form
+    return Results(replace(narrow.run, notes=run.notes, fingerprint=fingerprint, form=form), narrow.samples)
 
 
 def _settings(samples: pd.DataFrame) -> pd.DataFrame:

@@ -109,6 +109,7 @@ def _space(data: Mapping[str, Any], path: Path) -> Space:
         group_by=tuple(file.group_by),
         derived_features=file.derived_features,
         top_two=file.top_two,
+        form=file.form,
         traffic=traffic and fold(traffic, features),
         timing=Timing(**file.timing.model_dump()),
         toolchain=toolchain,

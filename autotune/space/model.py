@@ -93,6 +93,7 @@ class Space:
     group_by: tuple[str, ...] = ()
     derived_features: bool = True
     top_two: bool = False
+    form: Literal["tree", "thresholds"] = "tree"
     # The bytes that a problem must move, with the features written out.
     traffic: Expr | None = None
     timing: Timing = Timing()

@@ -61,6 +61,7 @@ class SpaceFile(Section):
     group_by: list[str] = []
     derived_features: bool = True
     top_two: bool = False
+    form: Literal["tree", "thresholds"] = "tree"
     traffic: str | None = None
     runner: dict[str, Any]
     timing: TimingSection = TimingSection()

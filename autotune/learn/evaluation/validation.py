@@ -1,6 +1,6 @@
 """Scoring trees of several sizes on shape groups that they were not fitted to."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -12,6 +12,7 @@ from autotune.learn.data.shape_groups import folds
 from autotune.learn.evaluation.scoring import Picks, pick
 from autotune.learn.tree.learner import Learner, Method
 from autotune.learn.tree.objective import Objective
+from autotune.table import Table
 
 _FOLDS = 5
 # Folds are scored until this many groups and problems have been held out. More would change little.
@@ -42,22 +43,37 @@ def cross_validate(
     progress: Callable[[str], None],
 ) -> HeldOut:
     """Score each size on held-out folds, refitting the time model, features and tree for each."""
+
+    def tables(training: Measurements) -> Iterator[tuple[int, Table]]:
+        learner, last = Learner(objective, training, method), None
+        for size, tree in zip(sizes, learner.trees(sizes), strict=True):
+            if tree is not last:
+                last, table = tree, learner.table(tree, size)
+            yield size, table
+
+    return hold_out(tables, measurements, group, objective.options.effort, progress)
+
+
+def hold_out(
+    tables: Callable[[Measurements], Iterable[tuple[int, Table]]],
+    measurements: Measurements,
+    group: Array,
+    effort: float,
+    progress: Callable[[str], None],
+) -> HeldOut:
+    """Score the tables that `tables` fits to the other folds on each fold, by the number that each has."""
     count = min(_FOLDS, int(group.max()) + 1)
-    fold, scored = folds(group, count), min(count, folds_scored(objective.options.effort))
+    fold, scored = folds(group, count), min(count, folds_scored(effort))
     held: list[Array] = []
-    picks: dict[int, list[Picks]] = {size: [] for size in sizes}
+    picks: dict[int, list[Picks]] = {}
     for number in range(scored):
         progress(f"validating, fold {number + 1} of at most {scored}")
         held.append(np.flatnonzero(fold == number))
-        learner, unseen = (
-            Learner(objective, measurements.subset(fold != number), method),
-            measurements.subset(held[-1]),
-        )
-        last = None
-        for size, tree in zip(sizes, learner.trees(sizes), strict=True):
-            if tree is not last:
-                last, answers = tree, pick(learner.table(tree, size), unseen)
-            picks[size].append(answers)
+        unseen, last = measurements.subset(held[-1]), None
+        for size, table in tables(measurements.subset(fold != number)):
+            if table is not last:
+                last, answers = table, pick(table, unseen)
+            picks.setdefault(size, []).append(answers)
         rows = np.concatenate(held)
         if len(rows) >= _ENOUGH_PROBLEMS and len(np.unique(group[rows])) >= _ENOUGH_GROUPS:
             break

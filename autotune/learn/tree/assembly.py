@@ -31,8 +31,13 @@ def assemble(
 ) -> Table:
     """Return the tree as a table. `overall` lists the variants that rankings may hold."""
     root = _Assembler(base, builder, overall, pins).node(tree, np.arange(len(builder.losses)))
-    table = replace(base.table, root=root, overall=overall)
-    features = {**table.features, **{each.name: each.expr for each in builder.bins.features if each.derived}}
+    derived = {each.name: each.expr for each in builder.bins.features if each.derived}
+    return with_tree(replace(base.table, features={**base.table.features, **derived}), root, overall)
+
+
+def with_tree(table: Table, root: Node, overall: tuple[str, ...]) -> Table:
+    """Return the table with this tree, and without the features that nothing reads."""
+    table, features = replace(table, root=root, overall=overall), table.features
     read = {node.feature for node in table.nodes() if isinstance(node, Split)}
     for expr in (table.incumbent, *(c for each in table.variants for c in (each.requires, each.measured))):
         if isinstance(expr, Expr):
