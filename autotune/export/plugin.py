@@ -7,6 +7,7 @@ from typing import Any
 from autotune.errors import AutotuneError
 from autotune.export.request import Request
 from autotune.plugins import Registry
+from autotune.table import Table
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,20 @@ class Option:
 
 
 @dataclass(frozen=True)
+class Insertion:
+    """One edit of the file whose path ends in `file`, where the regular expression `pattern` matches once.
+
+    It has whole lines to go `before` or `after` the lines that match, or text to `replace` the match.
+    """
+
+    file: str
+    pattern: str
+    before: str | None = None
+    after: str | None = None
+    replace: str | None = None
+
+
+@dataclass(frozen=True)
 class Exporter:
     """A format. `render` returns the text. `suffix` ends the name of the file that `tune` writes."""
 
@@ -38,6 +53,8 @@ class Exporter:
     render: Callable[[Request], str]
     options: tuple[Option, ...] = ()
     takes_tables: bool = True
+    # For `tune --source`: returns the edits that put a table into a checkout, or none if it changes nothing.
+    insertions: Callable[[Table], list[Insertion]] | None = None
 
 
 EXPORTERS = Registry(Exporter, "format", "autotune.export", "autotune.exporters")

@@ -1,10 +1,15 @@
 """A table's rule, for a person to read."""
 
+import ast
 from collections.abc import Iterator, Mapping
+from functools import partial
+from textwrap import shorten
 
+from autotune.export.decisions import Known
+from autotune.expr import Expr
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
 from autotune.table.display import visible
-from autotune.table.rule import ALWAYS
+from autotune.table.rule import ALWAYS, resolve
 
 # How much of a ranking is shown.
 _SHOWN = 3
@@ -21,12 +26,22 @@ def rule_text(table: Table) -> str:
         lines.append(f"incumbent: an earlier table of {count} {'leaf' if count == 1 else 'leaves'}")
     elif table.incumbent is not None:
         lines.append(f"incumbent: {table.incumbent}")
+    lines += [
+        f"{visible(name)} only where {shorten(each.text, 160)}" for name, each in _barred(table).items()
+    ]
     fallback = "incumbent" if table.incumbent is not None else _ranking(table, Leaf(table.overall))
     if table.outside == "incumbent":
         lines.append(f"anything unmeasured: {fallback}")
     elif categories:
         lines.append(f"an unmeasured {' or '.join(categories)}: {fallback}")
     return "\n".join(lines)
+
+
+def threshold_axis(table: Table) -> str | None:
+    """Return the axis of a threshold table, which is empty if it has no sizes, or None for a free tree."""
+    options = table.provenance.get("options")
+    is_thresholds = isinstance(options, Mapping) and options.get("form") == "thresholds"
+    return str(options.get("along", "")) if is_thresholds and options else None
 
 
 def features_read(table: Table) -> set[str]:
@@ -40,11 +55,10 @@ def features_read(table: Table) -> set[str]:
 
 def _branches(table: Table, node: Node, categories: Mapping[str, tuple[str, ...]]) -> Iterator[str]:
     word = "if"
-    while not isinstance(node, Leaf):
+    while not isinstance(node, Leaf) and not _is_steps(table, node):
         yes = no = categories
         if isinstance(node, Split):
-            threshold = node.threshold
-            test = f"{node.feature} <= {threshold if isinstance(threshold, int) else f'{threshold:.10g}'}"
+            test = f"{node.feature} <= {_number(node.threshold)}"
         else:
             left = categories.get(node.axis, node.values)
             values = tuple(each for each in node.values if each in left)
@@ -58,9 +72,42 @@ def _branches(table: Table, node: Node, categories: Mapping[str, tuple[str, ...]
     yield from _under("else:" if word == "elif" else "always:", table, node, categories)
 
 
-def _under(head: str, table: Table, node: Node, categories: Mapping[str, tuple[str, ...]]) -> Iterator[str]:
+def _barred(table: Table) -> dict[str, Expr]:
+    """Return the condition of each variant that the incumbent can name where it is not allowed."""
+    rule, found = resolve(table), {}
+
+    def check(node: ast.expr, known: Known) -> None:
+        if isinstance(node, ast.IfExp):
+            known.branch(Expr.of(node.test), partial(check, node.body), partial(check, node.orelse))
+        elif isinstance(node, ast.Constant):
+            name = str(node.value)
+            if known.branch(rule.requires[name], lambda _: True, lambda _: False) is not True:
+                found[name] = rule.requires[name]
+
+    if isinstance(rule.incumbent, Expr):
+        check(rule.incumbent.tree, Known(table.input_kinds()))
+    return found
+
+
+def _number(value: int | float) -> str:
+    return str(value) if isinstance(value, int) else f"{value:.10g}"
+
+
+def _is_steps(table: Table, node: Node) -> bool:
+    """Return whether the node is a threshold table's thresholds, which are written on one line."""
     if isinstance(node, Leaf):
-        yield f"{head} {_ranking(table, node)}"
+        return True
+    is_along = isinstance(node, Split) and node.feature == threshold_axis(table)
+    return is_along and isinstance(node.yes, Leaf) and _is_steps(table, node.no)
+
+
+def _under(head: str, table: Table, node: Node, categories: Mapping[str, tuple[str, ...]]) -> Iterator[str]:
+    steps, rest = [], node
+    while isinstance(rest, Split) and rest.feature == threshold_axis(table) and isinstance(rest.yes, Leaf):
+        steps.append(f"{_ranking(table, rest.yes)} to {rest.feature} = {_number(rest.threshold)}; ")
+        rest = rest.no
+    if isinstance(rest, Leaf):
+        yield f"{head} {''.join(steps)}{'then ' * bool(steps)}{_ranking(table, rest)}"
     else:
         yield head
         yield from (f"    {line}" for line in _branches(table, node, categories))
@@ -68,7 +115,12 @@ def _under(head: str, table: Table, node: Node, categories: Mapping[str, tuple[s
 
 def _ranking(table: Table, leaf: Leaf) -> str:
     """Return the head of a ranking, up to the first entry that nothing can rule out."""
-    conditional = {each.name for each in table.variants if {each.requires, each.measured} - {None, ALWAYS}}
+    conditional: set[str | None] = {
+        each.name for each in table.variants if {each.requires, each.measured} - {None, ALWAYS}
+    }
+    # Where the incumbent's choice is barred, as after a failure, the ranking goes on.
+    if _barred(table):
+        conditional.add(INCUMBENT)
     names = []
     for name in leaf.ranking:
         if name is not INCUMBENT or table.incumbent is not None:

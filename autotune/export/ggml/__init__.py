@@ -1,11 +1,26 @@
 """The exports for ggml's source."""
 
 from autotune.export.c.names import NAME
-from autotune.export.ggml import function, override, units
+from autotune.export.ggml import function, inline, override, units
+from autotune.export.ggml.returns import RETURNS
 from autotune.export.plugin import Exporter
 
-_OPTIONS = (NAME, function.RETURNS, units.BUILD_FLAG)
 PLUGINS = (
-    Exporter("ggml", "a function for ggml-cuda.cu", ".cuh", function.render, _OPTIONS),
+    Exporter(
+        "ggml",
+        "a function for ggml-cuda.cu",
+        ".cuh",
+        function.render,
+        (NAME, RETURNS, units.BUILD_FLAG),
+        insertions=inline.insertions,
+    ),
+    Exporter(
+        "ggml-inline",
+        "lines for the functions in which ggml already chooses",
+        "-inline.txt",
+        inline.render,
+        (RETURNS, inline.INTO),
+        insertions=inline.insertions,
+    ),
     Exporter("override", "code that forces one of ggml's paths", ".cuh", override.render, takes_tables=False),
 )

@@ -1,6 +1,5 @@
 """What generated code needs to know of `ggml-cuda.cu`, as read at ggml d99724f2."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -28,30 +27,22 @@ PATHS = {
     ),
     "blas": Path("", "ggml_cuda_mul_mat_cublas(ctx, src0, src1, dst);"),
 }
-_ALIASES = {"cublas": "blas", "hipblas": "blas", "rocblas": "blas"}
+_ALIASES = {"cublas": "blas", "hipblas": "blas", "rocblas": "blas", "mma_f16": "mma"}
 _CARD = [
     "static thread_local char cards[GGML_CUDA_MAX_DEVICES][256];",
     "char * card = cards[ctx.device];",
     *block("if (!*card)", ["ggml_backend_cuda_get_device_description(ctx.device, card, sizeof(cards[0]));"]),
 ]
 _ARGUMENTS = {"cc": "cc", "card": "card", "type": "src0->type", "m": "ne01", "k": "ne00", "n": "ne11"}
-_NAMED = {"sm_70": "VOLTA", "sm_75": "TURING", "sm_80": "AMPERE", "sm_89": "ADA_LOVELACE", "sm_90": "HOPPER"}
 
 
-def cc_test(arch: str) -> str:
-    """Return the test of `cc` for exactly this arch, or nothing if it is not an NVIDIA or AMD GPU."""
-    if amd := re.fullmatch(r"gfx([0-9a-f]{3,4})", arch):
-        return f"cc == GGML_CUDA_CC_OFFSET_AMD + 0x{amd[1]}"
-    if nvidia := re.fullmatch(r"(sm_([1-9]\d{1,2}))[af]?", arch):
-        return f"cc == GGML_CUDA_CC_{_NAMED[nvidia[1]]}" if nvidia[1] in _NAMED else f"cc == {nvidia[2]}0"
-    return ""
+def path_named(variant: str) -> str:
+    return _ALIASES.get(variant.lower(), variant.lower())
 
 
 def call_site(function: str, parameters: Sequence[str], constants: Mapping[str, str]) -> list[str]:
     """Return a comment with the call to `function`, if it chooses among ggml's paths for a product."""
-    paths = {
-        constant: PATHS.get(_ALIASES.get(name.lower(), name.lower())) for name, constant in constants.items()
-    }
+    paths = {constant: PATHS.get(path_named(name)) for name, constant in constants.items()}
     if not set(parameters) <= _ARGUMENTS.keys() or not any(paths.values()):
         return []
     arguments = ", ".join(_ARGUMENTS[each] for each in parameters)

@@ -77,7 +77,9 @@ class ThresholdLearner:
         # A problem counts by the winner's lead, so that ties say nothing of the order.
         ranked = np.sort(np.minimum(loss, 1), axis=1)
         lead = ranked[:, min(1, count - 1)] - ranked[:, 0] + 1e-9
-        level = np.bincount(winner, lead * self._levels.codes, count) / (np.bincount(winner, lead, count) + 1e-18)
+        level = np.bincount(winner, lead * self._levels.codes, count) / (
+            np.bincount(winner, lead, count) + 1e-18
+        )
         order = np.argsort(level, kind="stable") + first
         return np.insert(order, np.arange(count + 1), 0) if first else order
 
@@ -93,7 +95,9 @@ class ThresholdLearner:
                 costs = self._costs(self._case == case, levels.codes, len(levels))
                 apart = least_cost(_sides(costs, overlap), steps).sum(axis=-1) + self._penalty
                 change += np.minimum(apart - least_cost(costs.sum(axis=0), steps), 0)
-            price = np.where(change < 0, change + self._penalty * _PER_BIT * len(cases) * levels.lengths(), np.inf)
+            price = np.where(
+                change < 0, change + self._penalty * _PER_BIT * len(cases) * levels.lengths(), np.inf
+            )
             if price.min() < least:
                 least, found = price.min(), Cut(name, feature, levels, int(price.argmin()), overlap)
         return found
@@ -162,7 +166,9 @@ class ThresholdLearner:
         """Return the entry, the incumbent, and then the other variants by their loss on these problems."""
         head = [entry, *[0] * (self._entries[0] is INCUMBENT)]
         loss = self._admitted[rows]
-        rest: Sequence[int] = np.argsort(np.where(np.isnan(loss), 1e9, loss).sum(axis=0), kind="stable").tolist()
+        rest: Sequence[int] = np.argsort(
+            np.where(np.isnan(loss), 1e9, loss).sum(axis=0), kind="stable"
+        ).tolist()
         if (unserved := np.isnan(loss[:, head]).all(axis=1) & ~np.isnan(loss).all(axis=1)).any():
             losses = Losses(loss[unserved])
             overall = losses.ranking(np.arange(len(self._entries)))

@@ -34,16 +34,22 @@ def threshold_options(options: FitOptions, problems: Columns) -> FitOptions:
     """Return the options with this form's defaults: along the batch, and nearest beyond the measurements."""
     sizes = {name: column for name, column in problems.items() if column.dtype.kind != "U"}
     if options.along is not None and options.along not in sizes:
-        raise AutotuneError(f"--along: the results have no numeric axis {options.along!r}. {suggest(options.along, sizes)}")
+        raise AutotuneError(
+            f"--along: the results have no numeric axis {options.along!r}. {suggest(options.along, sizes)}"
+        )
     tested = {name: column for name, column in sizes.items() if name in (options.split_on or sizes)}
     if options.along is not None and options.along not in tested:
         raise AutotuneError(f"--along {options.along}: add that axis to --split-on.")
     shape = shape_axes(tested)
     batch = next((name for name, column in tested.items() if name not in shape and np.ptp(column) > 0), None)
-    return replace(options, form="thresholds", along=options.along or batch, outside=options.outside or "nearest")
+    return replace(
+        options, form="thresholds", along=options.along or batch, outside=options.outside or "nearest"
+    )
 
 
-def select_thresholds(objective: Objective, timed: Measurements, group: Array, progress: Progress) -> Selection:
+def select_thresholds(
+    objective: Objective, timed: Measurements, group: Array, progress: Progress
+) -> Selection:
     """Fit the table to problems that all have a time. `group` numbers their shape groups from 0."""
     single, is_enough = select_single_leaf(objective, timed)
     if is_enough:

@@ -18,7 +18,11 @@ def roundest(low: int | float, high: int | float) -> int | float:
 
 def digits(number: int | float) -> float:
     """Return the bits that it takes to write the number, in binary or in decimal."""
-    return min((bits for bits, each in _round_numbers(number, number) if each == number), default=40) if number else 0
+    return (
+        min((bits for bits, each in _round_numbers(number, number) if each == number), default=40)
+        if number
+        else 0
+    )
 
 
 def _round_numbers(middle: float, like: int | float) -> Iterator[tuple[float, int | float]]:
