@@ -44,7 +44,7 @@ def fit_options(
         str | None,
         typer.Option(
             metavar="tree|thresholds",
-            help="thresholds: for each type, the batch sizes at which the choice changes. Default: the space's.",
+            help="thresholds: the batch sizes at which each type's choice changes. Default: the space's.",
         ),
     ] = None,
     along: Annotated[

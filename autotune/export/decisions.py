@@ -110,7 +110,7 @@ class Known:
         return known
 
     def _plain(self, test: Expr) -> tuple[Expr, bool]:
-        """Return the test in the form of `as_bound` or `as_subset` if it has one, and False if it is negated."""
+        """Return the test as `as_bound` or `as_subset` would read it, and False if that negates it."""
         match None if reads_version(test) else test.tree:
             case ast.UnaryOp(ast.Not(), operand):
                 inner, holds = self._plain(Expr.of(operand))

@@ -112,7 +112,7 @@ def select_single_leaf(objective: Objective, timed: Measurements) -> tuple[Selec
     """Return a table of one leaf, and whether nothing beats it by more than noise."""
     plain = Objective(objective.base, replace(objective.options, derived_features=False))
     learner = Learner(plain, timed, Method(0.0, validated=False))
-    single = _single_leaf(plain, timed, learner, NoiseTest(timed)) if len(timed) <= _MOST_TESTED else None
+    single = _single_leaf(plain, timed, learner, NoiseTest(timed)) if len(timed) <= MOST_TESTED else None
     return single or Selection(learner.table(next(learner.trees([1])), 1)), single is not None
 
 

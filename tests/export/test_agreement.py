@@ -104,7 +104,13 @@ def test_the_ggml_function_agrees_with_lookup_or_falls_through(random):
     # With an incumbent that always answers, a lookup shows exactly where the function must fall through.
     lookups = [Lookup(falling_through(table), toolchain={"lib": version}) for table in tables]
     chosen = [lookups[at](*row) for at, row in rows]
-    assert [int(each) for each in found] == [VARIANTS.index(each) if each in names else -1 for each in chosen]
+    whole = [Lookup(replace(table, outside="incumbent"), toolchain={"lib": version}) for table in tables]
+    for answer, name, (at, row) in zip(map(int, found), chosen, rows, strict=True):
+        if name in names:
+            assert answer == VARIANTS.index(name)
+        elif answer != -1:
+            # It steers away from the incumbent's own choice, which is barred here.
+            assert VARIANTS[answer] == whole[at](*row)
 
 
 def known_variants(tables):

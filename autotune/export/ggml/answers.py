@@ -101,12 +101,10 @@ class Answers:
 
     def _listed_only(self, decision: Decision) -> Decision:
         """Return the decision with the existing code's answer for every type that was not measured."""
-        for axis in (each for each in self.table.axes if each.name == "type" and each.values):
-            test, inner = compared("type", ast.In(), axis.values), decision
-            return self.known.branch(
-                test, lambda k: k.mapped(inner, lambda each, _: each), lambda _: _EXISTING
-            )
-        return decision
+        if not (types := next((each.values for each in self.table.axes if each.name == "type"), None)):
+            return decision
+        listed = If(compared("type", ast.In(), types), decision, _EXISTING)
+        return self.known.mapped(listed, lambda each, _: each)
 
 
 def as_limits(decision: Decision, arch: str) -> Any:
@@ -172,7 +170,8 @@ def _merged(decision: Decision) -> Decision:
         return common
     yes, no = _merged(decision.yes), _merged(decision.no)
     ours, theirs = as_bound(decision.test), as_bound(no.test) if isinstance(no, If) else None
-    if isinstance(no, If) and ours and theirs and ours[0] == theirs[0]:
-        if isinstance(yes, frozenset) and isinstance(no.yes, frozenset) and yes & no.yes:
-            return If(no.test, yes & no.yes, no.no)
+    match yes, no:
+        case frozenset(), If(test, frozenset() as after, rest) if ours and theirs and ours[0] == theirs[0]:
+            if yes & after:
+                return If(test, yes & after, rest)
     return If(decision.test, yes, no)

@@ -39,7 +39,7 @@ def kinds_of(table: Table) -> dict[str, Kind]:
 
 
 def with_named_cut(table: Table) -> Table:
-    """Return a threshold table with its further cut as a condition that has a name, and any other as it is."""
+    """Return a threshold table with its further cut as a named condition, and any other table as it is."""
     along, kinds = threshold_axis(table), kinds_of(table)
     cuts = {(n.feature, n.threshold) for n in table.nodes() if isinstance(n, Split) and n.feature != along}
     if along is None or len(cuts) != 1:

@@ -69,7 +69,8 @@ class Writer:
                 and isinstance(node.ops[0], ast.LtE)
                 and _is_arithmetic(node.left)
             ):
-                text = f"{to_c(Expr.of(node.left), small).text} <= {self._code(Expr.of(node.comparators[0]), known)}"
+                limit = self._code(Expr.of(node.comparators[0]), known)
+                text = f"{to_c(Expr.of(node.left), small).text} <= {limit}"
         return wrapped(f"const {kind} {self.scope.spelling[name]} = {text};")
 
     def _code(self, expr: Expr, known: Known, holds: bool = True, level: int = 0) -> str:
