@@ -65,6 +65,10 @@ class Executor(Protocol):
         self, cells: Sequence[tuple[Row, VariantSpec]], deadline: float, on_progress: OnProgress
     ) -> None: ...
 
+    def start_build(self, cells: Sequence[tuple[Row, VariantSpec]]) -> None: ...
+
+    def is_built(self, cells: Sequence[tuple[Row, VariantSpec]]) -> list[bool]: ...
+
     def visit(self, jobs: Iterable[Job]) -> Iterator[Sequence[Outcome]]:
         """Yield an outcome for each job, in any order. Jobs are drawn only as cards become free."""
 
@@ -82,6 +86,7 @@ class LocalExecutor:
     ) -> None:
         self.setup, self.card = runner.setup, card
         self.validate, self.source_hash, self.build = runner.validate, runner.source_hash, runner.build
+        self.start_build, self.is_built = runner.start_build, runner.is_built
         self._rounds = Rounds(runner, max_temp_c, patience_s)
 
     def visit(self, jobs: Iterable[Job]) -> Iterator[Sequence[Outcome]]:

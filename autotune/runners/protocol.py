@@ -99,6 +99,16 @@ class Runner(ABC):
     ) -> None:
         """Compile what the cells need. A failure is reported later, by `prepare`."""
 
+    def start_build(self, cells: Sequence[tuple[Row, VariantSpec]]) -> None:  # noqa: B027
+        """Queue what the cells need for compilation in the background, in this order, and return at once."""
+
+    def is_built(self, cells: Sequence[tuple[Row, VariantSpec]]) -> list[bool]:
+        """Return for each cell whether its compilation has ended, well or badly. Never wait or queue.
+
+        A runner that does not compile in the background says True, and compiles in `build`.
+        """
+        return [True] * len(cells)
+
     def prepare(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> dict[str, CellError]:
         """Run and check each variant on the problem, and return the failures by name."""
         self.problem = self.space.problem(problem)

@@ -48,6 +48,12 @@ class DevicePool:
         builders = {each.host: worker for worker, each in self._fleet.of_kind(self._kind).items() if cells}
         self._ask_each(builders.values(), deadline, "build", cells, deadline, on_progress=on_progress)
 
+    def start_build(self, cells: Sequence[tuple[Row, VariantSpec]]) -> None:
+        """Do nothing: a pool compiles only in `build`."""
+
+    def is_built(self, cells: Sequence[tuple[Row, VariantSpec]]) -> list[bool]:
+        return [True] * len(cells)
+
     def check_contention(self, deadline: float) -> Sequence[ContentionStatus]:
         with suppress(OutOfTimeError):
             answers = self._ask_each(self._fleet.of_kind(self._kind), deadline, "check_contention", deadline)

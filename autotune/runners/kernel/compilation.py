@@ -1,52 +1,89 @@
 """Compiling many kernels at once, each in a worker, into the cache."""
 
+import math
+import os
+import signal
+import time
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from queue import LifoQueue
 
 import joblib
 
 from autotune.devices.protocol import CompileError, Source, Target
 from autotune.family.cache import BinaryCache, CachingCompiler
-from autotune.runners.protocol import CellError, OnProgress
+from autotune.runners.protocol import CellError, OnProgress, OutOfTimeError
 from autotune.runners.worker import Worker
 
 _LOG_CHARACTERS = 2000
+# With this many cores or more, one is left to the process that times kernels meanwhile.
+_CORES_TO_SPARE_ONE = 4
 
 
 class CompilerPool:
     def __init__(self, target: Target, compiler_identity: str, limit_s: float) -> None:
         self.cache = BinaryCache(target, compiler_identity)
-        # For each source seen so far: None if it is in the cache, or else why it did not compile.
+        # For each source that is done: None if it is in the cache, or else why it did not compile.
         self.outcomes: dict[Source, str | None] = {}
         self._limit_s = limit_s
-        self._workers = [Worker(CachingCompiler, target) for _ in range(joblib.cpu_count())]
+        cores = joblib.cpu_count()
+        count = cores - (target.is_gpu and cores >= _CORES_TO_SPARE_ONE)
+        self._workers = [Worker(CachingCompiler, target) for _ in range(count)]
+        self._idle: LifoQueue[Worker] = LifoQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+        # The threads only wait. A pool of processes would be lost whole when one compiler aborts.
+        self._threads = ThreadPoolExecutor(count)
+        self._queued: dict[Source, Future[None]] = {}
+
+    def start(self, sources: Iterable[Source]) -> None:
+        """Queue the sources that are neither queued nor in the cache, and return at once."""
+        for source in sources:
+            if not self.is_done(source) and source not in self._queued:
+                self._queued[source] = self._threads.submit(self._one, source)
+
+    def is_done(self, source: Source) -> bool:
+        if (job := self._queued.get(source)) is None:
+            if source not in self.outcomes and self.cache.get(source) is not None:
+                self.outcomes[source] = None
+        elif job.done():
+            self._queued.pop(source).result()
+        return source in self.outcomes
 
     def compile(
         self, sources: Iterable[Source], deadline: float, on_progress: OnProgress | None = None
     ) -> None:
-        new = [each for each in dict.fromkeys(sources) if each not in self.outcomes]
-        self.outcomes |= {each: None for each in new if self.cache.get(each) is not None}
-        missing = [each for each in new if each not in self.outcomes]
-        if not missing:
+        """Compile the sources ahead of any others in the queue, and wait for them."""
+        if not (missing := [each for each in dict.fromkeys(sources) if not self.is_done(each)]):
             return
-        idle: LifoQueue[Worker] = LifoQueue()
-        for worker in self._workers:
-            idle.put(worker)
-        # joblib's threads only wait. A pool of its processes would be lost whole when one compiler aborts.
-        jobs = joblib.Parallel(len(self._workers), backend="threading", return_as="generator_unordered")
-        calls = (joblib.delayed(self._one)(each, idle, deadline) for each in missing)
-        for done, _ in enumerate(jobs(calls), 1):
-            if on_progress:
-                on_progress(done, len(missing))
+        put_back = [source for source, job in self._queued.items() if job.cancel()]
+        self._queued = {source: job for source, job in self._queued.items() if not job.cancelled()}
+        self.start([*missing, *put_back])
+        jobs = [self._queued[each] for each in missing if each in self._queued]
+        left_s = deadline - time.monotonic() if deadline < math.inf else None
+        try:
+            for done, job in enumerate(as_completed(jobs, left_s), 1):
+                job.result()
+                if on_progress:
+                    on_progress(done, len(jobs))
+        except TimeoutError:
+            raise OutOfTimeError from None
 
     def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        # A worker belongs to the thread that waits for it, which returns when the process dies.
+        for pid in filter(None, (worker.pid for worker in self._workers)):
+            with suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGKILL)
+        self._threads.shutdown()
         for worker in self._workers:
             worker.stop()
 
-    def _one(self, source: Source, idle: LifoQueue[Worker], deadline: float) -> None:
-        worker = idle.get()
+    def _one(self, source: Source) -> None:
+        worker = self._idle.get()
         try:
-            worker.call("compile", source, limit_s=self._limit_s, deadline=deadline)
+            worker.call("compile", source, limit_s=self._limit_s)
             self.outcomes[source] = None
         except CompileError as error:
             self.outcomes[source] = (
@@ -55,4 +92,4 @@ class CompilerPool:
         except CellError as error:
             self.outcomes[source] = f"{source.name}: the compiler was lost: {error.detail}"
         finally:
-            idle.put(worker)
+            self._idle.put(worker)

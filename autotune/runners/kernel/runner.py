@@ -83,6 +83,16 @@ class KernelRunner(BenchRunner):
     ) -> None:
         self._compilers.compile((e for cell in cells for e in self._units(*cell)), deadline, on_progress)
 
+    def start_build(self, cells: Sequence[tuple[Row, VariantSpec]]) -> None:
+        # On a CPU, a compiler in the background would disturb the times.
+        if self._info.target.is_gpu:
+            self._compilers.start(each for cell in cells for each in self._units(*cell))
+
+    def is_built(self, cells: Sequence[tuple[Row, VariantSpec]]) -> list[bool]:
+        if not self._info.target.is_gpu:
+            return super().is_built(cells)
+        return [all(map(self._compilers.is_done, self._units(*cell))) for cell in cells]
+
     def prepare(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> dict[str, CellError]:
         plans = {variant.name: self._plan(problem, variant) for variant in variants}
         units = {name: [self._sources(each) for each in plan.kernels] for name, plan in plans.items()}
