@@ -1,8 +1,8 @@
-"""Time the problems beside a table's thresholds again, and compare with the times that it recorded."""
+"""Time the problems that a table recorded again, and compare with the times that it has for them."""
 
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from autotune.errors import AutotuneError
 from autotune.measure.contention import DISTURBED
@@ -40,19 +40,19 @@ class Drift:
 
 @dataclass(frozen=True)
 class Retiming:
-    problems: int
-    drifts: tuple[Drift, ...]
+    drifts: tuple[Drift, ...] = ()
     # Geometric mean of the choices' times now over their times then.
-    time_ratio: float | None
-    # Problems that were timed while another process was using the card. They are not among `problems`.
-    disturbed: int = 0
+    time_ratio: float | None = None
+    # For each problem that was not timed, the reason.
+    skipped: Mapping[Row, str] = field(default_factory=dict)
 
 
 class _DisturbedError(Exception):
     pass
 
 
-def boundary_problems(table: Table) -> list[BoundaryProblem]:
+def boundary_problems(table: Table, key: str = "sentinels") -> list[BoundaryProblem]:
+    """Return the problems that the table recorded beside its thresholds, or under `axis_ends`."""
     try:
         found = [
             BoundaryProblem(
@@ -62,12 +62,12 @@ def boundary_problems(table: Table) -> list[BoundaryProblem]:
                 {name: float(time) for name, time in each["times"].items()},
                 float(each.get("noise", 0)),
             )
-            for each in table.provenance.get("sentinels", ())
+            for each in table.provenance.get(key, ())
         ]
         if not all(time > 0 for each in found for time in each.times.values()):
             raise ValueError("a time is not positive")
     except (AttributeError, AutotuneError, KeyError, OverflowError, TypeError, ValueError) as error:
-        raise AutotuneError("the table's `sentinels` are damaged. Fit it again.") from error
+        raise AutotuneError(f"the table's `{key}` are damaged. Fit it again.") from error
     return found
 
 
@@ -79,11 +79,12 @@ def retime(
     deadline: float,
 ) -> Retiming:
     """Time each boundary problem with the variants that can still run it, until the deadline."""
-    rounds, lookup, drifts, ratios, done = Rounds(runner), Lookup(table), [], [], 0
-    disturbed = 0
+    rounds, lookup, drifts, ratios = Rounds(runner), Lookup(table), [], []
+    skipped = {boundary.problem: "--budget ran out" for boundary, _ in cells}
     for boundary, variants in cells:
         chosen = lookup(*boundary.problem)
         if chosen is None or chosen not in {each.name for each in variants}:
+            skipped[boundary.problem] = "their choice can no longer run"
             continue
         problem = dict(zip((axis.name for axis in table.axes), boundary.problem, strict=True))
         try:
@@ -91,12 +92,12 @@ def retime(
         except OutOfTimeError:
             break
         except _DisturbedError:
-            disturbed += 1
+            skipped[boundary.problem] = "another process was using the card"
             continue
-        done += 1
+        skipped.pop(boundary.problem, None)
         drifts += found
         ratios += [time / boundary.times[chosen]] if time else []
-    return Retiming(done, tuple(drifts), statistics.geometric_mean(ratios) if ratios else None, disturbed)
+    return Retiming(tuple(drifts), statistics.geometric_mean(ratios) if ratios else None, skipped)
 
 
 def _retime_one(

@@ -9,7 +9,8 @@ from os import PathLike
 from pathlib import Path
 
 from autotune.checking import staleness
-from autotune.checking.drift import Drift, Retiming, boundary_problems, retime
+from autotune.checking.coverage import uncovered
+from autotune.checking.drift import Drift, boundary_problems, retime
 from autotune.devices.locking import DeviceBusyError
 from autotune.errors import AutotuneError
 from autotune.results.model import Row
@@ -40,10 +41,12 @@ class Check:
     drifts: tuple[Drift, ...] = ()
     # How many of the problems beside the thresholds were timed again.
     retimed: int = 0
-    # On those, the geometric mean of the choices' times now over their times then.
+    # On all that were timed, the geometric mean of the choices' times now over their times then.
     time_ratio: float | None = None
     # A sentence for each thing that could not be checked.
     unchecked: tuple[str, ...] = ()
+    # How many further problems, at the ends of the axes first, the rest of the budget was spent on.
+    retimed_ends: int = 0
 
     @property
     def passed(self) -> bool:
@@ -61,7 +64,7 @@ def check_table(
     model: str | PathLike[str] | None = None,
     operators: Sequence[str | PathLike[str]] = (),
 ) -> Check:
-    """Compare a table with its space as that is now, and time both sides of each threshold again.
+    """Compare a table with its space as that is now, and time its thresholds and its axes' ends again.
 
     By default the device is used if it is the card that was measured; "none" uses no device. `tolerance`
     is the fraction by which a problem's regret may grow. `builds`, `model` and `operators` are as in the
@@ -159,37 +162,35 @@ def _check(
         setup = staleness.setup_without_device(table, space)
     else:
         return _check_space(table, space, absence)
-    variants, recorded = staleness.current_variants(table, space), boundary_problems(table)
+    variants = staleness.current_variants(table, space)
+    beside, ends = boundary_problems(table), boundary_problems(table, "axis_ends")
     has_operators = any(entry.operators for entry in space.workload)
-    boundaries = [each for each in recorded if not has_operators or "operator" in space.problem(each.problem)]
+    skipped = {
+        each.problem: "give their matrices with --operators"
+        for each in (*beside, *ends)
+        if has_operators and "operator" not in space.problem(each.problem)
+    }
+    measured = [each.problem for each in beside if each.problem not in skipped]
     stale = (
         *staleness.changed_space(table, space, variants),
-        *staleness.changed_sources(table, space, source_hash, setup, [each.problem for each in boundaries]),
+        *staleness.changed_sources(table, space, source_hash, setup, measured),
         *staleness.changed_setup(table, space, setup, attached=runner is not None),
     )
-    unchecked, timing = [], Retiming(0, (), None)
+    unchecked = []
     if "max_variants" in staleness.recorded(table, "options"):
         unchecked.append("whether a variant is new, since --max-variants left some out of the table")
     if runner is None:
-        unchecked.append(f"the driver, compiler and times: {absence}")
-    elif not recorded:
-        unchecked.append("the times, since the table records none")
-    else:
-        conditions = Conditions(space, arch_facts(table.arch), probe(space, runner.setup.versions))
-        cells = [
-            (
-                each,
-                [v for v in variants.values() if v.name in each.times and conditions.admits(v, each.problem)],
-            )
-            for each in boundaries
-        ]
-        timing = retime(table, runner, cells, tolerance, deadline)
-        of_all = f"of the {len(recorded)} problems beside thresholds"
-        if unknown := len(recorded) - len(boundaries):
-            unchecked.append(f"{unknown} {of_all}: give their matrices with --operators")
-        if timing.disturbed:
-            unchecked.append(f"{timing.disturbed} {of_all}: another process was using the card")
-        if left := len(boundaries) - timing.problems - timing.disturbed:
-            why = "--budget ran out" if time.monotonic() >= deadline else "their choice can no longer run"
-            unchecked.append(f"{left} {of_all}: {why}")
-    return Check(space.path, stale, timing.drifts, timing.problems, timing.time_ratio, tuple(unchecked))
+        return Check(space.path, stale, unchecked=(*unchecked, f"the driver, compiler and times: {absence}"))
+    if not beside:
+        return Check(space.path, stale, unchecked=(*unchecked, "the times, since the table records none"))
+    conditions = Conditions(space, arch_facts(table.arch), probe(space, runner.setup.versions))
+    cells = [
+        (each, [v for v in variants.values() if v.name in each.times and conditions.admits(v, each.problem)])
+        for each in (*beside, *ends)
+        if each.problem not in skipped
+    ]
+    timing = retime(table, runner, cells, tolerance, deadline)
+    skipped |= timing.skipped
+    unchecked += uncovered(table, beside, ends, skipped)
+    retimed, retimed_ends = (sum(each.problem not in skipped for each in some) for some in (beside, ends))
+    return Check(space.path, stale, timing.drifts, retimed, timing.time_ratio, tuple(unchecked), retimed_ends)

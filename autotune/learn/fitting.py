@@ -14,7 +14,7 @@ from autotune.learn.data.base_table import base_table
 from autotune.learn.data.choices import nameable
 from autotune.learn.data.measurements import Measurements, summarise
 from autotune.learn.data.shape_groups import shape_axes, shape_groups, subsample
-from autotune.learn.evaluation.boundaries import boundary_problems
+from autotune.learn.evaluation.boundaries import recorded_problems
 from autotune.learn.evaluation.confirmation import Confirmation
 from autotune.learn.evaluation.model import Evaluation, headline_of
 from autotune.learn.evaluation.scoring import pick, report_dropped, score, score_table
@@ -156,6 +156,6 @@ def _provenance(run: Run, options: FitOptions, measurements: Measurements, fitte
         "headline": asdict(fitted.headline),
         "size_curve": [[leaves, round(each, 6)] for leaves, each in fitted.size_curve.items()],
         "size_reason": fitted.size_reason,
-        "sentinels": boundary_problems(fitted.table, measurements),
+        **recorded_problems(fitted.table, measurements),
         "before_and_after": comparison and asdict(comparison),
     }

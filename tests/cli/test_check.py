@@ -115,6 +115,40 @@ def test_both_sides_of_a_threshold_are_timed_and_only_a_moved_crossover_regresse
     )
 
 
+@pytest.mark.parametrize(("head", "sizes"), [(256, [512, 2048, 8192]), (64, [8192]), (128, [2048])])
+def test_spare_budget_finds_a_loss_on_an_axis_that_the_tree_does_not_test(cli, tmp_path, head, sizes):
+    """After ggml-org/llama.cpp 24437, where an update slowed one head size. The times are made up."""
+
+    def machine(slowed):
+        lines = [
+            f"small {n} {h} took 10\nlarge {n} {h} took {12 if n == 1 else 15 if (h, n) in slowed else 8}\n"
+            for h in (64, 128, 256)
+            for n in (1, 512, 2048, 8192)
+        ]
+        (tmp_path / "data" / "times.txt").write_text("".join(lines))
+
+    (tmp_path / "data").mkdir()
+    space, table = tmp_path / "scripted.toml", tmp_path / "t.json"
+    axes = '[1, 512, 2048, 8192] }\nhead = { kind = "int", values = [64, 128, 256] }'
+    space.write_text(SCRIPTED.replace("{n} ", "{n} {head} ").replace("[1, 4, 16, 64] }", axes))
+    machine([])
+    fitted = fit(sweep_space(space, tmp_path / "r.sqlite")).table
+    save_table(fitted, table)
+    machine([(head, n) for n in sizes])
+    found = json.loads(cli("check", table, "--json").out)
+    assert sorted((each["problem"]["head"], each["problem"]["n"]) for each in found["drifts"]) == [
+        (head, n) for n in sizes
+    ]
+    assert (found["passed"], found["retimed"] + found["retimed_ends"], found["unchecked"]) == (False, 12, [])
+
+    # A table of the first release records only the problems beside its thresholds.
+    earlier = {key: value for key, value in fitted.provenance.items() if key != "axis_ends"}
+    save_table(replace(fitted, provenance=earlier), table)
+    out = cli("check", table).out
+    assert re.search("not checked: any problem with n=8192, head=(64|256)", out)
+    assert "not checked: the other 9 of the 12 measured problems" in out
+
+
 def test_without_its_builds_a_table_of_another_program_is_held_against_its_space(cli, tmp_path):
     shipped = ROOT / "models" / "ggml-paths" / "sm_90.json"
     done = cli("check", shipped)

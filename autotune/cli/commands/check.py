@@ -63,9 +63,10 @@ def _lines(table: Path, found: "Check") -> list[str]:
     lines += [f"  stale: {cause}" for cause in found.stale]
     lines += [f"  regressed: {_drift_text(each)}" for each in found.drifts]
     if found.time_ratio:
+        ends = f" and {found.retimed_ends:,} at and between the ends of the axes" * bool(found.retimed_ends)
         lines.append(
-            f"  timed again: {counted(found.retimed, 'problem')} beside thresholds, where the choices take "
-            f"{found.time_ratio:.2f}x the time they did"
+            f"  timed again: {counted(found.retimed, 'problem')} beside thresholds{ends}, where the choices "
+            f"take {found.time_ratio:.2f}x the time they did"
         )
     lines += [f"  not checked: {what}" for what in found.unchecked]
     if found.drifts and not found.stale:

@@ -4,6 +4,7 @@ The zone becomes a condition of the variant rather than part of the tree. It the
 and also for a caller who lacks the variants ranked above it.
 """
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -32,7 +33,11 @@ def failure_condition(problems: Columns, failed: Array, passed: Array) -> Expr |
         zone, covered = _zone(take(bad, left), good)
         zones.append(zone)
         left[np.flatnonzero(left)[covered]] = False
-    return parse(" and ".join(f"not ({zone})" for zone in zones))
+    return parse(" and ".join(map(_negated, zones)))
+
+
+def _negated(zone: str) -> str:
+    return f"{zone.removesuffix(' != 0')} == 0" if re.fullmatch(r"\w+ % \d+ != 0", zone) else f"not ({zone})"
 
 
 def _ragged_zones(bad: Columns, good: Columns) -> Iterator[tuple[str, Array]]:
