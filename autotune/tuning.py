@@ -10,6 +10,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
+from autotune.arguments import checked
 from autotune.errors import AutotuneError, suggest
 from autotune.export import EXPORTERS, export
 from autotune.files import check_folder, check_writable
@@ -53,6 +54,7 @@ class Tuning:
     report_path: Path
 
 
+@checked
 def tune(
     space: str | PathLike[str],
     out: str | PathLike[str] = "autotune-out",
@@ -70,6 +72,7 @@ def tune(
     return run_tuning(space, Path(out), sweep_options, fit_options, format, guarded, started, one_kind)[0]
 
 
+@checked
 def tune_fleet(
     space: str | PathLike[str],
     out: str | PathLike[str] = "autotune-out",

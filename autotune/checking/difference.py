@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from autotune.arguments import checked
 from autotune.checking.probing import probes
 from autotune.errors import AutotuneError
 from autotune.learn.data.choices import Chooser, at, nameable
@@ -44,6 +45,7 @@ class Difference:
     untimed: int
 
 
+@checked
 def diff_tables(old: Table, new: Table, results: Results | None = None) -> Difference:
     """Compare the choices on the measured problems, or without results on a grid over the tables' ranges."""
     axes = [", ".join(sorted(f"{axis.name} ({axis.kind})" for axis in each.axes)) for each in (old, new)]

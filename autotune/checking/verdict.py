@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+from autotune.arguments import checked
 from autotune.checking import staleness
 from autotune.checking.coverage import uncovered
 from autotune.checking.drift import Drift, boundary_problems, retime
@@ -53,6 +54,7 @@ class Check:
         return not self.stale and not self.drifts
 
 
+@checked
 def check_table(
     table: Table | str | PathLike[str],
     space: str | PathLike[str] | None = None,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+from autotune.arguments import checked
 from autotune.checking import check_table
 from autotune.contribution.archive import SELFTEST, STORE, TABLE, Manifest, read_archive
 from autotune.contribution.stores import rewritten
@@ -36,6 +37,7 @@ class Acceptance:
     files: tuple[Path, ...]
 
 
+@checked
 def accept(
     contribution: str | PathLike[str],
     into: str | PathLike[str] = ".",

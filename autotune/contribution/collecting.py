@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from autotune.arguments import checked
 from autotune.contribution.anonymising import Anonymiser
 from autotune.contribution.archive import (
     SELFTEST,
@@ -48,6 +49,7 @@ class Contribution:
         return all(each.selftest == "passed" and not each.errors for each in self.spaces.values())
 
 
+@checked
 def contribute(
     out: str | PathLike[str] | None = None,
     *,

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from autotune.arguments import checked
 from autotune.errors import AutotuneError, suggest
 from autotune.export.plugin import EXPORTERS, Exporter
 from autotune.export.request import Request, arrange
@@ -15,6 +16,7 @@ from autotune.table.folders import table_files
 from autotune.table.validation import validate
 
 
+@checked
 def export(
     tables: Table | str | PathLike[str] | Iterable[Table | str | PathLike[str]] = (),
     format: str = "c",

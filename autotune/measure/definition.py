@@ -69,6 +69,7 @@ class SpaceDefinition:
         self.toolchain = probe(space, executor.setup.versions, self.facts) if toolchain is None else toolchain
         self.conditions = Conditions(space, self.facts, self.toolchain)
         self._workloads = cache(lambda: (list(declared_workload(space, self.facts)), workload))
+        self._problem_count = len(workload)
         self._records = {each.name: each for each in records}
         versions = {name: tool.version for name, tool in self.toolchain.items()}
         self._incumbent = space.incumbent and compile_expr(
@@ -109,6 +110,7 @@ class SpaceDefinition:
             derived_features=space.derived_features,
             top_two=space.top_two,
             form=space.form,
+            workload_problems=self._problem_count,
             traffic=space.traffic and fold(space.traffic, self.facts),
             copy_bytes_per_s=setup.copy_bytes_per_s,
         )

@@ -74,6 +74,8 @@ class Run:
     copy_bytes_per_s: float | None = None
     # The form of table that a fit gives by default.
     form: Literal["tree", "thresholds"] = "tree"
+    # How many problems the last sweep was asked for, of which a budget may have timed only some.
+    workload_problems: int | None = field(default=None, compare=False)
 
     def expressions(self) -> list[Expr]:
         conditions = (each.requires for each in self.variants)

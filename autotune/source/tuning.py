@@ -8,6 +8,7 @@ from pathlib import Path
 
 import filelock
 
+from autotune.arguments import checked
 from autotune.errors import AutotuneError, suggest
 from autotune.files import check_folder, check_writable, write_atomically
 from autotune.learn import FitOptions
@@ -54,6 +55,7 @@ class SourceTuning:
     wall_s: float
 
 
+@checked
 def tune_source(
     space: str | PathLike[str],
     source: str | PathLike[str],

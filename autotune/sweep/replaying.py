@@ -5,6 +5,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+from autotune.arguments import checked
 from autotune.errors import AutotuneError
 from autotune.expr import parse
 from autotune.learn.data.measurements import summarise
@@ -26,6 +27,7 @@ from autotune.sweep.sweeping import run_campaign
 _ALWAYS = parse("True")
 
 
+@checked
 def replay(
     timings: str | PathLike[str],
     out: str | PathLike[str],

@@ -13,6 +13,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from autotune.arguments import checked
 from autotune.errors import AutotuneError
 from autotune.files import check_folder
 from autotune.measure.contention import DISTURBED, PATIENCE_S, WAITING_SHARE
@@ -46,6 +47,7 @@ _FLAG_WARNINGS = {
 }
 
 
+@checked
 @dataclass(frozen=True, kw_only=True)
 class SweepOptions:
     """The options of `autotune sweep`."""
@@ -77,6 +79,7 @@ class SweepOptions:
             raise AutotuneError(f"--trials must be 0 or more, not {self.trials}.")
 
 
+@checked
 def sweep(
     space: str | PathLike[str], out: str | PathLike[str], options: SweepOptions | None = None
 ) -> Results:
@@ -88,6 +91,7 @@ def sweep(
     return run_sweep(load_space(space), Path(out), options or SweepOptions(), started, one_kind=one_kind)[0]
 
 
+@checked
 def sweep_fleet(
     space: str | PathLike[str], out: str | PathLike[str], options: SweepOptions | None = None
 ) -> list[Results]:

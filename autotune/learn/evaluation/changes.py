@@ -123,7 +123,7 @@ def _coverage(table: Table, run: Run, measurements: Measurements) -> str:
     cells = int((Chooser(declared, measurements.problems, measurements.variants).admissible() | tried).sum())
     count, failed = len(measurements), int(measurements.failed.sum())
     scope = f"these {count:,} problems" if count > 1 else "this one problem"
-    if (listed := getattr(run, "workload_problems", None)) and listed > count:
+    if (listed := run.workload_problems) and listed > count:
         scope = f"{count:,} problems, of {listed:,} in the space"
     timed = int(measurements.timed.sum())
     text = f"Timed: {timed:,} of the {cells:,} cells ({timed / max(cells, 1):.1%}) of {scope}"

@@ -9,7 +9,7 @@ from autotune.table import Tool
 from autotune.table.source_hash import SourceHash, earlier_hashes
 
 # The fields that JSON holds as they are, and those that hold an optional expression.
-_PLAIN = ("group_by", "notes", "derived_features", "top_two", "copy_bytes_per_s", "form")
+_PLAIN = ("group_by", "notes", "derived_features", "top_two", "copy_bytes_per_s", "form", "workload_problems")
 _EXPRESSIONS = ("incumbent", "traffic")
 
 
@@ -50,6 +50,7 @@ def decode(run: Run, definition: str) -> Run:
         derived_features=bool(data.get("derived_features", True)),
         top_two=bool(data.get("top_two")),
         form="thresholds" if data.get("form") == "thresholds" else "tree",
+        workload_problems=int(data.get("workload_problems") or 0) or None,
         traffic=data.get("traffic") and parse(data["traffic"]),
         copy_bytes_per_s=data.get("copy_bytes_per_s") and float(data["copy_bytes_per_s"]),
     )

@@ -11,6 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from autotune.arguments import checked
 from autotune.devices import DEVICES, open_compiler, plugin_for_arch
 from autotune.devices.protocol import Source, Target
 from autotune.errors import AutotuneError
@@ -29,6 +30,7 @@ from autotune.space.workload import chosen_workload, with_operators
 _COMPUTE_UNITS = 61
 
 
+@checked
 def build(
     space: str | PathLike[str],
     arch: str,
