@@ -17,7 +17,8 @@ def rewritten(path: Path, anonymiser: Anonymiser | None = None) -> bytes:
     """
     copy = path.with_suffix(".copy")
     with Store(copy, create=True) as new:
-        if _schema(path) != _schema(copy):
+        # Format 1 lacks some of the tables.
+        if not _schema(path) <= _schema(copy):
             raise AutotuneError("its tables are not those of a results store of this release.")
         with Store(path) as old, new.transaction():
             for old_id, run in old.runs().items():

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
 # One value for each axis, in the order of the axes.
 Row: TypeAlias = tuple[AxisValue, ...]
 
+# An optional column of `Results.samples`, which names the model that a row was timed on.
+MODEL = "model"
+# That column as an axis of a store or a tidy CSV. It is no axis of the loaded results.
+POOLED_MODEL = "pooled_model"
+
 
 class Status(StrEnum):
     """How a cell ended. Only an `OK` cell has times."""
@@ -41,6 +46,8 @@ class Cell:
     # Warnings about the times, such as "throttled".
     flags: tuple[str, ...] = ()
     weight: float = 1.0
+    # The device's clock at each of the times, or 0 where it is unknown. Empty if it was never read.
+    clocks_mhz: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,8 @@ class Results:
 
     `samples` has a row for each sample: the axes, then `variant`, `time` (in `run.unit`; lower is better),
     `weight` (of the problem), `status`, `detail` and `flags`. A failed cell has one row, whose time is NaN.
+    Where several models fall on one problem, a column `model` names them. Their times are on one scale, but
+    they are not repeats: variants are comparable only within a model.
     """
 
     run: Run

@@ -168,7 +168,7 @@ def test_a_sweep_adds_nothing_to_a_damaged_store(refused):
 
 
 def test_a_newer_store(refused):
-    alter("PRAGMA user_version = 2")
+    alter("PRAGMA user_version = 3")
     refused(READ_A_STORE + WRITE_A_STORE, STORE, "Upgrade")
 
 

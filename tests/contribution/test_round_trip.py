@@ -3,9 +3,7 @@
 import json
 import shutil
 import socket
-import sqlite3
 import zipfile
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +13,7 @@ from autotune.contribution import collecting, contribute
 from autotune.contribution.anonymising import Anonymiser
 from autotune.errors import AutotuneError
 from autotune.results.loading import load_results
+from autotune.results.store import Store
 from autotune.table import load_table
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
@@ -84,8 +83,9 @@ def in_json(name, change):
 def in_store(script):
     def edit(files, folder):
         (folder / "s.sqlite").write_bytes(files[STORE])
-        with closing(sqlite3.connect(folder / "s.sqlite")) as database:
-            database.executescript(script)
+        with Store(folder / "s.sqlite") as store, store.transaction():
+            # Through the store's own connection, which keeps the checksums right.
+            store._db.execute(script)
         files[STORE] = (folder / "s.sqlite").read_bytes()
 
     return edit

@@ -69,7 +69,7 @@ def test_an_interrupted_write_leaves_nothing_behind(path):
 @pytest.mark.parametrize(
     ("damage", "complaint"),
     [
-        ("PRAGMA user_version = 2", "Upgrade"),
+        ("PRAGMA user_version = 3", "Upgrade"),
         ("PRAGMA application_id = 0", "not a results store"),
         ("DROP TABLE cells", "damaged"),
         ("UPDATE cells SET times = '[1,'", "damaged"),

@@ -14,7 +14,7 @@ from autotune.errors import AutotuneError
 from autotune.expr import parse
 from autotune.results.model import Cell, Row, Run, Status
 from autotune.results.store import definition
-from autotune.results.store.database import connect, damaged, reporting
+from autotune.results.store.database import begin_write, connect, damaged, format_version, reporting
 from autotune.table import Variant
 from autotune.table.source_hash import earlier_hashes
 
@@ -26,6 +26,10 @@ SELECT json_group_array(problem), json_group_array(variant), '[' || ifnull(group
     json_group_array(CASE WHEN status = 'ok' AND detail = '' AND flags = '' THEN NULL
         ELSE json_array(status, detail, flags) END)
 FROM cells CROSS JOIN variants ON variants.id = cells.variant WHERE run = ? AND position IS NOT NULL
+"""
+_CLOCKS = """
+SELECT axis_values, name, mhz FROM clocks JOIN problems ON problems.id = problem
+    JOIN variants ON variants.id = variant WHERE variants.run = ? AND position IS NOT NULL
 """
 _PLAIN = (Status.OK.value, "", "")
 
@@ -72,7 +76,7 @@ class Store:
             yield
             return
         with reporting(self.path), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
+            begin_write(self._db)
             yield
 
     def open_run(self, run: Run) -> int:
@@ -116,9 +120,17 @@ class Store:
                 earlier = self._db.execute(
                     "SELECT times, flags FROM cells WHERE problem = ? AND variant = ?", key
                 ).fetchone()
-                times, flags = list(cell.times), list(cell.flags)
+                times, flags, clocks = list(cell.times), list(cell.flags), list(cell.clocks_mhz)
                 if earlier and cell.status == Status.OK and not replace:
-                    times, flags = json.loads(earlier[0]) + times, earlier[1].split() + flags
+                    before = json.loads(earlier[0])
+                    clocks = (self._clocks(key) or [0] * len(before)) + (clocks or [0] * len(times))
+                    times, flags = before + times, earlier[1].split() + flags
+                if any(clocks):
+                    self._db.execute(
+                        "INSERT OR REPLACE INTO clocks VALUES (?, ?, ?)", (*key, json.dumps(clocks))
+                    )
+                elif earlier:
+                    self._db.execute("DELETE FROM clocks WHERE problem = ? AND variant = ?", key)
                 self._db.execute(
                     "INSERT OR REPLACE INTO cells VALUES (?, ?, ?, ?, ?, ?)",
                     (*key, cell.status.value, cell.detail, " ".join(sorted(set(flags))), json.dumps(times)),
@@ -162,7 +174,7 @@ class Store:
 
     def cells(self, run_id: int) -> list[Cell]:
         """Return the cells of the run's current variants."""
-        found = self.cell_columns(run_id)
+        found, clocks = self.cell_columns(run_id), self.clocks(run_id)
         columns = zip(found.places, found.variants, found.times, found.remarks, strict=True)
         return [
             Cell(
@@ -173,9 +185,16 @@ class Store:
                 why,
                 tuple(flags.split()),
                 found.weights[at],
+                clocks.get((found.problems[at], name), ()),
             )
             for at, name, times, (how, why, flags) in columns
         ]
+
+    def clocks(self, run_id: int) -> dict[tuple[Row, str], tuple[float, ...]]:
+        """Return `Cell.clocks_mhz` by problem and variant, for the cells that have them."""
+        with self._decoding():
+            rows = self._db.execute(_CLOCKS, (run_id,)) if format_version(self._db) > 1 else ()
+            return {(tuple(json.loads(at)), name): tuple(json.loads(mhz)) for at, name, mhz in rows}
 
     def cell_columns(self, run_id: int) -> CellColumns:
         """Return the same cells by column, which is much faster for millions of samples."""
@@ -220,6 +239,10 @@ class Store:
         with self.transaction():
             text = json.dumps(value)
             self._db.execute("INSERT OR REPLACE INTO memos VALUES (?, ?, ?)", (run_id, key, text))
+
+    def _clocks(self, key: tuple[int, int]) -> list[float]:
+        row = self._db.execute("SELECT mhz FROM clocks WHERE problem = ? AND variant = ?", key).fetchone()
+        return list(json.loads(row[0])) if row else []
 
     def _adopt_earlier_hash(self, run_id: int, variant: Variant) -> None:
         """Give the variant the cells that were measured under an earlier hash of the same code."""

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from autotune.errors import AutotuneError
+from autotune.files import SQLITE_MAGIC, starts_with
+from autotune.results.store import checksums
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"ATUN")
-# IF NOT EXISTS, because two sweeps may find the same file empty.
+# Format 1 lacks the last two tables.
 _SCHEMA = f"""
-BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS runs (
     id INTEGER PRIMARY KEY, space TEXT NOT NULL, arch TEXT NOT NULL, axes TEXT NOT NULL, unit TEXT NOT NULL,
     fingerprint TEXT NOT NULL, definition TEXT NOT NULL, started TEXT NOT NULL,
@@ -29,9 +30,12 @@ CREATE TABLE IF NOT EXISTS cells (
     PRIMARY KEY (problem, variant)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS memos (
     run INTEGER NOT NULL REFERENCES runs, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (run, key));
+CREATE TABLE IF NOT EXISTS clocks (
+    problem INTEGER NOT NULL REFERENCES problems, variant INTEGER NOT NULL REFERENCES variants,
+    mhz TEXT NOT NULL, PRIMARY KEY (problem, variant)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS checksums (name TEXT PRIMARY KEY, total INTEGER NOT NULL) WITHOUT ROWID;
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
 _NO_ROOM = "cannot write it: the disk or a quota is full, or the disk has failed. Free some space"
 _READ_ONLY = "cannot write it: it or its folder is read-only. Change that, or copy it elsewhere"
@@ -51,7 +55,7 @@ _MESSAGES = {
 
 
 def connect(path: Path, *, create: bool) -> sqlite3.Connection:
-    """Return a connection to the store, once its format and the structure of its file have been checked."""
+    """Return a connection to the store, once its format, structure and checksums have been checked."""
     with reporting(path):
         if not create and not path.exists():
             raise AutotuneError(f"{path}: no such file.")
@@ -61,11 +65,34 @@ def connect(path: Path, *, create: bool) -> sqlite3.Connection:
         # In a sweep over several GPUs, the thread that closes a store is not the one that opened it.
         db = sqlite3.connect(path, timeout=30, check_same_thread=False)
         try:
+            checksums.register(db)
             _check(db, path, create)
         except BaseException:
             db.close()
             raise
     return db
+
+
+def begin_write(db: sqlite3.Connection) -> None:
+    """Start a transaction that writes. An empty file, or a store of format 1, gets today's format in it."""
+    db.execute("BEGIN IMMEDIATE")
+    if format_version(db) < FORMAT_VERSION:
+        for statement in _SCHEMA.split(";"):
+            db.execute(statement)
+        db.executemany("INSERT OR REPLACE INTO checksums VALUES (?, ?)", checksums.computed(db).items())
+    checksums.maintain(db)
+
+
+def format_version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def is_store(path: Path) -> bool:
+    """Tell a results store from other files, other programs' SQLite databases among them."""
+    if not starts_with(path, SQLITE_MAGIC):
+        return False
+    with reporting(path), path.open("rb") as file:
+        return int.from_bytes(file.read(72)[68:]) == _APPLICATION_ID
 
 
 def damaged(path: Path, cause: object) -> AutotuneError:
@@ -96,7 +123,8 @@ def _check(db: sqlite3.Connection, path: Path, create: bool) -> None:
         "SELECT * FROM pragma_application_id, pragma_user_version, pragma_page_count"
     ).fetchone()
     if pages == 0 and create:
-        db.executescript(_SCHEMA)
+        with db:
+            begin_write(db)
     elif pages == 0:
         raise AutotuneError(f"{path}: the store holds no timings yet.")
     elif application != _APPLICATION_ID:
@@ -106,8 +134,16 @@ def _check(db: sqlite3.Connection, path: Path, create: bool) -> None:
             f"{path}: the store has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade dispatch-autotune."
         )
+    elif version < 1:
+        raise damaged(path, "it has no format version")
     # A query passes silently over rows that a broken page or index hides.
     elif (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
         raise damaged(path, verdict.rpartition("***")[2])
     elif db.execute("PRAGMA foreign_key_check").fetchone():
         raise damaged(path, "a row refers to one that is missing")
+    elif version > 1:
+        with db:
+            # One transaction, so that a running sweep cannot write between the rows and their checksums.
+            db.execute("BEGIN")
+            if table := checksums.mismatch(db):
+                raise damaged(path, f"its {table} do not match their checksum")
