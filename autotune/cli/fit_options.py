@@ -26,16 +26,27 @@ Arch = Annotated[
 ]
 Space = Annotated[str | None, typer.Option(help="Use only this space's results.")]
 Ignore = Annotated[list[str] | None, typer.Option(metavar="COL,...", help="Columns that are not axes.")]
+Params = Annotated[
+    list[str] | None, typer.Option(metavar="COL,...", help="Columns that hold a variant's parameters.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of text.")]
 
 
 def read_results(
-    paths: list[Path], /, *, ignore: Ignore = None, arch: Arch = None, space: Space = None
+    paths: list[Path],
+    /,
+    *,
+    ignore: Ignore = None,
+    arch: Arch = None,
+    space: Space = None,
+    params: Params = None,
 ) -> "list[Results]":
     """Load the results that the flags select."""
     from autotune.results.loading import load_results
 
-    return load_results(paths, arch=arch, space=space, ignore=names("--ignore", ignore))
+    return load_results(
+        paths, arch=arch, space=space, ignore=names("--ignore", ignore), params=names("--params", params)
+    )
 
 
 def fit_options(

@@ -25,6 +25,7 @@ from autotune.learn.thresholds.selection import select_thresholds, threshold_opt
 from autotune.learn.tree.objective import Objective
 from autotune.learn.tree.portfolio import with_best_variants
 from autotune.results.comparison import Headline
+from autotune.results.loading import OneCard, as_results
 from autotune.results.model import Results, Run
 from autotune.table import Table
 from autotune.table.display import facts_html
@@ -78,11 +79,14 @@ class Fit:
 
 
 @checked
-def fit(results: Results, options: FitOptions = FitOptions()) -> Fit:  # noqa: B008 (it is frozen)
-    """Learn a table. The same results and options give the same table, whatever the order of the samples."""
+def fit(results: OneCard, options: FitOptions = FitOptions()) -> Fit:  # noqa: B008 (it is frozen)
+    """Learn a table. The same results and options give the same table, whatever the order of the samples.
+
+    `results` may also be a DataFrame in the form of a tidy CSV, or the path of such a file or of a store.
+    """
     # A sum spread over threads depends on how many there are.
     with threadpool_limits(1):
-        return _fit(results, options)
+        return _fit(as_results(results), options)
 
 
 def _fit(results: Results, options: FitOptions) -> Fit:

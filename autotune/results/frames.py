@@ -1,7 +1,7 @@
 """Converting between cells and the DataFrame of a `Results`."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -17,6 +17,7 @@ COLUMNS = ("variant", "time", "weight", "status", "detail", "flags")
 IMPORTED = "imported"
 _DTYPES = {"int": "int64", "float": "float64", "category": "str"}
 _KINDS: dict[str, AxisKind] = {"i": "int", "f": "float"}
+_NO_TIME = "the file gives an infinite or negative time, a rate of 0, or a word such as OOM"
 _DEFAULTS = {"weight": 1.0, "status": Status.OK.value, "detail": "", "flags": ""}
 
 
@@ -71,17 +72,39 @@ def to_cells(results: Results) -> list[Cell]:
     return sorted(cells, key=lambda cell: cell.status != Status.OK)
 
 
-def imported(samples: pd.DataFrame, axes: Sequence[str], *, space: str = IMPORTED, **fields: Any) -> Results:
-    """Return results from a frame of the axes, `variant` and `time`. `fields` are those of `Run`."""
+def imported(
+    samples: pd.DataFrame,
+    axes: Sequence[str],
+    *,
+    space: str = IMPORTED,
+    params: Mapping[str, Mapping[str, Any]] | None = None,
+    **fields: Any,
+) -> Results:
+    """Return results from a frame of the axes, `variant` and `time`.
+
+    `params` has the parameters of each variant that has any, and `fields` are those of `Run`.
+    """
     frame = samples.assign(**{name: value for name, value in _DEFAULTS.items() if name not in samples})
     frame["time"] = frame["time"].where(frame["status"] == Status.OK.value)
+    names = sorted(frame["variant"].unique())
     run = Run(
         space=space,
         axes={name: _KINDS.get(frame[name].dtype.kind, "category") for name in axes},
-        variants=tuple(map(Variant, sorted(frame["variant"].unique()))),
+        variants=tuple(Variant(name, params=(params or {}).get(name, {})) for name in names),
         **fields,
     )
-    return Results(run, _typed(run, frame[[*axes, *COLUMNS]]).reset_index(drop=True))
+    return with_failures(Results(run, _typed(run, frame[[*axes, *COLUMNS]]).reset_index(drop=True)))
+
+
+def with_failures(results: Results) -> Results:
+    """Return the results with each infinite or negative time as a failure, which is how tuners write one."""
+    samples = results.samples
+    failed = (samples["time"] < 0) | (samples["time"] == math.inf)
+    if not failed.any():
+        return results
+    samples = samples.copy()
+    samples.loc[failed, ["time", "status", "detail"]] = [math.nan, Status.FAILED.value, _NO_TIME]
+    return Results(results.run, samples)
 
 
 def concatenate(run: Run, parts: Sequence[Results]) -> Results:

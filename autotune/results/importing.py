@@ -3,23 +3,24 @@
 import hashlib
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from autotune.errors import AutotuneError, suggest
-from autotune.results.frames import to_cells
-from autotune.results.importers import IMPORTERS, Importer, Source
-from autotune.results.importers.tidy_csv import read_sheets
-from autotune.results.loading import File, Part, merge_newest, refuse_unknown_columns
-from autotune.results.merging import difference
-from autotune.results.model import Results
-from autotune.results.reported import is_reported
+from autotune.errors import AutotuneError
+from autotune.results.frames import IMPORTED, to_cells
+from autotune.results.importers import Source
+from autotune.results.loading import ONE_VARIANT, File, Part, as_path, listed, merge_newest
+from autotune.results.merging import difference, merge
+from autotune.results.model import MODEL, POOLED_MODEL, Results, Status
+from autotune.results.pooling import warn_of_distinct_groups
+from autotune.results.reading import read_files
+from autotune.results.reported import LLAMA_BENCH, MIXED_TEST, by_model, is_reported
 from autotune.results.store import Store
-from autotune.results.text.sheets import find_sheets
-from autotune.results.text.tidy import arch_name, has_measure
+from autotune.results.text.columns import Columns
+from autotune.results.text.tidy import arch_name
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,12 @@ class Imported:
     samples: int
     # The samples that the store did not have.
     added: int
+    # The axes that a fit will see, given all the files of this import.
+    axes: tuple[str, ...] = ()
+    # The names of the variants' parameters.
+    params: tuple[str, ...] = ()
+    # The reason for each column that is neither an axis, a variant nor a parameter.
+    skipped: Mapping[str, str] = field(default_factory=dict)
 
 
 def import_files(
@@ -50,53 +57,52 @@ def import_files(
     measure: str | None = None,
     format: str | None = None,
     options: Mapping[str, Any] | None = None,
+    params: Collection[str] = (),
 ) -> list[Imported]:
     """Add the timings in `files` to the store `out`: all of them, or after an error none.
 
-    A file is a path, or a pair of its variant's name and a path. `arch` is for files that state none.
+    A file is a path, or a pair of its variant's name and a path. A path may be a folder or a pattern. `arch`
+    is for files that state none. `params` names the columns that hold a variant's parameters.
     `variants` and `measure` describe a CSV with a column for each variant, where its titles do not.
     `format` names the importer, which is otherwise detected, and `options` are that importer's own.
     """
-    known = {name for importer in IMPORTERS for name in importer.options}
-    if unknown := sorted(set(options or ()) - known):
-        raise AutotuneError(f"No importer has the option {unknown[0]!r}. {suggest(unknown[0], known)}")
-    given = {"ignore": ignore, "variants": variants, "measure": measure}
-    options = {**(options or {}), **{name: value for name, value in given.items() if value}}
-    pairs = [each if isinstance(each, tuple) else (None, each) for each in files]
-    sources = [Source(Path(path), label, options) for label, path in pairs]
-    parts = [(one, _with_arch(each, arch, one.path)) for one in sources for each in _read(one, format)]
-    if ignore and any(is_reported(each) for _, each in parts) and not any(each.columns for each in sources):
+    columns, files = Columns(ignore, params), listed(files)
+    if not files:
+        raise AutotuneError("Name at least one file to import.")
+    read = read_files(files, columns, variants=variants, measure=measure, format=format, options=options)
+    parts = [(source, _with_arch(results, arch, source.path)) for source, results in read]
+    if (ignore or params) and not columns.seen and any(is_reported(each) for _, each in parts):
         raise AutotuneError(
-            "--ignore is for CSV columns. To leave out a setting of these files, give it to `fit`."
+            "--ignore and --params are for CSV columns. To leave out a setting, give --ignore to `fit`."
         )
-    titles = {title for each in sources for title in each.columns}
-    refuse_unknown_columns(ignore, titles, ", ".join(str(each.path) for each in sources))
-    _refuse_namesakes(parts)
-    _refuse_unlike(parts)
-    with Store(Path(out), create=True) as store, store.transaction():
-        return [_add(store, results, source.path) for source, results in parts]
-
-
-def _read(source: Source, format: str | None) -> list[Results]:
-    found = (IMPORTERS.get(format) if format else _detect(source)).read(source)
-    if isinstance(found, list) and found and isinstance(found[0], Results):
-        return found
-    sheets = find_sheets(pd.DataFrame(found).to_csv(index=False), str(source.path), has_measure)
-    source.columns.update(title for sheet in sheets for title in sheet.rows)
-    return read_sheets(source, sheets)
-
-
-def _detect(source: Source) -> Importer:
-    """Return the importer that is most confident of the file. A tie is never broken by order."""
-    confidence = {each.name: float(each.detect(source) or 0) for each in IMPORTERS}
-    first, *tied = [name for name in confidence if confidence[name] == max(confidence.values())]
-    if not confidence[first]:
-        raise AutotuneError(
-            f"{source.path}: it holds no timings in a form that `import` knows: {', '.join(confidence)}."
-        )
-    if tied:
-        raise AutotuneError(f"{source.path}: it may be {first} or {tied[0]}. Say which with --format.")
-    return IMPORTERS.get(first)
+    columns.refuse_unknown(", ".join(dict.fromkeys(str(source.path) for source, _ in parts)))
+    axes = _axes(parts)
+    skipped = (
+        dict.fromkeys(sorted(filter(columns.is_ignored, columns.seen)), "--ignore names it") | columns.skipped
+    )
+    with Store(as_path(out), create=True) as store, store.transaction():
+        done = [
+            Imported(
+                source.path,
+                results.run.space,
+                results.run.arch,
+                tuple(each.name for each in results.run.variants),
+                len(results.samples),
+                _add(store, results, source.path),
+                axes[results.run.space, results.run.arch],
+                tuple(dict.fromkeys(name for each in results.run.variants for name in each.params)),
+                skipped,
+            )
+            for source, results in parts
+        ]
+        for run in store.runs().values():
+            if (
+                run.space == IMPORTED
+                and len(run.variants) == 1
+                and not any(source.label for source, _ in parts)
+            ):
+                log.warning(ONE_VARIANT, run.arch, run.variants[0].name)
+    return done
 
 
 def _with_arch(results: Results, arch: str | None, path: Path) -> Results:
@@ -111,40 +117,46 @@ def _with_arch(results: Results, arch: str | None, path: Path) -> Results:
     return Results(replace(results.run, arch=stated or given), results.samples)
 
 
-def _refuse_namesakes(parts: Sequence[tuple[Source, Results]]) -> None:
-    """Refuse files such as a/bench.json and b/bench.json, which would become repeats of one variant."""
-    first: dict[tuple[str, str], Path] = {}
-    for source, results in parts:
-        if not source.label and [each.name for each in results.run.variants] == [source.variant]:
-            other = first.setdefault((results.run.arch, source.variant), source.path)
-            if other.resolve() != source.path.resolve():
-                raise AutotuneError(
-                    f"{other} and {source.path} would both be the variant {source.variant}. Name them as "
-                    "LABEL=FILE."
-                )
-
-
-def _refuse_unlike(parts: Sequence[tuple[Source, Results]]) -> None:
-    """Refuse tables of one space and arch that `load_results` could not merge."""
+def _axes(parts: Sequence[tuple[Source, Results]]) -> dict[tuple[str, str], tuple[str, ...]]:
+    """Return the axes of each space and arch. Refuse tables that `load_results` could not merge."""
     groups: dict[tuple[str, str], list[Part]] = {}
     for source, results in parts:
-        if not is_reported(results):
-            groups.setdefault((results.run.space, results.run.arch), []).append(Part(results, source.path))
-    for group in groups.values():
-        merge_newest(group)
+        groups.setdefault((results.run.space, results.run.arch), []).append(Part(results, source.path))
+    axes = {}
+    for place, group in groups.items():
+        is_report = is_reported(group[0].results)
+        cards = by_model(merge([part.results for part in group]) if is_report else merge_newest(group))
+        for card in cards:
+            warn_of_distinct_groups(card)
+        pooled = (MODEL, "test") if place[0] == LLAMA_BENCH else (POOLED_MODEL,)
+        axes[place] = tuple(
+            dict.fromkeys(name for card in cards for name in card.run.axes if name not in pooled)
+        )
+    return axes
 
 
-def _add(store: Store, results: Results, path: Path) -> Imported:
-    """Add the rows that the store lacks."""
-    run = results.run
-    alike = {run_id: each for run_id, each in store.runs().items() if not difference(each, run)}
+def _add(store: Store, results: Results, path: Path) -> int:
+    """Add the rows that the store lacks, and return their number."""
+    run, samples = results.run, results.samples
+    alike = {
+        run_id: each
+        for run_id, each in store.runs().items()
+        if not difference(replace(each, variants=()), run)
+    }
+    for odd in filter(None, (difference(each, run) for each in alike.values())):
+        raise AutotuneError(
+            f"{path} and {store.path} differ in {odd}. Rename the variant, or use a new store."
+        )
     known = {
         key: count for run_id in alike for key, count in store.memos(run_id).items() if key.startswith(_MEMO)
     }
     fresh, memos = [], {}
-    for _, rows in results.samples.groupby("variant"):
+    # Stores of format 1 were written without mixed tests and spreads, and their digests must still match.
+    is_mixed = samples["n"] == MIXED_TEST if run.space == LLAMA_BENCH else pd.Series(False, samples.index)
+    plain = samples.assign(detail=samples["detail"].where(samples["status"] != Status.OK.value, ""))
+    for _, rows in samples.groupby([samples["variant"], is_mixed]):
         # A log or a database that has grown since it was imported starts with rows that the store has.
-        hashes = pd.util.hash_pandas_object(rows[sorted(rows)], index=False).to_numpy()
+        hashes = pd.util.hash_pandas_object(plain.loc[rows.index, sorted(rows)], index=False).to_numpy()
         keys = {n: _MEMO + hashlib.sha256(hashes[:n]).hexdigest() for n in {*known.values(), len(rows)}}
         fresh.append(rows[max((n for n, key in keys.items() if known.get(key) == n), default=0) :])
         memos[keys[len(rows)]] = len(rows)
@@ -159,5 +171,4 @@ def _add(store: Store, results: Results, path: Path) -> Imported:
         store.add(run_id, to_cells(Results(run, new)))
         for key, count in memos.items():
             store.remember(run_id, key, count)
-    names = tuple(each.name for each in run.variants)
-    return Imported(path, run.space, run.arch, names, len(results.samples), len(new))
+    return len(new)

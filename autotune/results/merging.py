@@ -38,7 +38,8 @@ def refuse_false_axes(results: Results, source: str) -> None:
     names = _false_axes(samples, list(run.axes))
     raise AutotuneError(
         f"{source}: most problems have only one variant, so there is nothing to compare: the variants differ "
-        f"in {', '.join(names)}. Leave out what is not an axis: --ignore {','.join(names)}."
+        f"in {', '.join(names)}. Leave out what is not an axis with --ignore {','.join(names)}, or "
+        "name a variant's parameters with --params."
     )
 
 
@@ -81,4 +82,10 @@ def difference(old: Run, new: Run) -> str:
     found += [f"the axis {name}" for name in sorted(old.axes.keys() ^ new.axes.keys())]
     found += [f"the unit ({old.unit} and {new.unit})"] if old.unit != new.unit else []
     found += [key for key in keys if old.fingerprint.get(key) != new.fingerprint.get(key)]
+    params = {each.name: each.params for each in new.variants if each.params and not each.source_hash}
+    found += [
+        f"the parameters of {each.name}"
+        for each in old.variants
+        if each.params and params.get(each.name, each.params) != each.params
+    ][:3]
     return ", ".join([*found, *(f"the source of {name}" for name in changed)])

@@ -6,14 +6,14 @@ Files may be imported one at a time, so the settings that vary are known only wh
 import json
 import logging
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from autotune.results.frames import COLUMNS, imported
-from autotune.results.model import Results
+from autotune.results.model import MODEL, Results, Run
+from autotune.results.pooling import on_one_scale, pool_models
 from autotune.results.text.sheets import as_name, key
 
 log = logging.getLogger(__name__)
@@ -26,6 +26,8 @@ STORED_AXES = {
     LLAMA_BENCH: ("type", "n", "depth", "model", "test", "device", "settings"),
     BACKEND_OPS: ("device", "settings"),
 }
+# The `n` of a test that mixes prompt and generation.
+MIXED_TEST = 0
 _SIZES = ("type", "m", "k", "n")
 
 
@@ -35,18 +37,42 @@ def is_reported(results: Results) -> bool:
 
 
 def narrowed(results: Results, ignore: Collection[str]) -> list[Results]:
-    """Return the results of each card, with the axes that a table can use. Other results pass unchanged."""
+    """Return the results of each card, with the axes that a table can use, and models on one scale."""
+    if not is_reported(results):
+        return [pool_models(results)]
+    found = []
+    for card in by_model(results):
+        run, samples = card.run, card.samples
+        is_bench = run.fingerprint[REPORTER] == LLAMA_BENCH
+        if is_bench and (samples["n"] == MIXED_TEST).any():
+            log.warning(
+                "Tests that mix prompt and generation have no batch size, so only `compare` uses them."
+            )
+            if (samples := samples[samples["n"] != MIXED_TEST]).empty:
+                continue
+        strata = [
+            name
+            for name in run.axes
+            if key(name) in map(key, ignore) or (is_bench and name in (MODEL, "test"))
+        ]
+        axes = {name: kind for name, kind in run.axes.items() if name not in strata}
+        found.append(on_one_scale(replace(run, axes=axes), samples, strata) if strata else card)
+    return found
+
+
+def by_model(results: Results) -> list[Results]:
+    """Return the results of each card, with the model, the test and each setting that varies as axes."""
     if not is_reported(results):
         return [results]
     samples = results.samples
     named = samples[samples["device"] != ""]
     # Each backend has its own name for a card, so only the names within one build tell cards apart.
     if (named.groupby("variant")["device"].nunique() > 1).any():
-        return [_card(results, part, str(device), ignore) for device, part in samples.groupby("device")]
+        return [_card(results.run, part, str(device)) for device, part in samples.groupby("device")]
     devices = sorted(named["device"].unique())
     if len(devices) > 1:
         log.warning("The variants ran on %s. They are compared as on one card.", " and ".join(devices))
-    return [_card(results, samples, " / ".join(devices), ignore)]
+    return [_card(results.run, samples, " / ".join(devices))]
 
 
 def column_names(results: Results) -> set[str]:
@@ -54,33 +80,36 @@ def column_names(results: Results) -> set[str]:
     return {*results.run.axes, *_settings(results.samples)} - {"device", "settings"}
 
 
-def _card(results: Results, samples: pd.DataFrame, device: str, ignore: Collection[str]) -> Results:
-    run, settings, left_out = results.run, _settings(samples), set(map(key, ignore))
+def _card(run: Run, samples: pd.DataFrame, device: str) -> Results:
+    settings = _settings(samples)
     samples = samples.join(settings)
     if run.fingerprint[REPORTER] == LLAMA_BENCH:
-        axes = ["type", "n", *["depth"] * bool(samples["depth"].any())]
-        alike = samples.groupby(["variant", "model", "test", "n", "depth"])
+        axes = [MODEL, "test", "type", "n", *["depth"] * bool(samples["depth"].any())]
+        alike = samples.groupby(["variant", MODEL, "test", "n", "depth"])
         axes += [name for name in settings if (alike[name].nunique() > 1).any()]
-        across = samples.groupby(["model", "n", "depth"])
+        across = samples.groupby([MODEL, "n", "depth"])
         if differing := [
             name for name in settings if name not in axes and (across[name].nunique() > 1).any()
         ]:
             log.warning(
                 "The variants were run with different %s, which counts as part of each.", ", ".join(differing)
             )
-        strata = ["model", "test", *(name for name in axes if key(name) in left_out)]
+        # A table without a test column is taken to hold the test that its model has elsewhere.
+        stated = (
+            samples["test"]
+            .where(samples["test"] != "")
+            .groupby([samples[name] for name in (MODEL, "n", "depth")])
+        )
+        only = stated.transform("first").where(stated.transform("nunique") == 1)
+        samples["test"] = only.fillna(samples["test"])
     else:
         axes = [name for name in _SIZES if name in settings]
         axes += [name for name in settings if name not in axes and settings[name].nunique() > 1]
-        strata = [name for name in axes if key(name) in left_out]
     samples = samples.assign(**{name: _typed(samples[name]) for name in axes if name in settings})
-    axes = [name for name in axes if key(name) not in left_out]
-    if strata and axes:
-        samples = _pooled(samples, axes, strata)
-    narrow = imported(samples, axes, space=run.space, arch=run.arch, unit=run.unit)
     fingerprint = {**run.fingerprint, **({"device": device} if device else {})}
     form = "thresholds" if run.fingerprint[REPORTER] == LLAMA_BENCH else run.form
-    return Results(replace(narrow.run, notes=run.notes, fingerprint=fingerprint, form=form), narrow.samples)
+    fields = {name: getattr(run, name) for name in ("space", "arch", "unit", "notes")}
+    return imported(samples, axes, fingerprint=fingerprint, form=form, **fields)
 
 
 def _settings(samples: pd.DataFrame) -> pd.DataFrame:
@@ -97,33 +126,3 @@ def _typed(column: pd.Series) -> pd.Series:
         if all(re.fullmatch(pattern, each) for each in values.unique()):
             return values.astype(dtype)
     return values
-
-
-def _pooled(samples: pd.DataFrame, axes: Sequence[str], strata: Sequence[str]) -> pd.DataFrame:
-    """Bring the models and tests of each problem to one scale, so that they are repeats of its ratios."""
-    kept, apart = [], set()
-    for _, problem in samples.groupby(list(axes), sort=False):
-        if "test" in strata:
-            # A table without a test column is taken to hold the test that its model has elsewhere.
-            stated = problem[problem["test"] != ""].groupby("model")["test"].unique()
-            only = problem["model"].map(
-                {model: tests[0] for model, tests in stated.items() if len(tests) == 1}
-            )
-            problem = problem.assign(test=problem["test"].where((problem["test"] != "") | only.isna(), only))
-        parts = sorted(
-            (part for _, part in problem.groupby(list(strata))), key=lambda p: -p["variant"].nunique()
-        )
-        kept.append(parts[0])
-        for part in parts[1:]:
-            reference, levels = (each.groupby("variant")["time"].median() for each in (parts[0], part))
-            ratios = reference / levels
-            ratios = ratios[np.isfinite(ratios) & (ratios > 0)]
-            if ratios.empty:
-                apart.add(" ".join(str(part[name].iloc[0]) for name in strata).strip())
-            elif len(levels) > 1:
-                kept.append(part.assign(time=part["time"] * np.exp(np.log(ratios).mean())))
-    if apart:
-        log.warning(
-            "Left out %s: the other variants were timed on another model or test.", ", ".join(sorted(apart))
-        )
-    return pd.concat(kept)

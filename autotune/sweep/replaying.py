@@ -35,16 +35,17 @@ def replay(
     budget: str | None = None,
     arch: str | None = None,
     ignore: Collection[str] = (),
+    params: Collection[str] = (),
     progress: bool = False,
 ) -> Results:
     """Search a tidy CSV or a store as a sweep searches a device, and store the cells that it asks for.
 
-    `budget` is a share such as "10%". `arch` and `ignore` are as for `load_results`.
+    `budget` is a share such as "10%". `arch`, `ignore` and `params` are as for `load_results`.
     """
     limit, path = Budget.parse(budget), Path(timings)
     if limit.seconds != Budget().seconds:
         raise AutotuneError(f"--budget {budget}: a replay times nothing, so give a share such as 10%.")
-    recorded = _recording(path, arch, ignore)
+    recorded = _recording(path, arch, ignore, params)
     if Path(out).exists() and path.samefile(out):
         raise AutotuneError(f"--out {out} is the file being replayed. Name a new store.")
     run, cells = recorded.run, to_cells(recorded)
@@ -81,8 +82,8 @@ def replay(
         return run_campaign(campaign, earlier)
 
 
-def _recording(path: Path, arch: str | None, ignore: Collection[str]) -> Results:
-    recorded, *others = found = load_results(path, arch=arch, ignore=ignore)
+def _recording(path: Path, arch: str | None, ignore: Collection[str], params: Collection[str]) -> Results:
+    recorded, *others = found = load_results(path, arch=arch, ignore=ignore, params=params)
     if others:
         held = ", ".join(f"{each.run.space} on {each.run.arch}" for each in found)
         several_archs = len({each.run.arch for each in found}) > 1

@@ -2,7 +2,6 @@ import pandas as pd
 import pytest
 
 from autotune import AutotuneError, import_files, load_results
-from autotune.results import importing
 from autotune.results.importers import IMPORTERS, Importer
 from tests.results.reports import COMPARISON, CONSOLE, MARKDOWN
 
@@ -44,6 +43,6 @@ def test_a_tie_is_left_to_the_user(load):
 def test_detection_does_not_depend_on_the_order_of_registration(load, monkeypatch, tmp_path, text):
     expected = load(text)
     (tmp_path / "r.sqlite").unlink()
-    reverse = dict(reversed(importing.IMPORTERS._built_in.items()))
+    reverse = dict(reversed(IMPORTERS._built_in.items()))
     monkeypatch.setitem(vars(IMPORTERS), "_built_in", reverse)
     assert load(text) == expected

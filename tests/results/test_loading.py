@@ -122,12 +122,12 @@ def test_odd_times_and_failures_are_passed_on(load):
     [results] = load("n,variant,time_us,status\n1,a,0,OK\n1,b,-1,\n1,c,,ok\n1,d,5,timeout\n1,e,5,segfault\n")
     assert [None if math.isnan(each) else each for each in results.samples["time"]] == [
         0,
-        -1,
+        None,
         None,
         None,
         None,
     ]
-    assert results.samples["status"].tolist() == ["ok", "ok", "ok", "timeout", "failed"]
+    assert results.samples["status"].tolist() == ["ok", "failed", "ok", "timeout", "failed"]
 
 
 def test_titles_become_names_that_expressions_can_read(load):

@@ -1,10 +1,17 @@
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autotune.errors import AutotuneError
+from autotune.cli import fit_options as shared
+from autotune.cli import import_options
 from autotune.table.display import visible
+
+if TYPE_CHECKING:
+    from autotune.results.importing import Imported
+
+_MOST_NAMES = 24
 
 
 def _list_formats(asked: bool) -> None:
@@ -23,7 +30,7 @@ def command(
         list[str],
         typer.Argument(
             metavar="[LABEL=]FILE...",
-            help="LABEL names that file's variant. By default the file's name does.",
+            help="A file, a folder or a pattern. LABEL names its variant. By default each file's name does.",
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="R.sqlite", help="The store to create or add to.")],
@@ -31,50 +38,53 @@ def command(
         str | None, typer.Option(help="The arch of files that state none: gfx908, sm_90.")
     ] = None,
     ignore: Annotated[str, typer.Option(metavar="COL,...", help="CSV columns that are not axes.")] = "",
-    variants: Annotated[
-        str, typer.Option(metavar="COL,...", help="In a CSV with a column a variant: those columns.")
-    ] = "",
-    measure: Annotated[
-        str | None,
-        typer.Option(help="What those columns hold: time_us, time_ms, time_ns, time_s, time or throughput."),
-    ] = None,
+    params: shared.Params = None,
+    variants: import_options.Variants = "",
+    measure: import_options.Measure = None,
     format: Annotated[str | None, typer.Option(help="The importer. By default it is detected.")] = None,
-    option: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="An importer's own option.")
-    ] = None,
+    option: import_options.Option = None,
     list_formats: Annotated[
         bool,
         typer.Option("--list-formats", callback=_list_formats, is_eager=True, help="List the importers."),
     ] = False,
 ) -> None:
     """Read other tools' output, such as llama-bench's or a CSV, into a results store."""
-    from autotune.export.plugin import assignments
     from autotune.results.importing import import_files
 
-    for each in import_files(
-        map(_labelled, files),
+    done = import_files(
+        map(import_options.labelled, files),
         out,
         arch=arch,
-        ignore=_names(ignore),
-        variants=_names(variants),
+        ignore=import_options.names(ignore),
+        variants=import_options.names(variants),
         measure=measure,
         format=format,
-        options=assignments("--option", "unit=ms", option or ()),
-    ):
-        known = f", {each.samples - each.added} already there" if each.added < each.samples else ""
-        what = f"{each.path}: {each.space} on {each.arch}: {', '.join(each.variants)}"
-        print(f"{visible(what)}: {each.added} samples added{known}")
+        options=import_options.options(option),
+        params=shared.names("--params", params),
+    )
+    print(*map(visible, _lines(done)), sep="\n")
 
 
-def _names(text: str) -> list[str]:
-    return [each.strip() for each in text.split(",") if each.strip()]
+def _lines(done: "Sequence[Imported]") -> list[str]:
+    lines = []
+    for space, arch in dict.fromkeys((each.space, each.arch) for each in done):
+        files = [each for each in done if (each.space, each.arch) == (space, arch)]
+        for each in files:
+            known = f", {each.samples - each.added} already there" if each.added < each.samples else ""
+            lines.append(
+                f"{each.path}: {space} on {arch}: {_listed(each.variants)}: {each.added} samples added{known}"
+            )
+        lines.append(f"  axes: {', '.join(files[0].axes) or 'none'}")
+        lines.append(
+            f"  variants: {_listed(dict.fromkeys(name for each in files for name in each.variants))}"
+        )
+        if params := dict.fromkeys(name for each in files for name in each.params):
+            lines.append(f"  parameters: {', '.join(params)}")
+    skipped = [f"  skipped column {title}: {reason}" for title, reason in done[0].skipped.items()]
+    return [*lines, *(skipped or ["  skipped columns: none"])]
 
 
-def _labelled(argument: str) -> Path | tuple[str, Path]:
-    label, equals, path = argument.partition("=")
-    if not equals or Path(argument).exists():
-        return Path(argument)
-    if not label.strip() or not path:
-        raise AutotuneError(f"{argument}: write LABEL=FILE, as in mmq=bench.json.")
-    # A shell does not expand the ~ in LABEL=~/file.
-    return label.strip(), Path(path).expanduser()
+def _listed(names: Collection[str]) -> str:
+    if len(names) > _MOST_NAMES:
+        return f"{', '.join(list(names)[:2])} and {len(names) - 2} more"
+    return ", ".join(names)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from autotune.cli.fit_options import names
 from autotune.cli.flag_groups import with_flags
 from autotune.cli.sweep_options import sweep_options
 from autotune.errors import AutotuneError
@@ -31,6 +32,10 @@ def command(
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="COL,...", help="With --replay: columns that are not axes.")
     ] = None,
+    params: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL,...", help="With --replay: columns that hold a variant's parameters."),
+    ] = None,
 ) -> None:
     """Measure a space's variants into a store."""
     # Before the imports, which would take a good part of a short budget.
@@ -45,13 +50,19 @@ def command(
             raise AutotuneError(f"--replay takes everything from {replay}, so leave out {', '.join(given)}.")
         from autotune.sweep import replaying
 
-        ignored = [each.strip() for text in ignore or () for each in text.split(",") if each.strip()]
+        ignored, named = names("--ignore", ignore), names("--params", params)
         budget = flags.keywords["budget"]
-        found = [replaying.replay(replay, out, budget=budget, arch=arch, ignore=ignored, progress=True)]
+        found = [
+            replaying.replay(
+                replay, out, budget=budget, arch=arch, ignore=ignored, params=named, progress=True
+            )
+        ]
     elif space is None:
         raise AutotuneError("Name a SPACE to measure, or recorded timings with --replay TIMINGS.csv.")
-    elif arch or ignore:
-        raise AutotuneError("--arch and --ignore go with --replay. A sweep takes its arch from --device.")
+    elif arch or ignore or params:
+        raise AutotuneError(
+            "--arch, --ignore and --params go with --replay. A sweep takes its arch from --device."
+        )
     else:
         from autotune.space.loading import load_space
         from autotune.sweep.sweeping import run_sweep

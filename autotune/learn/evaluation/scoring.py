@@ -14,7 +14,8 @@ from autotune.learn.data.measurements import Measurements, summarise
 from autotune.learn.evaluation.changes import compare_choices
 from autotune.learn.evaluation.efficiency import efficiency
 from autotune.learn.evaluation.model import Band, Evaluation, Loss, Regret
-from autotune.results.model import Results, Run
+from autotune.results.loading import OneCard, as_results
+from autotune.results.model import Run
 from autotune.table import Table
 from autotune.table.values import listed
 
@@ -38,8 +39,9 @@ class Picks:
 
 
 @checked
-def evaluate(table: Table, results: Results) -> Evaluation:
+def evaluate(table: Table, results: OneCard) -> Evaluation:
     """Score `table` on `results`. Where its choice has no time, the next in its ranking is scored."""
+    results = as_results(results, table.arch)
     measurements = summarise(results)
     report_dropped(measurements)
     measurements = with_axes_of(table, measurements)

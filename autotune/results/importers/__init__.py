@@ -1,5 +1,6 @@
 """The interface of an importer, which reads another program's output. Each module here reads one format."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,9 +10,24 @@ from typing import Any
 from autotune.errors import AutotuneError
 from autotune.files import SQLITE_MAGIC, starts_with
 from autotune.plugins import Registry
-from autotune.results.text.sheets import HeaderTest, Sheet, find_sheets, read_plain_or_gzip, without_colours
+from autotune.results.text.columns import Columns
+from autotune.results.text.sheets import (
+    HeaderTest,
+    NoTimingsError,
+    Sheet,
+    find_sheets,
+    read_plain_or_gzip,
+    without_colours,
+)
 
 __all__ = ["Importer", "Source"]
+
+_CRASH = re.compile(
+    r"^.{0,200}?(\.so[.\d]*\(\S*\+0x|segmentation fault|core dumped|\baborted\b|\bkilled\b|_assert"
+    r"|terminate called|traceback \(|\berror(:| loading)|failed to |out of memory|device ?lost"
+    r"|memory access fault|hw exception|timed out).*",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -21,8 +37,7 @@ class Source:
     path: Path
     label: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
-    # The titles of the tables that were read. A name in --ignore must be one of them.
-    columns: set[str] = field(default_factory=set)
+    columns: Columns = field(default_factory=Columns)
 
     @cached_property
     def text(self) -> str:
@@ -34,11 +49,20 @@ class Source:
         """The variant's name, for a file that holds one variant and does not name it."""
         return self.label or Path(self.path.name.removesuffix(".gz")).stem
 
-    def sheets(self, is_header: HeaderTest) -> list[Sheet]:
+    def sheets(self, is_header: HeaderTest, *, numbers: bool = False) -> list[Sheet]:
         """Return the file's tables whose header passes the test."""
-        sheets = find_sheets(self.text, str(self.path), is_header)
-        self.columns.update(title for sheet in sheets for title in sheet.rows)
+        sheets = find_sheets(self.text, str(self.path), is_header, numbers=numbers)
+        self.columns.seen.update(title for sheet in sheets for title in sheet.rows)
         return sheets
+
+    def no_timings(self, advice: str = "Did the run fail?") -> NoTimingsError:
+        """Return the error for a file without timings. It quotes a line that shows a crash."""
+        if found := _CRASH.search(self.text):
+            number, line = self.text.count("\n", 0, found.start()) + 1, found[0].strip()[:120]
+            return NoTimingsError(
+                f"{self.path}: the run crashed or failed, and has no timings. Line {number} says: {line}"
+            )
+        return NoTimingsError(f"{self.path}: it holds no timings. {advice}")
 
     def refuse_label(self) -> None:
         if self.label:

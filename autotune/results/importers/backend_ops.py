@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from autotune.errors import AutotuneError
 from autotune.results.frames import imported
 from autotune.results.importers import Importer, Source
 from autotune.results.importers.llama_cpp import logged_arch, variant_names
@@ -16,7 +15,7 @@ from autotune.results.model import Results, Status
 from autotune.results.reported import BACKEND_OPS, REPORTER, STORED_AXES
 from autotune.results.text.numerals import measurements
 from autotune.results.text.records import sql_sheets
-from autotune.results.text.sheets import Sheet, find_sheets, has_header, key, without_colours
+from autotune.results.text.sheets import NoTimingsError, Sheet, find_sheets, has_header, key, without_colours
 from autotune.results.text.tidy import MEASURE
 
 _SIGNS = re.compile(r"\bop_params\b|^\s*Backend \d+/\d+|^\s*[A-Z_0-9]+\(\w+=.*\):", re.MULTILINE)
@@ -67,7 +66,7 @@ def to_results(source: Source, rows: Sequence[OpRow]) -> list[Results]:
 
 def _require_timings(rows: Sequence[OpRow], source: str) -> None:
     if all(row.time_us is None for row in rows):
-        raise AutotuneError(
+        raise NoTimingsError(
             f"{source}: it holds no timings. Run `test-backend-ops perf` with its console output or --output "
             "sql; the CSV form has no timing columns."
         )
@@ -85,7 +84,7 @@ def rows_of(sheet: Sheet) -> Iterator[OpRow]:
     for cells, time in zip(sheet.rows[list(titles.values())].itertuples(index=False), times, strict=True):
         row = dict(zip(titles, cells, strict=True))
         supported = row.get("supported") != "0"
-        if row.get("test_mode", "perf") == "perf" and (time > 0 or not supported):
+        if row.get("test_mode", "perf") == "perf" and (abs(time) > 0 or not supported):
             backend, device = row.get("backend_name", ""), row.get("device_description", "")
             yield OpRow(
                 row["op_name"], _params(row["op_params"]), time if supported else None, backend, device
@@ -101,9 +100,11 @@ def _compared_rows(sheet: Sheet) -> Iterator[OpRow]:
     cases = sheet.rows.rename(columns=key).to_dict("records")
     for match in filter(None, map(_RATE.fullmatch, sheet.rows)):
         for case, rate in zip(cases, measurements(sheet, match[0]), strict=True):
-            if rate > 0:
+            if not math.isnan(rate):
                 params = _params(case["op_parameters"])
-                yield OpRow(case["ggml_op"], params, 1 / rate, match[2], case.get("backend", ""))
+                yield OpRow(
+                    case["ggml_op"], params, 1 / rate if rate else math.inf, match[2], case.get("backend", "")
+                )
 
 
 def _console(text: str) -> Iterator[OpRow]:

@@ -5,7 +5,9 @@ import logging
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
 
 import pandas as pd
 
@@ -15,11 +17,12 @@ from autotune.results.ggml_types import main_type, split_description
 from autotune.results.importers import Importer, Source
 from autotune.results.importers.llama_cpp import logged_arch, variant_names
 from autotune.results.model import Results
-from autotune.results.reported import LLAMA_BENCH, REPORTER, STORED_AXES
+from autotune.results.reported import LLAMA_BENCH, MIXED_TEST, REPORTER, STORED_AXES
 from autotune.results.text.numerals import measurements
 from autotune.results.text.records import json_sheets, sql_sheets
-from autotune.results.text.sheets import Sheet, find_sheets, has_header, key, recode, without_colours
-from autotune.results.text.tidy import MEASURE
+from autotune.results.text.sheets import Sheet, find_sheets, has_header, key, without_colours
+from autotune.results.text.tidy import MEASURE, has_own_captions
+from autotune.results.text.timings import read_timings, spread_detail
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +50,7 @@ _TEST = re.compile(r"(?:pp ?(\d+))?\+?(?:tg ?(\d+))?(?: ?@ ?d(\d+))?")
 _BATCHES = {"n_batch": 2048, "n_ubatch": 512}
 _BOOLEANS = {"yes": "1", "true": "1", "no": "0", "false": "0"}
 _JSON = re.compile(r'"avg_ts"\s*:')
-_SPREAD = re.compile(r"\s*(?:±|\+/?-)")
+_BUILD = re.compile(r"^[> \t]*build: (\w+) \(\d+\).*$", re.MULTILINE)
 _SQL = re.compile(r"INSERT\s+INTO\b.*\bavg_ts\b", re.IGNORECASE)
 _NOTE = (
     "Timings are of whole models under llama-bench. `type` is the main tensor type of a model's file type "
@@ -74,6 +77,8 @@ class BenchRow:
     build: str
     device: str
     settings: Mapping[str, str]
+    # The standard deviation that the file gives beside a mean, as a fraction of it.
+    spread: float = math.nan
 
     @property
     def times_us(self) -> tuple[float, ...]:
@@ -91,39 +96,71 @@ def parse(text: str, source: str = "llama-bench's output") -> list[BenchRow]:
 
 def to_results(source: Source, sheets: Sequence[Sheet]) -> list[Results]:
     """Return the tests in the sheets, with a variant for each build."""
-    tests = [row for sheet in sheets for row in rows_of(sheet)]
-    rows = [row for row in tests if row.n is not None]
-    if len(rows) < len(tests):
-        log.warning(
-            "%s: tests that mix prompt and generation have no batch size, and are left out.", source.path
-        )
+    rows = _with_builds(source, sheets)
     if not rows:
-        raise AutotuneError(f"{source.path}: it holds no timings. Did the run fail?")
+        raise source.no_timings()
     names = variant_names(source, {row.build for row in rows})
     if any(key(title).startswith("t_s_") for sheet in sheets for title in sheet.rows):
         source.refuse_label()
         names = {build: build or source.variant for build in names}
     axes, records = STORED_AXES[LLAMA_BENCH], []
     for row in rows:
-        test = (
-            row.type,
-            row.n,
-            row.depth,
-            row.model,
-            row.test,
-            row.device,
-            json.dumps(row.settings, sort_keys=True),
-        )
-        records += [(*test, names[row.build], 1 / rate if rate else math.inf) for rate in row.tokens_per_s]
-    samples = pd.DataFrame(records, columns=[*axes, "variant", "time"])
-    run = {"arch": logged_arch(source.text), "fingerprint": {REPORTER: LLAMA_BENCH, MEASURE: "t/s"}}
+        n, settings = MIXED_TEST if row.n is None else row.n, json.dumps(row.settings, sort_keys=True)
+        test = row.type, n, row.depth, row.model, row.test, row.device, settings, names[row.build]
+        records += [
+            (*test, 1 / rate if rate else math.inf, spread_detail(row.spread)) for rate in row.tokens_per_s
+        ]
+    samples = pd.DataFrame(records, columns=[*axes, "variant", "time", "detail"])
+    run: dict[str, Any] = {
+        "arch": logged_arch(source.text),
+        "fingerprint": {REPORTER: LLAMA_BENCH, MEASURE: "t/s"},
+    }
     return [imported(samples, axes, space=LLAMA_BENCH, unit="relative", notes=(_NOTE,), **run)]
+
+
+def _with_builds(source: Source, sheets: Sequence[Sheet]) -> list[BenchRow]:
+    """Return the tests. A pasted table's build is in the `build:` line below it, or the heading above."""
+    tables = [(sheet, list(rows_of(sheet))) for sheet in sheets]
+    tables = [(sheet, rows) for sheet, rows in tables if rows]
+    footers = [
+        (source.text.count("\n", 0, each.start()) + 1, each[1]) for each in _BUILD.finditer(source.text)
+    ]
+    commits = [
+        next((name for line, name in footers if line > sheet.rows.index[0]), "") for sheet, _ in tables
+    ]
+    tests = [
+        {(e.model, e.test, e.n, e.depth, *sorted(e.settings.items())) for e in rows} for _, rows in tables
+    ]
+    repeat_tests = len(set().union(*tests)) < sum(map(len, tests))
+    # One label may stand for logs of several models, between which the build was updated.
+    if len(set(commits) - {""}) > 1 and (repeat_tests or not source.label):
+        builds = commits
+    elif repeat_tests and has_own_captions([sheet for sheet, _ in tables]):
+        builds = ["-".join(sheet.caption.split()) for sheet, _ in tables]
+    else:
+        builds = [""] * len(tables)
+    return [
+        replace(row, build=f"{build} {row.build}".strip()) if "avg_ts" in map(_field, sheet.rows) else row
+        for (sheet, rows), build in zip(tables, builds, strict=True)
+        for row in rows
+    ]
 
 
 def sheets_in(text: str, source: str) -> list[Sheet]:
     if _JSON.search(text):
-        return json_sheets(text, source)
-    return sql_sheets(text, source) if _SQL.search(text) else find_sheets(text, source, recognises)
+        return json_sheets(text, source, "avg_ts")
+    if _SQL.search(text):
+        return sql_sheets(text, source)
+    # A `build:` line ends a table, also one that was copied with tabs. Blank lines keep the line numbers.
+    ends = [0, *(each.start() for each in _BUILD.finditer(text)), len(text)]
+    parts = (
+        "\n" * text.count("\n", 0, start) + _BUILD.sub("", text[start:end]) for start, end in pairwise(ends)
+    )
+    return [sheet for part in parts for sheet in find_sheets(part, source, recognises)]
+
+
+def _field(title: str) -> str:
+    return _FIELDS.get(key(title), key(title))
 
 
 def recognises(keys: Sequence[str]) -> bool:
@@ -132,21 +169,19 @@ def recognises(keys: Sequence[str]) -> bool:
 
 
 def rows_of(sheet: Sheet) -> Iterator[BenchRow]:
-    fields = {_FIELDS.get(key(title), key(title)): title for title in sheet.rows}
+    fields = {_field(title): title for title in sheet.rows}
     if not recognises(list(fields)):
         return
     compared = [title for field, title in fields.items() if field.startswith("t_s_")]
     # `T/S MASTER` was capitalised as a whole.
     columns = {(title if title[0] == "t" else title.lower())[3:].strip(" _"): title for title in compared}
     columns = columns or {"": fields["avg_ts"]}
-    # The Markdown form writes `mean ± deviation`.
-    means = {
-        title: recode(sheet.rows[title], lambda cell: _SPREAD.split(cell)[0]) for title in columns.values()
-    }
-    numeric = Sheet(sheet.source, sheet.rows.assign(**means), sheet.delimiter)
-    rates = {build: measurements(numeric, title).tolist() for build, title in columns.items()}
+    rates = {build: read_timings(sheet, title) for build, title in columns.items()}
+    if "stddev_ts" in fields and "" in rates:
+        rates[""] = replace(rates[""], spreads=measurements(sheet, fields["stddev_ts"]) / rates[""].values)
+    means = {build: list(zip(each.values, each.spreads, strict=True)) for build, each in rates.items()}
     counts = {
-        field: measurements(numeric, fields[field]).tolist()
+        field: measurements(sheet, fields[field]).tolist()
         for field in (*_BATCHES, "n_prompt", "n_gen", "n_depth")
         if field in fields
     }
@@ -163,10 +198,13 @@ def rows_of(sheet: Sheet) -> Iterator[BenchRow]:
         settings = {
             k: _BOOLEANS.get(v.lower(), v) for k, v in row.items() if v and not _NOT_SETTINGS.fullmatch(k)
         }
-        for build, values in rates.items():
-            if samples or not math.isnan(values[at]):
-                rate = samples or (values[at],)
-                yield BenchRow(model, tensor_type, test, n, depth, rate, build or commit, device, settings)
+        for build, values in means.items():
+            mean, spread = (math.nan, math.nan) if samples else values[at]
+            if samples or not math.isnan(mean):
+                rate = samples or (mean,)
+                yield BenchRow(
+                    model, tensor_type, test, n, depth, rate, build or commit, device, settings, spread
+                )
 
 
 def _model(description: str, place: str) -> tuple[str, str]:

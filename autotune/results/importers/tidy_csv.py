@@ -1,39 +1,61 @@
 """Tidy CSV, which has a row for each measurement."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from autotune.errors import AutotuneError
 from autotune.results.importers import Importer, Source
 from autotune.results.model import Results
+from autotune.results.text.parameters import is_usual_parameter
 from autotune.results.text.sheets import Sheet, has_header
-from autotune.results.text.tidy import MEASURES, has_measure, is_tidy, read_tidy
-from autotune.table import Variant
+from autotune.results.text.tidy import apart_by_caption, has_measure, is_tidy, parameter_hint, read_tidy
+from autotune.results.text.tidy_columns import is_measure
+from autotune.results.text.units import MEASURES, split_title, unit_of
+
+
+def _is_one_variant(keys: Sequence[str]) -> bool:
+    """Tell whether a header without `variant` has one measurement, and not a column for each variant."""
+    named = [each for each in keys if split_title(each)[1] and not is_measure(each)]
+    return has_measure(keys) and (len(named) < 2 or not set(keys).isdisjoint(MEASURES))
 
 
 def _detect(source: Source) -> float:
-    if has_header(source.text, is_tidy):
+    if has_header(source.text, lambda keys: "variant" in keys and not set(keys).isdisjoint(MEASURES)):
         return 0.9
-    # Without a `variant` column, the file holds one variant.
-    return 0.2 * ("variants" not in source.options and has_header(source.text, has_measure))
+    if has_header(source.text, is_tidy):
+        return 0.3
+    return 0.2 * ("variants" not in source.options and has_header(source.text, _is_one_variant, numbers=True))
 
 
 def read_sheets(source: Source, sheets: list[Sheet]) -> list[Results]:
     """Return the results in tidy sheets. The user's label renames their variant, if they have only one."""
     if not sheets:
-        raise AutotuneError(f"{source.path}: it holds no timings: no column is one of {', '.join(MEASURES)}.")
-    ignore = source.options.get("ignore", ())
-    found = [each for sheet in sheets for each in read_tidy(sheet, ignore, source.variant)]
+        raise source.no_timings(f"No column is one of {', '.join(MEASURES)}.")
+    columns, first = source.columns, sheets[0]
+    is_named, has_params = "variant" in first.titles, any(map(columns.is_parameter, first.rows))
+    varying = [each for each in first.rows if first.rows[each].nunique() > 1 and not columns.is_ignored(each)]
+    if not (is_named or has_params or source.label) and sum(map(is_usual_parameter, varying)) > 1:
+        raise AutotuneError(
+            f"{source.path}: it has no column `variant`. {parameter_hint(first)} If the file is of one "
+            "variant, name that as LABEL=FILE."
+        )
+    label, unit = (
+        (source.label or "") if has_params else source.variant,
+        unit_of(source.options.get("measure", "")),
+    )
+    read = partial(read_tidy, columns=columns, label=label, unit=unit)
+    found = apart_by_caption(sheets, read, "table" if is_named or has_params else "variant")
+    if not source.label or (has_params and not is_named):
+        return found
     if len({variant.name for each in found for variant in each.run.variants}) > 1:
         source.refuse_label()
-    if not (label := source.label):
-        return found
-    return [
-        Results(replace(e.run, variants=(Variant(label),)), e.samples.assign(variant=label)) for e in found
-    ]
+    variants = (replace(found[0].run.variants[0], name=source.label),)
+    return [Results(replace(e.run, variants=variants), e.samples.assign(variant=source.label)) for e in found]
 
 
 def _read(source: Source) -> list[Results]:
-    return read_sheets(source, source.sheets(is_tidy) or source.sheets(has_measure))
+    return read_sheets(source, source.sheets(is_tidy) or source.sheets(_is_one_variant, numbers=True))
 
 
 PLUGINS = (Importer("tidy-csv", "A table with a row for each measurement.", _detect, _read),)

@@ -1,30 +1,26 @@
-"""CSV with a row for each problem and a column for each variant."""
+"""A table with a row for each problem and a column for each variant, or for each model."""
 
+import logging
 import re
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
 
 import pandas as pd
 
 from autotune.errors import AutotuneError, suggest
 from autotune.results.importers import Importer, Source
-from autotune.results.model import Results
-from autotune.results.text.numerals import BLANKS, is_number, measurements, sizes
-from autotune.results.text.sheets import HeaderTest, Sheet, has_header, key
-from autotune.results.text.tidy import MEASURES, MICROSECONDS, as_time, by_arch, problem_columns, row_details
+from autotune.results.model import POOLED_MODEL, Results
+from autotune.results.text.sheets import HeaderTest, NoTimingsError, Sheet, has_header, key
+from autotune.results.text.tidy import apart_by_caption, by_arch, labels, problem_columns, row_details
+from autotune.results.text.timings import Timings, holds_timings, read_timings, unit_column
+from autotune.results.text.units import MEASURES, THROUGHPUT, UNIT, Unit, split_title, unit_of
+from autotune.results.text.wide_columns import computed_columns, variant_column, variant_columns
 
-_RATE = r"throughput|t/s|t_s|tok(?:ens?)?/s|tps|[gt]flops?(?:/s)?|[gt]b/s|[gt]bps"
-_UNIT = rf"(?P<rate>{_RATE})|(?:time[\s_]*[(\[]?)?(?P<unit>[nmuµμ]s|s(?=[)\]]|$))|time"
-_TITLES = [
-    re.compile(rf"(?P<name>.+?)[\s_(\[]+(?:{_UNIT})[)\]]?", re.IGNORECASE),
-    re.compile(rf"(?:{_UNIT})[)\]]?[\s_:]+(?P<name>.+)", re.IGNORECASE),
-]
-# Columns that people work out from the others.
-_DERIVED = ("speedup", "speed_up", "ratio", "best", "winner")
+log = logging.getLogger(__name__)
 
 
 def _has_units(keys: Sequence[str]) -> bool:
-    return sum(any(title.fullmatch(each) for title in _TITLES) for each in keys) > 1
+    return sum(split_title(each)[1] is not None for each in keys) > 1 and _is_words(["a", "b", *keys])
 
 
 def _is_words(keys: Sequence[str]) -> bool:
@@ -32,10 +28,14 @@ def _is_words(keys: Sequence[str]) -> bool:
 
 
 def _header_test(source: Source) -> HeaderTest | None:
-    """Return the strictest test that some line of the file passes."""
+    """Return the strictest test that the header of some table of numbers passes."""
     named = set(map(key, source.options.get("variants", ())))
-    tests: list[HeaderTest] = [lambda keys: not named.isdisjoint(keys), _has_units, _is_words]
-    return next((test for test in tests if has_header(source.text, test)), None)
+    tests: list[HeaderTest] = [
+        lambda keys: not named.isdisjoint(keys) and _is_words(["a", "b", *keys]),
+        _has_units,
+        _is_words,
+    ]
+    return next((test for test in tests if has_header(source.text, test, numbers=True)), None)
 
 
 def _detect(source: Source) -> float:
@@ -43,79 +43,95 @@ def _detect(source: Source) -> float:
 
 
 def _read(source: Source) -> list[Results]:
+    sheets = source.sheets(_header_test(source) or _is_words, numbers=True)
+    if not sheets:
+        raise source.no_timings()
+    found = apart_by_caption(sheets, partial(_read_sheet, source), "table")
     source.refuse_label()
-    sheets = source.sheets(_header_test(source) or _is_words)
-    return [each for sheet in sheets for each in _read_sheet(sheet, source.options)]
+    return found
 
 
-def _read_sheet(sheet: Sheet, options: Mapping[str, Any]) -> list[Results]:
-    ignore, variants, measure = options.get("ignore", ()), options.get("variants", ()), options.get("measure")
+def _read_sheet(source: Source, sheet: Sheet) -> list[Results]:
+    columns, named = source.columns, source.options.get("variants", ())
+    if columns.params:
+        raise AutotuneError(
+            f"{sheet.source}: --params is for a table with a row for each measurement, in a column such as "
+            f"{', '.join(MEASURES)}. This one has none."
+        )
+    details = {
+        name: each
+        for name, each in sheet.titles.items()
+        if name in ("arch", "weight") and not columns.is_ignored(each)
+    }
+    units = unit_column(sheet)
+    titles = [each for each in sheet.rows if each not in (*details.values(), units)]
+    used = [each for each in titles if not columns.is_ignored(each)]
+    by_model = variant_column(sheet, used, named)
+    if by_model:
+        sheet = sheet.without(sheet.rows[by_model] == "", "it names no variant")
+        names = {
+            each: split_title(each)[0]
+            for each in used[used.index(by_model) + 1 :]
+            if holds_timings(sheet, each)
+        }
+    else:
+        names = variant_columns(sheet, used, named)
+    timings = {title: read_timings(sheet, title, split_title(title)[1], units) for title in names}
+    skipped = computed_columns(
+        sheet, [each for each in used if each != by_model], names, timings, are_named=bool(named)
+    )
+    columns.skipped.update(skipped)
+    timings = {title: each for title, each in timings.items() if title not in skipped}
+    unit = _common_unit(source, sheet, timings, by_model)
+
+    axes = [title for title in titles if title not in (*names, *skipped, by_model)]
+    problems = problem_columns(sheet, axes, columns, lower=True)
+    axes = [*problems, *[POOLED_MODEL] * bool(by_model)]
+    problems = problems.assign(**row_details(sheet, details))
+    # A header such as `N,MMQ_US` was capitalised as a whole.
+    recased = not named and not by_model and not any(title[0].islower() for title in sheet.rows)
+    parts = []
+    for title, each in timings.items():
+        name = names[title].lower() if recased else names[title]
+        who = {"variant": labels(sheet, by_model), POOLED_MODEL: name} if by_model else {"variant": name}
+        parts.append(problems.assign(**who, **each.converted(unit).columns())[each.values.notna()])
+    if (samples := pd.concat(parts)).empty:
+        raise NoTimingsError(f"{sheet.source}: it has a header and no timings.")
+    return by_arch(samples, axes, unit)
+
+
+def _common_unit(source: Source, sheet: Sheet, timings: dict[str, Timings], by_model: str | None) -> Unit:
+    """Return the unit into which all columns are converted. It tells whether lower or higher is better."""
+    measure, listed = source.options.get("measure"), ", ".join(timings)
     if measure is not None and measure not in MEASURES:
         raise AutotuneError(f"--measure: there is no measure {measure!r}. {suggest(measure, MEASURES)}")
-    left_out = {*map(key, ignore), *_DERIVED}
-    titles = [title for title in sheet.rows if key(title) not in left_out]
-    details = {key(title): title for title in titles if key(title) in ("arch", "weight")}
-    titles = [title for title in titles if title not in details.values()]
-    columns = _variant_columns(sheet, titles, variants)
-    measures = {title: _read_title(title)[1] or measure for title in columns}
-    if None in measures.values():
-        raise AutotuneError(
-            f"{sheet.source}: the columns {', '.join(columns)} look like variants, but nothing says whether "
-            f"lower or higher is better. Pass --measure with one of {', '.join(MEASURES)}."
+    stated = re.search(rf"(?i)(?:\(|\[|\bin )({UNIT})(?:[)\]]|$)", sheet.caption)
+    default = unit_of(measure or (stated[1] if stated else ""))
+    units = [each.unit or default for each in timings.values()]
+    if not any(units) and re.fullmatch(r"\S*performance\S*", sheet.caption):
+        # Triton's `perf_report` prints no unit, and most of its tutorials report rates under such a title.
+        message = "%s: %s has no unit, and is read as rates. If lower is better, pass --measure time."
+        log.warning(message, sheet.source, sheet.caption)
+        return Unit(THROUGHPUT)
+    if None in units:
+        layout = (
+            f"it has a row for each {by_model} and a column for each model ({listed})"
+            if by_model
+            else f"the columns {listed} look like variants"
         )
-    if len({each in MICROSECONDS or each for each in measures.values()}) > 1:
         raise AutotuneError(
-            f"{sheet.source}: the columns {', '.join(columns)} mix times and rates. Keep one kind, with "
-            "--ignore or --variants."
+            f"{sheet.source}: {layout}, but nothing says whether lower or higher is better. "
+            f"Pass --measure with one of {', '.join(MEASURES)}."
         )
-    axes = [title for title in titles if title not in columns]
-    problems = problem_columns(sheet, axes, (), lower=True)
-    names, parts = list(problems), []
-    problems = problems.assign(**row_details(sheet, details))
-    recased = not any(title[0].islower() for title in sheet.rows)
-    for title, kind in measures.items():
-        name = _read_title(title.lower() if recased and not variants else title)[0]
-        values = measurements(sheet, title)
-        parts.append(problems.assign(variant=name, time=as_time(values, str(kind)))[values.notna()])
-    samples = pd.concat(parts)
-    if samples.empty:
-        raise AutotuneError(f"{sheet.source}: it has a header and no timings.")
-    return by_arch(samples, names, str(measures[columns[0]]))
-
-
-def _read_title(title: str) -> tuple[str, str | None]:
-    """Return the variant and the measure that a title names."""
-    match = next(filter(None, (each.fullmatch(title) for each in _TITLES)), None)
-    if not match:
-        return title, None
-    unit = match["unit"] and f"time_{key(match['unit'])}"
-    return match["name"].strip("()[] "), "throughput" if match["rate"] else unit or "time"
-
-
-def _variant_columns(sheet: Sheet, titles: Sequence[str], variants: Collection[str]) -> list[str]:
-    if variants:
-        by_key = {key(each): title for title in titles for each in (_read_title(title)[0], title)}
-        for name in variants:
-            if key(name) not in by_key:
-                raise AutotuneError(
-                    f"{sheet.source}: --variants: there is no column {name!r}. {suggest(name, titles)}"
-                )
-        return list(dict.fromkeys(by_key[key(name)] for name in variants))
-    if len(with_units := [title for title in titles if _read_title(title)[1]]) > 1:
-        return with_units
-    numeric = [
-        t for t in titles if all(is_number(v) or v.lower() in BLANKS for v in sheet.rows[t].cat.categories)
-    ]
-    if not any(is_number(each) for title in numeric for each in sheet.rows[title].cat.categories):
-        raise AutotuneError(f"{sheet.source}: it holds no timings in a form that `import` knows.")
-    # Sizes are whole and never missing. Only columns at the end are taken for variants without being told.
-    uneven = [t for t in numeric if (values := sizes(sheet, t)) is None or values.dtype.kind == "f"]
-    if len(uneven) < 2 or uneven != titles[-len(uneven) :] or len(uneven) == len(titles):
+    known = [each for each in units if each]
+    if len({each.kind for each in known}) > 1:
         raise AutotuneError(
-            f"{sheet.source}: it has no column `variant`, and it is unclear which of {', '.join(numeric)} "
-            "are variants. Name them with --variants A,B and what they hold with --measure."
+            f"{sheet.source}: the columns {listed} mix times and rates, or kinds of them. Keep one kind, "
+            "with --ignore or --variants."
         )
-    return uneven
+    for title, each in zip(timings, known, strict=True):
+        timings[title] = timings[title].converted(each)
+    return known[0] if known[0].is_rate else Unit(known[0].kind)
 
 
 _OPTIONS = {"variants": "The variants' columns.", "measure": "What they hold, if their titles do not say."}

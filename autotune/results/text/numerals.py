@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -29,8 +29,10 @@ _TO_PLAIN = {mark: str.maketrans(mark, ".", other + _SPACERS) for mark, other in
 def measurements(sheet: Sheet, column: str) -> pd.Series:
     """Return a column of times or rates as floats. A blank gives NaN."""
     values = sheet.rows[column].cat.categories.tolist()
+    if sheet.delimiter == "," and is_plain(values):
+        return _by_row(sheet.rows[column], np.array(values, float))
     special = {each: math.nan for each in values if each.lower() in BLANKS}
-    special |= {each: float(each) for each in values if each.lower() in ("inf", "-inf", "infinity")}
+    special |= {each: float(each) for each in values if each.lower() in ("inf", "+inf", "-inf", "infinity")}
     written = [each for each in values if each not in special]
     plain = _plain(sheet, column, written)
     if plain is None:
@@ -58,6 +60,37 @@ def sizes(sheet: Sheet, column: str) -> pd.Series | None:
     return _by_row(sheet.rows[column], np.array(plain, float))
 
 
+def scalars(sheet: Sheet, column: str) -> dict[str, bool | int | float | str | None]:
+    """Return the value of each distinct cell in a column of parameters. A blank gives None."""
+    cells = sheet.rows[column].cat.categories.tolist()
+    numbers = list(filter(is_number, cells))
+    words = {"true": True, "false": False} | dict.fromkeys(("", "-", "nan", "n/a", "null"))
+    values: dict[str, bool | int | float | str | None] = {
+        each: words.get(each.lower(), each) for each in cells
+    }
+    for cell, text in zip(numbers, _plain(sheet, column, numbers) or (), strict=False):
+        if math.isfinite(number := float(text)):
+            values[cell] = (
+                int(text) if text.lstrip("+-").isdigit() else int(number) if number.is_integer() else number
+            )
+    return values
+
+
+def loose_numbers(cells: Sequence[str]) -> np.ndarray:
+    """Return the number in each cell such as `1,5`, `+3%` or `1.2x`, or NaN, to classify a column by."""
+    if is_plain(cells):
+        return np.array(cells, float)
+    texts = [re.sub(r"\s*[^\d\s.,]+$", "", each).replace("\u2212", "-") for each in cells]
+    mark = (_marks(filter(is_number, texts)) or ".")[0]
+    return np.array(
+        [float(each.translate(_TO_PLAIN[mark])) if mark in _marks([each]) else math.nan for each in texts]
+    )
+
+
+def is_plain(cells: Iterable[str]) -> bool:
+    return all(map(_PLAIN.fullmatch, cells))
+
+
 def is_number(text: str) -> bool:
     return bool(_marks([text]))
 
@@ -74,7 +107,7 @@ def _marks(values: Iterable[str]) -> str:
 
 def _plain(sheet: Sheet, column: str, values: list[str]) -> list[str] | None:
     """Return the values as Python reads numbers, or None if some are not numbers."""
-    if sheet.delimiter == "," and all(map(_PLAIN.fullmatch, values)):
+    if sheet.delimiter == "," and is_plain(values):
         return values
     marks = _marks(values)
     if not marks:

@@ -5,7 +5,7 @@ import json
 import logging
 import re
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 _INSERT = re.compile(r"INSERT\s+INTO\s+\w+\s*\(([^)]*)\)\s*VALUES\s*\((.*)\)\s*;?\s*", re.IGNORECASE)
 
 
-def json_sheets(text: str, source: str) -> list[Sheet]:
-    """Return the objects of a JSON array or of JSON lines. A backend's log may stand between them."""
+def json_sheets(text: str, source: str, field: str) -> list[Sheet]:
+    """Return the objects that have `field`, at any depth, in JSON or JSON lines. Log lines are skipped."""
     decoder, opening = json.JSONDecoder(strict=False), re.compile(r'\{\s*"')
     records: list[tuple[int, Mapping[str, Any]]] = []
     position, line = 0, 1
@@ -30,15 +30,23 @@ def json_sheets(text: str, source: str) -> list[Sheet]:
         try:
             record, position = decoder.raw_decode(text, found.start())
         except (ValueError, RecursionError) as error:
-            if not records or opening.search(text, found.end()):
+            if position == 0 or opening.search(text, found.end()):
                 raise AutotuneError(
                     f"{source}: the JSON object at line {line} is broken. Mend or delete it."
                 ) from error
             log.warning("%s: the last object, at line %d, is incomplete and is left out.", source, line)
             break
-        records.append((line, record))
+        records += [(line, each) for each in _having(field, record)]
         line += text.count("\n", found.start(), position)
     return _sheets(records, source)
+
+
+def _having(field: str, value: Any) -> Iterator[Mapping[str, Any]]:
+    """Yield the objects that have the field. Of one inside another, the larger is the record."""
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    inner = [each for child in children for each in _having(field, child)]
+    is_record = isinstance(value, dict) and field in value
+    yield from [value] if is_record and all(len(each) < len(value) for each in inner) else inner
 
 
 def sql_sheets(text: str, source: str) -> list[Sheet]:

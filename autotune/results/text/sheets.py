@@ -8,9 +8,9 @@ import logging
 import re
 import unicodedata
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -20,14 +20,20 @@ import pandas as pd
 
 from autotune.errors import AutotuneError
 from autotune.files import read_text, starts_with
+from autotune.results.text.pasted import Table, has_number, pasted_tables
 
 log = logging.getLogger(__name__)
 
 # Takes the keys of a line's cells, and tells whether that line is the header.
 HeaderTest = Callable[[Sequence[str]], bool]
-_SUMMARIES = ("total", "sum", "mean", "average", "geomean")
+_SUMMARIES = ("total", "sum", "mean", "average", "avg", "geomean", "geo_mean", "geometric_mean")
+_CUT_SHORT = "%s: line %d looks cut short, and is left out. If it is whole, end it as the other rows end."
 # How far down a header is looked for.
 _TITLE_LINES = 200
+
+
+class NoTimingsError(AutotuneError):
+    """A file holds no timings, as the log of a failed run does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +44,8 @@ class Sheet:
     # The columns are named by their titles, as written.
     rows: pd.DataFrame
     delimiter: str
+    # The heading above a pasted table.
+    caption: str = ""
 
     @property
     def titles(self) -> dict[str, str]:
@@ -48,13 +56,21 @@ class Sheet:
         """Return the file, line and column where `value` first occurs, for a message."""
         return f"{self.source}: line {(self.rows[column] == value).idxmax()}, column {column}"
 
+    def without(self, rows: pd.Series, reason: str) -> "Sheet":
+        """Return the sheet without the marked rows, each of which is named in a warning."""
+        for line in rows.index[rows]:
+            log.warning("%s: line %d is left out, because %s.", self.source, line, reason)
+        return replace(
+            self, rows=self.rows[~rows].apply(lambda column: column.cat.remove_unused_categories())
+        )
+
 
 def read_plain_or_gzip(path: Path) -> str:
     """Return the text of a UTF-8 file that may be compressed."""
     if not starts_with(path, b"\x1f\x8b"):
         if (text := read_text(path)).strip():
             return text
-        raise AutotuneError(f"{path}: it is empty.")
+        raise NoTimingsError(f"{path}: it is empty.")
     try:
         with gzip.open(path, "rt", encoding="utf-8-sig") as file:
             return file.read()
@@ -90,27 +106,40 @@ def recode(column: pd.Series, change: Callable[[str], Any]) -> pd.Series:
     )
 
 
-def find_sheets(text: str, source: str, is_header: HeaderTest) -> list[Sheet]:
-    """Return the Markdown tables, or else the one delimited table, whose header passes the test."""
-    if sheets := _markdown(text, source, is_header):
-        return sheets
-    header = _delimited_header(text, is_header)
+def find_sheets(text: str, source: str, is_header: HeaderTest, *, numbers: bool = False) -> list[Sheet]:
+    """Return the pasted tables, or else the one delimited table, whose header passes the test.
+
+    With `numbers`, a header counts only above a row that holds a number, which rules out lines of a log.
+    """
+    if tables := _pasted(text, is_header, numbers):
+        return [_from_table(each, source) for each in tables]
+    header = _delimited_header(text, is_header, numbers)
     return [_delimited(text, source, *header)] if header else []
 
 
-def has_header(text: str, is_header: HeaderTest) -> bool:
+def has_header(text: str, is_header: HeaderTest, *, numbers: bool = False) -> bool:
     """Tell whether `find_sheets` would find a table, without reading its rows."""
-    in_markdown = (is_header(list(map(key, cells))) for _, _, cells in _markdown_lines(text))
-    return bool(_delimited_header(text, is_header)) or any(in_markdown)
+    return bool(_pasted(text, is_header, numbers) or _delimited_header(text, is_header, numbers))
 
 
-def _delimited_header(text: str, is_header: HeaderTest) -> tuple[int, str] | None:
+def _pasted(text: str, is_header: HeaderTest, numbers: bool) -> list[Table]:
+    tables = [each for each in pasted_tables(text) if is_header(list(map(key, each.header)))]
+    return [each for each in tables if not numbers or any(map(has_number, list(each.lines.values())[1:]))]
+
+
+def _delimited_header(text: str, is_header: HeaderTest, numbers: bool) -> tuple[int, str] | None:
     """Return the number of lines above the header, and its delimiter."""
-    for number, line in enumerate(text.split("\n", _TITLE_LINES)[:_TITLE_LINES]):
-        for delimiter in ",;\t|":
+    lines = text[: _TITLE_LINES * 10_000].split("\n", _TITLE_LINES)[:_TITLE_LINES]
+    for number, line in enumerate(lines):
+        for delimiter in filter(line.__contains__, ",;\t|"):
             with suppress(csv.Error):
                 titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-                if len(titles) > 1 and is_header([key(each.strip()) for each in titles]):
+                if len(titles) < 2 or not is_header([key(each.strip()) for each in titles]):
+                    continue
+                below = csv.reader(lines[number + 1 :], delimiter=delimiter, skipinitialspace=True)
+                first = next((row for row in below if any(row)), [])
+                is_log = any(": " in each or ("=" in each[1:] and " " in each) for each in titles)
+                if not numbers or (len(first) >= len(titles) - 1 and has_number(first) and not is_log):
                     return number, delimiter
     return None
 
@@ -136,41 +165,40 @@ def _delimited(text: str, source: str, skipped: int, delimiter: str) -> Sheet:
             ) from error
         raise AutotuneError(f"{source}: a quote is never closed. Is the file cut short?") from error
     grid.index += skipped + 1
+    if not body.endswith("\n") and _is_cut(grid, body.rpartition("\n")[2].count(delimiter) + 1):
+        log.warning(_CUT_SHORT, source, grid.index[-1])
+        grid = grid[:-1]
     return _sheet(grid, source, delimiter)
 
 
-def _markdown_lines(text: str) -> Iterator[tuple[int, str, list[str]]]:
-    """Yield the number, text and cells of each line with a bar, if the text has a Markdown table."""
-    if "|" in text and re.search(r"--:? *\||\| *:?--", text):
-        for number, line in enumerate(text.split("\n"), 1):
-            if "|" in line:
-                cells = re.split(r"(?<!\\)\|", line.strip().lstrip("> ").removeprefix("|").removesuffix("|"))
-                yield number, line, [each.strip().strip("*`").replace("\\|", "|") for each in cells]
+def _is_cut(grid: pd.DataFrame, fields: int) -> bool:
+    """Tell whether the last line lacks fields, or decimals that a program wrote in every other row."""
+    cells = grid.iloc[1:, -1].tail(1000).tolist()
+    if len(cells) < 2 or not has_number([cell.strip() for cell in grid.iloc[-1]]):
+        return False
+    *decimals, last = (
+        len(match[1]) if (match := re.fullmatch(r"\d+[.,](\d+)", each)) else 0 for each in cells
+    )
+    is_fixed = (
+        len(set(decimals)) == 1
+        and decimals[0] > 1
+        and (len(cells) > 8 or any(each.endswith("0") for each in cells[:-1]))
+    )
+    return (fields < grid.shape[1] and all(cells[:-1])) or (
+        is_fixed and last < decimals[0] and cells[-1][:1].isdigit()
+    )
 
 
-def _markdown(text: str, source: str, is_header: HeaderTest) -> list[Sheet]:
-    tables: list[dict[int, list[str]]] = []
-    width = 0
-    for number, line, cells in _markdown_lines(text):
-        # A backend's log may interrupt a table, so only another table's header ends one.
-        if line.count("|") < min(width - 1, 2):
-            continue
-        if is_header([key(each) for each in cells]):
-            tables.append({number: cells})
-            width = len(cells)
-        elif all(re.fullmatch(r":?-+:?", each) for each in cells):
-            if width and number - 1 in tables[-1] and len(tables[-1]) > 1:
-                del tables[-1][number - 1]
-                width = 0
-        elif width:
-            tables[-1][number] = cells
-    for table in tables:
-        header = next(iter(table.values()))
-        for number in (number for number, cells in table.items() if len(cells) != len(header)):
-            counts = f"has {len(table[number])} cells and its header has {len(header)}"
-            raise AutotuneError(f"{source}: line {number} {counts}. Mend or delete that line.")
-    grids = [pd.DataFrame(list(table.values()), index=list(table), dtype="category") for table in tables]
-    return [_sheet(grid, source, "|") for grid in grids]
+def _from_table(table: Table, source: str) -> Sheet:
+    lines, width = dict(table.lines), len(table.header)
+    if table.cut:
+        log.warning(_CUT_SHORT, source, table.cut)
+        del lines[table.cut]
+    for number in (number for number, cells in lines.items() if len(cells) != width):
+        counts = f"has {len(lines[number])} cells and its header has {width}"
+        raise AutotuneError(f"{source}: line {number} {counts}. Mend or delete that line.")
+    grid = pd.DataFrame(list(lines.values()), index=list(lines), dtype="category")
+    return replace(_sheet(grid, source, "|"), caption=table.caption)
 
 
 def _is_summary(first_column: pd.Series) -> bool:

@@ -1,0 +1,45 @@
+"""What the user said about the columns of some tables, and what the readers did with them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from autotune.errors import AutotuneError, suggest
+from autotune.results.text.sheets import key
+
+# A tidy CSV marks the columns that hold the variants' parameters with this prefix.
+PARAMS_PREFIX = "params."
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that the user named with --ignore and --params."""
+
+    ignore: Collection[str] = ()
+    params: Collection[str] = ()
+    # Readers add the titles that they saw, and the reason for each column that they skipped.
+    seen: set[str] = field(default_factory=set)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in ("ignore", "params"):
+            if isinstance(text := getattr(self, name), str):
+                object.__setattr__(self, name, [each.strip() for each in text.split(",") if each.strip()])
+        if both := [name for name in self.params if self.is_ignored(name)]:
+            raise AutotuneError(f"--ignore and --params both name {both[0]}. Leave it out of one.")
+
+    def is_ignored(self, title: str) -> bool:
+        return key(title.removeprefix(PARAMS_PREFIX)) in map(key, self.ignore)
+
+    def is_parameter(self, title: str) -> bool:
+        named = title.lower().startswith(PARAMS_PREFIX) or key(title) in map(key, self.params)
+        return named and not self.is_ignored(title)
+
+    def refuse_unknown(self, source: str) -> None:
+        """Raise if the user named a column that no table has."""
+        titles = {each.removeprefix(PARAMS_PREFIX) for each in self.seen}
+        for names, purpose in ((self.ignore, "to ignore"), (self.params, "for --params")):
+            for name in names:
+                if key(name.removeprefix(PARAMS_PREFIX)) not in map(key, titles):
+                    raise AutotuneError(
+                        f"{source}: there is no column {name!r} {purpose}. {suggest(name, titles)}"
+                    )
