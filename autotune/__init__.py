@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from autotune.results.importing import import_files
     from autotune.results.loading import load_results
     from autotune.results.model import Results
+    from autotune.results.speedups import Comparison, compare
     from autotune.runners.kernel.building import build
     from autotune.source.tuning import SourceTuning, tune_source
     from autotune.sweep.replaying import replay
@@ -30,6 +31,7 @@ __version__ = VERSION
 __all__ = [
     "AutotuneError",
     "Choice",
+    "Comparison",
     "Evaluation",
     "Fit",
     "FitOptions",
@@ -41,6 +43,7 @@ __all__ = [
     "Tuning",
     "build",
     "check_table",
+    "compare",
     "diff_tables",
     "evaluate",
     "export_tables",
@@ -66,6 +69,7 @@ _MODULES = {
     "report": ["write_report"],
     "results.importing": ["import_files"],
     "results.loading": ["load_results"],
+    "results.speedups": ["Comparison", "compare"],
     "results.model": ["Results"],
     "runners.kernel.building": ["build"],
     "source.tuning": ["SourceTuning", "tune_source"],
