@@ -55,6 +55,11 @@ def print_fit(fit: "Fit") -> None:
                 ]
             )
         )
+    if fit.free_tree_gain is not None:
+        basis = "held-out shapes" if fit.held_out else "the fitted problems"
+        print(
+            f"\nOn {basis}, a free tree (--form tree) runs at {fit.free_tree_gain:.3f}x this table's speed."
+        )
     if fit.size_reason:
         print(fit.size_reason)
     if fit.confirmation:
@@ -81,6 +86,7 @@ def fit_json(fit: "Fit") -> dict[str, Any]:
         "headline": asdict(fit.headline),
         "tied": fit.tied,
         "comparison": fit.in_sample.comparison and asdict(fit.in_sample.comparison),
+        "free_tree_gain": fit.free_tree_gain,
         "size_reason": fit.size_reason,
         "efficiency": evaluation.efficiency and asdict(evaluation.efficiency),
         "best_single": evaluation.best_single,

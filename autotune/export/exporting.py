@@ -1,5 +1,6 @@
 """Load and check tables, and hand them to the exporter of a format."""
 
+import json
 from collections.abc import Collection, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -56,7 +57,10 @@ def export(
     for table in loaded:
         validate(table)
     text = exporter.render(Request(arrange(loaded, also or {}), options))
-    if out is not None:
+    if out is not None and exporter.is_folder:
+        for path, contents in json.loads(text).items():
+            write_atomically(Path(out, path), json.dumps(contents, indent=4) + "\n")
+    elif out is not None:
         write_atomically(Path(out), text)
     return text
 

@@ -55,6 +55,8 @@ class Exporter:
     takes_tables: bool = True
     # For `tune --source`: returns the edits that put a table into a checkout, or none if it changes nothing.
     insertions: Callable[[Table], list[Insertion]] | None = None
+    # Whether `out` is a folder. The text is then a JSON object, with each JSON file's contents by its path.
+    is_folder: bool = False
 
 
 EXPORTERS = Registry(Exporter, "format", "autotune.export", "autotune.exporters")

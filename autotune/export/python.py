@@ -3,12 +3,14 @@
 import inspect
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from autotune.export.c.syntax import distinct, word
 from autotune.export.plugin import Exporter
 from autotune.export.provenance import opening, sentences
 from autotune.export.request import Request, axis_kinds, candidates, measured_bounds, other_archs
 from autotune.export.text import features_read
+from autotune.export.variants import KEEP, own_parameters, shared_parameters, trimmed
 from autotune.expr import TOOLCHAIN, Expr, Kind, check, fold, parse
 from autotune.expr.to_python import FUNCTIONS, ToPython, triple
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
@@ -16,7 +18,7 @@ from autotune.table.display import visible
 from autotune.table.rule import ALWAYS, Rule, both, resolve
 
 _TAKEN = {"arch", "available", "toolchain", "versions", "name", "candidates", "abs", "float", "max", "min"}
-_TAKEN |= {"ARCHS", "VARIANTS", "select", "ranking", "list", "next"}
+_TAKEN |= {"ARCHS", "VARIANTS", "CONFIGS", "select", "ranking", "config", "list", "next"}
 
 _ENTRY_POINTS = '''
 def ranking(arch, {axes}*, available=None, toolchain=None):
@@ -31,6 +33,12 @@ def select(arch, {axes}*, available=None, toolchain=None):
     versions that were measured, as in {{"rocm": (6, 4, 1)}}; None is a version that could not be read.
     """
     return next(_admitted(arch, {axes}available, toolchain), None)
+
+
+def config(arch, {axes}*, available=None, toolchain=None):
+    """The parameters of the variant that `select` gives, as a new dict, or None if none applies."""
+    name = next(_admitted(arch, {axes}available, toolchain), None)
+    return None if name is None else {{**{parameters}}}
 
 
 def arch_from_card(arch, card):
@@ -62,11 +70,19 @@ def render(request: Request) -> str:
             parts.append(heading * (depth == 0) + "\n".join(_function(rule, name, earlier, axes, request)))
     code = "\n".join(parts)
     about = " ".join(opening(f"Kernel dispatch for {request.tables[0].space}"))
+    own, parameters = own_parameters(request), "CONFIGS[name]"
+    if own:
+        parts.append(f"# The parameters that differ on one arch.\n_OWN_CONFIGS = {_dictionary(own)}")
+        parameters = (
+            f'_OWN_CONFIGS.get((arch if arch in _TABLES else arch.partition(":")[0], name), {parameters})'
+        )
     parts = [
         f'"""{ascii(about)[1:-1].replace(chr(34), chr(39))}"""\n\n'
-        f"ARCHS = {tuple(table.arch for table in request.tables)!r}\nVARIANTS = "
-        f"{tuple(request.variants())!r}",
-        _ENTRY_POINTS.format(axes="".join(f"{each}, " for each in axes.values())).strip(),
+        f"ARCHS = {tuple(table.arch for table in request.tables)!r}\n"
+        f"CONFIGS = {_dictionary(shared_parameters(request))}\nVARIANTS = tuple(CONFIGS)",
+        _ENTRY_POINTS.format(
+            axes="".join(f"{each}, " for each in axes.values()), parameters=parameters
+        ).strip(),
         *parts,
         *_definitions(code),
         "_TABLES = {\n"
@@ -74,6 +90,10 @@ def render(request: Request) -> str:
         + f"}}\n_OTHER = {entries['']}",
     ]
     return "\n\n\n".join(parts) + "\n"
+
+
+def _dictionary(parameters: Mapping[Any, Mapping[str, Any]]) -> str:
+    return "{\n" + "".join(f"    {key!r}: {dict(each)!r},\n" for key, each in parameters.items()) + "}"
 
 
 def _source(expr: Expr, kinds: Mapping[str, Kind], spelling: Mapping[str, str]) -> str:
@@ -159,4 +179,6 @@ def _either(test: str, yes: list[str], no: list[str]) -> list[str]:
     return [f"if {test}:", *(f"    {line}" for line in yes), *rest]
 
 
-PLUGINS = (Exporter("python", "a module with no imports", ".py", render),)
+PLUGINS = (
+    Exporter("python", "a module with no imports", ".py", lambda each: render(trimmed(each)), (KEEP,)),
+)

@@ -29,6 +29,7 @@ from autotune.results.loading import OneCard, as_results
 from autotune.results.model import Results, Run
 from autotune.table import Table
 from autotune.table.display import facts_html
+from autotune.table.layers import measured_layers
 
 # Beyond this, more problems of the same shapes add time and little else.
 _MOST_FITTED = 200_000
@@ -147,6 +148,9 @@ def _fit(results: Results, options: FitOptions) -> Fit:
 
 def _provenance(run: Run, options: FitOptions, measurements: Measurements, fitted: Fit) -> dict[str, Any]:
     evaluation, comparison = fitted.evaluation, fitted.in_sample.comparison
+    # An export that writes a file for each layer needs to know which were measured.
+    has_params = any(each.params for each in fitted.table.variants)
+    layers = has_params and measured_layers({name: c.tolist() for name, c in measurements.problems.items()})
     regret = {name: round(each, 6) for name, each in asdict(evaluation.regret).items()}
     return {
         **({"device": run.fingerprint["device"]} if "device" in run.fingerprint else {}),
@@ -155,6 +159,7 @@ def _provenance(run: Run, options: FitOptions, measurements: Measurements, fitte
         "problems": len(measurements),
         "samples": measurements.samples,
         "options": options.as_json(),
+        **({"layers": layers} if layers else {}),
         "regret": regret | {"held_out": fitted.held_out},
         "gain_over_incumbent": evaluation.gain_over_incumbent and round(evaluation.gain_over_incumbent, 6),
         "headline": asdict(fitted.headline),

@@ -55,7 +55,10 @@ def command(
     tables: Annotated[
         list[Path] | None, typer.Argument(metavar="T.json...", help="Tables of one space, one for each arch.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="A file, or for vllm a folder. Default: standard output."),
+    ] = None,
     also: Annotated[
         list[str] | None,
         typer.Option(metavar="ARCH=LENDER", help="Give an unmeasured arch another's table. Repeatable."),

@@ -3,16 +3,19 @@
 import zlib
 
 from autotune.export.c.arch import arch_section, function, parameters
+from autotune.export.c.config import config_section
 from autotune.export.c.names import Names, is_card, name_everything
 from autotune.export.c.syntax import block, comment, enumeration, indent, string, wrapped
 from autotune.export.c.toolchain import version_macros
 from autotune.export.cards import CardTable, real_arch
 from autotune.export.provenance import opening, sentences
 from autotune.export.request import Request, other_archs
+from autotune.export.variants import trimmed
 from autotune.expr.to_c import definitions
 
 
 def render(request: Request) -> str:
+    request = trimmed(request)
     names, other = name_everything(request), other_archs(request.tables)
     sections = []
     for table in request.tables:
@@ -39,6 +42,7 @@ def render(request: Request) -> str:
         "",
         *_from_card(request, names),
         *_select(request, names),
+        *config_section(request, names),
         f"#endif // {guard}",
     ]
     return "\n".join(lines) + "\n"

@@ -18,6 +18,8 @@ from autotune.table.rule import resolve
 NAME = Option("--name", "name", "the name in identifiers. Default: the space's.")
 # The local variables of the generated functions.
 _LOCALS = ("arch", "available", "entry", "variant")
+# A category's enum cannot have the name of one of these.
+_OWN_TAGS = ("arch", "variant", "parameters")
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def name_everything(request: Request) -> Names:
     for axes, _ in comparisons(request.tables):
         joined = set().union(*(group[axis] for axis in axes))
         group |= dict.fromkeys(joined, joined)
-    leaders = distinct({min(each): word(min(each)).lower() for each in group.values()}, ["arch", "variant"])
+    leaders = distinct({min(each): word(min(each)).lower() for each in group.values()}, _OWN_TAGS)
     enums = {axis: leaders[min(members)] for axis, members in group.items()}
 
     tools = tools_in(request.tables)

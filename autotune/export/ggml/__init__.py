@@ -4,6 +4,7 @@ from autotune.export.c.names import NAME
 from autotune.export.ggml import function, inline, override, units
 from autotune.export.ggml.returns import RETURNS
 from autotune.export.plugin import Exporter
+from autotune.export.variants import KEEP
 
 PLUGINS = (
     Exporter(
@@ -11,7 +12,7 @@ PLUGINS = (
         "a function for ggml-cuda.cu",
         ".cuh",
         function.render,
-        (NAME, RETURNS, units.BUILD_FLAG),
+        (NAME, RETURNS, units.BUILD_FLAG, KEEP),
         insertions=inline.insertions,
     ),
     Exporter(

@@ -20,6 +20,7 @@ from autotune.export.ggml.units import translation_units
 from autotune.export.provenance import opening, sentences
 from autotune.export.request import Request, axis_kinds, comparisons
 from autotune.export.text import threshold_axis
+from autotune.export.variants import trimmed
 from autotune.expr import TOOLCHAIN
 from autotune.expr.to_c import Scope, definitions
 from autotune.table import Table
@@ -31,8 +32,9 @@ _LOCALS = ("cc", "card", "fallback", "ggml_type", "T")
 
 def render(request: Request) -> str:
     stem = f"ggml_tuned_{identifier_stem(request)}"
-    tools, scope = tools_in(request.tables), _scope(request, stem)
     given = given_returns(request.tables, request.options.get("returns", {}))
+    request = trimmed(request)
+    tools, scope = tools_in(request.tables), _scope(request, stem)
     default = f"{stem}_DEFAULT".upper()
     enum = distinct({name: f"{stem}_{word(name)}".upper() for name in request.variants()}, [default])
     fallback = "fallback" if given else default
