@@ -50,7 +50,9 @@ def arrange(tables: Sequence[Table], also: Mapping[str, str]) -> tuple[Table, ..
             )
         if arch in measured:
             raise AutotuneError(f"--also {arch}={lender}: {arch} has a table of its own.")
-        by_arch[arch] = replace(_for_arch(measured[lender], arch), provenance={"lent_by": lender})
+        # These two decide how the table is written, which must be the same for both archs.
+        kept = {k: v for k, v in measured[lender].provenance.items() if k in ("options", "stock_matches")}
+        by_arch[arch] = replace(_for_arch(measured[lender], arch), provenance={**kept, "lent_by": lender})
     return tuple(by_arch[arch] for arch in sorted(by_arch))
 
 

@@ -106,7 +106,7 @@ def _selectors(dtype: Any, options: Mapping[str, Any]) -> str:
 
 
 def _layers(table: Table, tokens: str, given: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
-    """Yield the layers that were asked for, or else those measured. An axis with one value needs no naming."""
+    """Yield the layers asked for, or else those measured. An axis with one value need not be named."""
     axes = [axis for axis in table.axes if axis.name != tokens]
     fixed: dict[str, Any] = {a.name: a.low for a in axes if a.low is not None and a.low == a.high}
     fixed |= {axis.name: axis.values[0] for axis in axes if axis.values and len(axis.values) == 1}
@@ -121,7 +121,7 @@ def _layers(table: Table, tokens: str, given: Sequence[Mapping[str, Any]]) -> It
 
 
 def _by_count(table: Table, layer: Mapping[str, Any], tokens: str) -> dict[str, dict[str, Any]]:
-    """Return a key on each side of every change of choice, so that the nearest is always on the right side."""
+    """Return a key on each side of every change of choice, so that the nearest key is always right."""
     lookup, params, at = Lookup(table), parameters_of(table), [a.name for a in table.axes].index(tokens)
     before, after = list(layer.values())[:at], list(layer.values())[at:]
     keyed: dict[str, dict[str, Any]] = {}
@@ -135,7 +135,7 @@ def _by_count(table: Table, layer: Mapping[str, Any], tokens: str) -> dict[str, 
         if len(keyed) > _MOST_KEYS:
             raise AutotuneError(
                 f"At {_written(layer)} the choice alternates with {tokens}, which a lookup by the nearest "
-                "count cannot follow. Fit with --no-derived-features, or use --format python."
+                "count cannot follow. Fit with --no-derived, or use --format python."
             )
     return keyed
 

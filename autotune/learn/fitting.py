@@ -21,6 +21,7 @@ from autotune.learn.evaluation.scoring import pick, report_dropped, score, score
 from autotune.learn.options import FitOptions
 from autotune.learn.progress import Progress
 from autotune.learn.selection import select_tree
+from autotune.learn.thresholds.matches import stock_matches
 from autotune.learn.thresholds.selection import select_thresholds, threshold_options
 from autotune.learn.tree.objective import Objective
 from autotune.learn.tree.portfolio import with_best_variants
@@ -151,6 +152,7 @@ def _provenance(run: Run, options: FitOptions, measurements: Measurements, fitte
     # An export that writes a file for each layer needs to know which were measured.
     has_params = any(each.params for each in fitted.table.variants)
     layers = has_params and measured_layers({name: c.tolist() for name, c in measurements.problems.items()})
+    matches = stock_matches(fitted.table, measurements, options.along)
     regret = {name: round(each, 6) for name, each in asdict(evaluation.regret).items()}
     return {
         **({"device": run.fingerprint["device"]} if "device" in run.fingerprint else {}),
@@ -160,6 +162,7 @@ def _provenance(run: Run, options: FitOptions, measurements: Measurements, fitte
         "samples": measurements.samples,
         "options": options.as_json(),
         **({"layers": layers} if layers else {}),
+        **({"stock_matches": matches} if matches else {}),
         "regret": regret | {"held_out": fitted.held_out},
         "gain_over_incumbent": evaluation.gain_over_incumbent and round(evaluation.gain_over_incumbent, 6),
         "headline": asdict(fitted.headline),

@@ -138,7 +138,9 @@ def _single_leaf(
 
     def unbeaten(learner: Learner) -> Selection | None:
         tables = [learner.incumbent_table()] if objective.base.table.incumbent is not None else []
-        for table in (*tables, learner.table(next(learner.trees([1])), 1)):
+        # Under a margin, a tie must stay with the incumbent, and one other leaf would take it.
+        is_kept = tables and objective.options.min_gain
+        for table in tables if is_kept else (*tables, learner.table(next(learner.trees([1])), 1)):
             if not noise.finds_a_difference(chosen := pick(table, timed).timed):
                 # Variants that tie with each other and beat the incumbent do make a difference.
                 is_gain = tables and table is not tables[0]

@@ -6,6 +6,7 @@ While it is worked out, a result is the set of answers that would do. None among
 import ast
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -13,7 +14,7 @@ from autotune.errors import AutotuneError, suggest
 from autotune.export.decisions import Decision, If, Known, as_bound, as_subset, compared, results
 from autotune.export.ggml import hooks as ggml
 from autotune.export.ggml.archs import expert_batch_limit
-from autotune.export.ggml.choices import Choice, choices, kinds_of, with_named_cut
+from autotune.export.ggml.choices import Choice, choices, kinds_of, with_named_cut, with_stock_named
 from autotune.export.ggml.returns import given_returns, holds_types
 from autotune.export.ggml.site import path_named
 from autotune.expr import Expr, outcomes, parse
@@ -59,7 +60,11 @@ class Answers:
         self.known = Known(
             {"n": "int", "head_size": "int", "heads": "int", "kv_heads": "int", **self.known.kinds}
         )
+        if self.hooks == ggml.ATTENTION and (sizes := head_sizes(table)):
+            self.known = replace(self.known, bounds={"head_size": sizes})
         self._choices = choices(table, self.known, possible)
+        if self._paths:
+            self._choices = with_stock_named(table, self._choices, self.known, possible)
         kept = outcomes(table.incumbent) if isinstance(table.incumbent, Expr) else frozenset()
         chosen = {each.variant for each in results(self._choices) if not each.is_kept}
         if odd := sorted(chosen - {*self._paths, *self._returns, *kept, "stock"}):
@@ -105,6 +110,12 @@ class Answers:
             return decision
         listed = If(compared("type", ast.In(), types), decision, _EXISTING)
         return self.known.mapped(listed, lambda each, _: each)
+
+
+def head_sizes(table: Table) -> tuple[int, int] | None:
+    """Return the measured range of head sizes. Others have other kernels, so no rule extends to them."""
+    found = [(a.low, a.high) for a in table.axes if a.name == "head_size"]
+    return next(((int(low), int(high)) for low, high in found if low is not None and high is not None), None)
 
 
 def as_limits(decision: Decision, arch: str) -> Any:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import TypeAlias
 
+from autotune.errors import AutotuneError
 from autotune.export.decisions import Continuation, Decision, Known, compared, reads_version
 from autotune.export.request import measured_bounds
 from autotune.export.text import threshold_axis
-from autotune.expr import Expr, Kind, check, fold, parse
+from autotune.expr import Expr, Kind, check, fold, outcomes, parse
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
 from autotune.table.rule import ALWAYS, Rule, both, resolve
 
@@ -87,6 +88,30 @@ def choices(table: Table, known: Known, possible: Mapping[str, Expr]) -> Decisio
     keep = partial(found, None, True)
     walker = _Walker(possible, found, None if is_read or table.incumbent is None else keep, True)
     return walker.table(rule, keep, known, unmeasured=keep if table.incumbent is None else None)
+
+
+def with_stock_named(
+    table: Table, decision: Decision, known: Known, possible: Mapping[str, Expr]
+) -> Decision:
+    """Return the choices with `stock`, where it is kept, as the variant that was measured to have its time.
+
+    A rule can then be one comparison, where it would otherwise be exceptions to a rule that it cannot see.
+    """
+    try:
+        matches = parse(str(table.provenance["stock_matches"]))
+        outcomes(matches)
+    except (KeyError, AutotuneError):
+        return decision
+
+    def named(choice: Choice, known: Known) -> Decision:
+        def matched(name: str, known: Known) -> Decision:
+            test = both(possible[name], requires.get(name, ALWAYS)) if name in possible else parse("False")
+            return known.branch(test, lambda _: Choice(name, name, True), lambda _: choice)
+
+        return _named(matches.tree, matched, known) if choice.is_kept else choice
+
+    requires = resolve(table).requires
+    return known.mapped(decision, named)
 
 
 @dataclass(frozen=True)

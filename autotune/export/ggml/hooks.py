@@ -207,7 +207,8 @@ ATTENTION = (
                 **{"kv": "K->ne[1]", "n": "Q->ne[1]", "heads // kv_heads": "gqa_ratio"},
                 **{name: name for name in ("can_use_vector_kernel", "gqa_opt_applies")},
             },
-            conditions=("K->type == V->type", "Q->ne[3] == 1"),
+            # Head sizes 40 and 72, the only ones that are no multiple of 16, have just the tile kernel.
+            conditions=("K->type == V->type", "Q->ne[3] == 1", "Q->ne[0] % 16 == 0"),
         ),
     ),
 )
@@ -228,11 +229,9 @@ VULKAN = (
 
 def possible(path: str, hooks: tuple[Hook, ...], arch: str) -> str:
     """Return the condition under which a path can run, beyond what ggml tests before the inserted lines."""
-    mma = "head_size != 40 and head_size != 72"
-    if arch.startswith("gfx9"):
-        mma += " and head_size <= 256"
-    elif arch.startswith("gfx"):
-        mma += " and head_size <= 128 and gqa_opt_applies and heads % (2 * kv_heads) == 0"
+    mma = "head_size <= 256" if arch.startswith("gfx9") else "True"
+    if arch.startswith("gfx1"):
+        mma = "head_size <= 128 and gqa_opt_applies and heads % (2 * kv_heads) == 0"
     limits = {
         "mmvq": "n <= 8",
         "mmvf": "n <= 8",

@@ -1,5 +1,6 @@
 """A table as a few lines for the functions in which ggml already makes the choice."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -40,7 +41,8 @@ def render(request: Request) -> str:
     for place, text in blocks:
         lines += ["", *comment(f"In {place.file}, {place.where}:"), *text]
         if isinstance(place, Wrapper):
-            lines += comment(f"Call {_call(place)} below it, wherever ggml tests {place.fallback}.")
+            replaced = re.sub(r"/\*.*?\*/ ", "", place.fallback)
+            lines += comment(f"Below it, test {_call(place)} in place of {replaced}.")
     if not blocks:
         lines += comment("The table keeps ggml's existing rule everywhere, so there is nothing to change.")
     return "\n".join(lines) + "\n"
@@ -59,7 +61,7 @@ def insertions(table: Table) -> list[Insertion]:
             ]
             found.append(Insertion(place.file, place.pattern, before=text + "\n"))
         else:
-            found.append(Insertion(place.file, place.pattern, after=text + "\n" * (place.pattern[-1] != "$")))
+            found.append(Insertion(place.file, place.pattern, after=text + "\n"))
     return found
 
 
@@ -126,6 +128,10 @@ def _candidates(answers: Answers, hook: Hook, decision: Decision) -> Iterator[tu
     table, place = answers.table, hook.place
     if hook.function.endswith("use_mmq") and table.arch.startswith("gfx"):
         place = replace(place, pattern=MMQ_ON_AMD["pattern"], where=MMQ_ON_AMD["where"])
+    if sizes := answers.known.bounds.get("head_size"):
+        size, (low, high) = place.spelling["head_size"], sizes
+        measured = [f"{size} == {low}"] if low == high else [f"{size} >= {low}", f"{size} <= {high}"]
+        place = replace(place, conditions=(*place.conditions, *measured))
     if not hook.is_limit:
         yield place, decision
     elif (limits := as_limits(decision, table.arch)) is not NotImplemented:

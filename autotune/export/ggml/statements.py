@@ -7,7 +7,7 @@ import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from autotune.export.c.syntax import block, indent, wrapped
+from autotune.export.c.syntax import block, indent, mentioned, wrapped
 from autotune.export.c.toolchain import settled
 from autotune.export.decisions import (
     Decision,
@@ -48,9 +48,11 @@ class Writer:
         if arms and len(arms) == 2 and _is_guard(arms):
             shared = set()
         due = [name for name in self.features if name in shared | decision.test.names]
-        lines = [line for name in due for line in self._declaration(name, known)]
         rest = replace(self, features={name: e for name, e in self.features.items() if name not in due})
-        return lines + (rest._switch(decision, arms, known) if arms else rest._branch(decision, known))
+        body = rest._switch(decision, arms, known) if arms else rest._branch(decision, known)
+        # A test can turn out to be decided, and a compiler warns of a variable that nothing reads.
+        due = [name for name in due if self.scope.spelling[name] in mentioned(body)]
+        return [*(line for name in due for line in self._declaration(name, known)), *body]
 
     def _declaration(self, name: str, known: Known) -> list[str]:
         kind = {"int": "int64_t", "float": "double"}.get(known.kinds[name], "bool")
@@ -70,6 +72,8 @@ class Writer:
                 and _is_arithmetic(node.left)
             ):
                 limit = self._code(Expr.of(node.comparators[0]), known)
+                if limit.isdigit() and 0 < int(limit) < 2**31 and int(limit) % 2**20 == 0:
+                    limit = f"{int(limit) >> 20}*1024*1024"
                 text = f"{to_c(Expr.of(node.left), small).text} <= {limit}"
         return wrapped(f"const {kind} {self.scope.spelling[name]} = {text};")
 
@@ -93,6 +97,8 @@ class Writer:
         )
         head = f"if ({self._code(test, known, holds)})"
         if second and _goes_on(yes if holds else no):
+            if second[0].startswith("if (") and second.index("}") == len(second) - 1:
+                return [*block(head, first, f"}} else {second[0]}"), *second[1:]]
             return [*block(head, first, "} else {"), *indent(second), "}"]
         return [*block(head, first), *second]
 
