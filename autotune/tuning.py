@@ -19,7 +19,7 @@ from autotune.learn.evaluation.cards import card_of, warn_of_disagreeing_cards
 from autotune.report import write_report
 from autotune.results.loading import other_cards
 from autotune.results.model import Results
-from autotune.runners import plugin_of
+from autotune.runners import plugin_of, with_axes, with_model
 from autotune.space.loading import load_space
 from autotune.space.model import Space
 from autotune.sweep.budget import Budget
@@ -28,6 +28,7 @@ from autotune.sweep.sweeping import SweepOptions, on_every_gpu, open_sweep
 from autotune.table import save_table
 from autotune.table.folders import tables_beside
 from autotune.table.placement import table_path
+from autotune.whole_model import ModelTimes, WholeModel, chosen_times
 
 _log = logging.getLogger(__name__)
 DEFAULT_GUARD = 0.05
@@ -52,6 +53,8 @@ class Tuning:
     table_path: Path
     export_path: Path
     report_path: Path
+    # What the table does to the model whose layers were swept.
+    model_times: ModelTimes | None = None
 
 
 @checked
@@ -63,13 +66,16 @@ def tune(
     *,
     format: str = "c",
     guarded: bool = True,
+    baseline: str | PathLike[str] | None = None,
 ) -> Tuning:
     """Measure a space on one kind of card, fit its table, and export it with the folder's other tables.
 
-    If there is an incumbent and `fit_options` has no guard, `guarded` sets one of 5%.
+    If there is an incumbent and `fit_options` has no guard, `guarded` sets one of 5%. `baseline` is the
+    output of llama-bench for the sweep's model, from which tokens/s with the table are estimated.
     """
     started, one_kind = time.monotonic(), "Call tune_fleet, which gives a table for each."
-    return run_tuning(space, Path(out), sweep_options, fit_options, format, guarded, started, one_kind)[0]
+    arguments = space, Path(out), sweep_options, fit_options, format, guarded, started, one_kind
+    return run_tuning(*arguments, baseline=baseline)[0]
 
 
 @checked
@@ -96,6 +102,16 @@ def check_tuning(space: Space, fitting: FitOptions, format: str) -> None:
             raise AutotuneError(f"{flag}: there is no axis {name!r}. {suggest(name, space.axis_names)}")
 
 
+def whole_model(
+    space: Space, options: SweepOptions, baseline: str | PathLike[str] | None
+) -> WholeModel | None:
+    """Return the model whose layers make the workload, if there is one."""
+    _, model = with_model(space, None if options.model is None else Path(options.model))
+    if model is None and baseline is not None:
+        raise AutotuneError("--baseline needs --model, and a space that times the model's layers.")
+    return model and WholeModel(space, model, options.values, None if baseline is None else Path(baseline))
+
+
 def run_tuning(
     source: str | PathLike[str] | Space,
     out: Path,
@@ -105,6 +121,7 @@ def run_tuning(
     guarded: bool,
     started: float,
     one_kind: str | None = None,
+    baseline: str | PathLike[str] | None = None,
 ) -> list[Tuning]:
     """Tune a space's file, or a loaded space. `started` and `one_kind` are as for `open_sweep`."""
     space, sweeping, fitting = (
@@ -112,7 +129,9 @@ def run_tuning(
         sweep_options or SweepOptions(),
         fit_options or FitOptions(),
     )
-    check_tuning(space, fitting, format)
+    check_tuning(with_axes(space, sweeping.values), fitting, format)
+    if model := whole_model(space, sweeping, baseline):
+        fitting = replace(fitting, weigh=fitting.weigh or "time")
 
     store, folder = out / "results" / f"{space.name}.sqlite", out / "models" / space.name
     export_file, report_file = out / f"{space.name}{EXPORTERS.get(format).suffix}", out / f"{space.name}.html"
@@ -150,7 +169,8 @@ def run_tuning(
     for results, fitted in fits:
         save_table(fitted.table, table_file := table_path(folder, fitted.table))
         report = report_file if len(found) == 1 else out / f"{space.name}.{table_file.stem}.html"
-        done.append(Tuning(results, fitted, store, table_file, export_file, report))
+        times = model and model.times(chosen_times(results, fitted.table))
+        done.append(Tuning(results, fitted, store, table_file, export_file, report, times))
     if done:
         export(tables_beside(folder, done[-1].fit.table), format, out=export_file)
     for each in done:

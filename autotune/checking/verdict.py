@@ -15,7 +15,7 @@ from autotune.checking.drift import Drift, boundary_problems, retime
 from autotune.devices.locking import DeviceBusyError
 from autotune.errors import AutotuneError
 from autotune.results.model import Row
-from autotune.runners import open_runner, plugin_of, with_builds, with_model
+from autotune.runners import open_runner, plugin_of, with_axes, with_builds, with_model
 from autotune.runners.protocol import Runner
 from autotune.space.catalogue import arch_facts
 from autotune.space.conditions import Conditions
@@ -88,6 +88,7 @@ def check_table(
             "Import new timings, and score it on them with `autotune eval`."
         )
     loaded = with_operators(load_space(space or _find_space(table.space, folders)), operators)
+    loaded = with_axes(loaded, [each.name for each in table.axes])
     if causes := staleness.changed_axes(table, loaded):
         return Check(loaded.path, tuple(causes), unchecked=("anything else, since the axes differ",))
     folders_by_label = {label: Path(each).expanduser() for label, each in (builds or {}).items()}

@@ -102,6 +102,13 @@ def fit_options(
     effort: Annotated[
         float, typer.Option(metavar="SHARE", help="Below 1, fit in about this share of the time, less well.")
     ] = 1.0,
+    weigh: Annotated[
+        str | None,
+        typer.Option(
+            metavar="count|time",
+            help="Count a problem by its weight, or by its weight times its time. Default: time with --model.",
+        ),
+    ] = None,
 ) -> "FitOptions":
     """Return the options that the flags give."""
     from autotune.learn import FitOptions
@@ -118,6 +125,7 @@ def fit_options(
         requires=_requires(requires or []),
         outside=cast(Any, outside),
         effort=effort,
+        weigh=cast(Any, weigh),
         form=cast(Any, form),
         along=along,
     )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from autotune.cli.fit_summary import fit_json, print_fit
 from autotune.tuning import Tuning
+from autotune.whole_model import ModelTimes
 
 if TYPE_CHECKING:
     from autotune.source.tuning import SourceTuning
@@ -23,6 +24,7 @@ def print_tunings(tunings: Sequence[Tuning], as_json: bool) -> None:
         _print_files(_files(done))
         print()
         print_fit(done.fit)
+        _print_model(done.model_times)
 
 
 def print_source_tuning(done: "SourceTuning", as_json: bool) -> None:
@@ -38,14 +40,20 @@ def print_source_tuning(done: "SourceTuning", as_json: bool) -> None:
             "held_out": done.check.held_out,
             "bands": [asdict(each) for each in done.check.bands],
         }
-        print(json.dumps(report | {"check": check}, indent=1))
+        print(json.dumps(report | {"check": check} | _model_json(done.model_times), indent=1))
         return
     if done.tuning:
         print_tunings([done.tuning], as_json=False)
         print()
     _print_files(files if done.tuning else {"results": done.store_path, **files})
     print(f"\n{headline(done.check)}\n\n{bands_table(done.check)}" if done.check else f"\n{NO_CHANGE}")
+    _print_model(done.model_times)
     print(f"\nIt took {done.wall_s:.0f} s, of which {done.builds} builds took {done.build_s:.0f} s.")
+
+
+def _print_model(times: ModelTimes | None) -> None:
+    for paragraph in times.paragraphs() if times else ():
+        print(f"\n{paragraph}")
 
 
 def _files(done: Tuning) -> dict[str, Path]:
@@ -62,4 +70,9 @@ def _print_files(files: Mapping[str, Path]) -> None:
 
 
 def _as_json(done: Tuning) -> dict[str, object]:
-    return {name: str(path) for name, path in _files(done).items()} | fit_json(done.fit)
+    files = {name: str(path) for name, path in _files(done).items()}
+    return files | fit_json(done.fit) | _model_json(done.model_times)
+
+
+def _model_json(times: ModelTimes | None) -> dict[str, object]:
+    return {"model": asdict(times)} if times else {}

@@ -14,6 +14,7 @@ from autotune.learn.data.base_table import base_table
 from autotune.learn.data.choices import nameable
 from autotune.learn.data.measurements import Measurements, summarise
 from autotune.learn.data.shape_groups import shape_axes, shape_groups, subsample
+from autotune.learn.data.weights import weighed_by_time
 from autotune.learn.evaluation.boundaries import recorded_problems
 from autotune.learn.evaluation.confirmation import Confirmation
 from autotune.learn.evaluation.model import Evaluation, headline_of
@@ -97,6 +98,8 @@ def _fit(results: Results, options: FitOptions) -> Fit:
     options = replace(options, derived_features=options.derived_features and run.derived_features)
     if not measurements.timed.any():
         raise AutotuneError(f"The results for {run.arch} hold no valid time, so there is nothing to fit.")
+    if options.weigh == "time":
+        measurements = weighed_by_time(measurements, options.group_by or run.group_by)
     if (options.form or ("thresholds" if options.along else run.form)) == "thresholds":
         options = threshold_options(options, measurements.problems)
     progress = Progress(len(measurements), len(measurements.variants))

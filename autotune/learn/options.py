@@ -36,6 +36,8 @@ class FitOptions:
     outside: Literal["incumbent", "nearest"] | None = None
     # Below 1, the fit takes about this share of its time, with less search and less validation.
     effort: float = 1.0
+    # With "time", a problem counts by its weight times its time. None is "count": by its weight alone.
+    weigh: Literal["count", "time"] | None = None
     # None is "thresholds" if `along` is given, and otherwise the form that the space or the results declare.
     form: Literal["tree", "thresholds"] | None = None
     # The axis of a threshold table's thresholds. None takes the batch.
@@ -56,6 +58,8 @@ class FitOptions:
             raise AutotuneError("--along is for --form thresholds.")
         if self.outside not in (None, "incumbent", "nearest"):
             raise AutotuneError(f"--outside must be incumbent or nearest, not {self.outside!r}.")
+        if self.weigh not in (None, "count", "time"):
+            raise AutotuneError(f"--weigh must be count or time, not {self.weigh!r}.")
 
     def as_json(self) -> dict[str, Any]:
         """Return the options that were given, less the incumbent, which the table itself holds."""

@@ -5,7 +5,7 @@ Another package adds one with a `RunnerPlugin` in the entry-point group `autotun
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,6 +36,10 @@ def open_runner(space: Space, device: str | None) -> Runner:
     if device is None and not (runner.setup.recorded or plugin_of(space).compiles_kernels):
         warn_of_unused_gpu(runner.setup.arch)
     return runner
+
+
+def with_axes(space: Space, names: Collection[str]) -> Space:
+    return plugin_of(space).with_axes(space, names)
 
 
 def with_builds(space: Space, builds: Mapping[str, Path]) -> Space:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_type_hints
 
@@ -39,6 +39,8 @@ class RunnerPlugin:
     with_builds: Callable[[Space, Mapping[str, Path]], Space] = _refuse_builds
     # Returns the space, and the model whose layers make its workload: None if the runner runs the model.
     with_model: Callable[[Space, Path | None], tuple[Space, Path | None]] = lambda space, path: (space, path)
+    # Returns the space with any further axes that it can have, of those that `--set` or a table names.
+    with_axes: Callable[[Space, Collection[str]], Space] = lambda space, names: space
     # Raises if the space would run on a machine's first GPU although the device is another.
     check_device: Callable[[Space, str | None], None] = lambda space, device: None
     # Returns the files and folders, by label, that each machine of a cluster needs beside the space.

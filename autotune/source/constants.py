@@ -108,7 +108,8 @@ class ConstantsTuner:
             variants, {e: w for e, w in self._workload.items() if e in reached}, store
         )
 
-        timings, failures, incomplete = Timings(results), Counter[tuple[str, str]](), set()
+        timings = Timings(results, by_time=criteria.by_time)
+        failures, incomplete = Counter[tuple[str, str]](), set()
         promising: dict[SourceRow, list[tuple[CandidateBuild, list[Speedup]]]] = defaultdict(list)
         for build in builds:
             failures.update((values_text(each), "did not compile") for each in build.not_compiled.values())
@@ -145,7 +146,8 @@ class ConstantsTuner:
             workload = {
                 each.problem: self._workload[each.problem] for *_, first in shortlist for each in first
             }
-            timings = Timings(self._bench.compare(stock, folder, workload, "confirmation"))
+            again = self._bench.compare(stock, folder, workload, "confirmation")
+            timings = Timings(again, by_time=criteria.by_time)
             for row, build, first in shortlist:
                 second = timings.speedups([each.problem for each in first], BEFORE, AFTER)
                 if criteria.confirmed(first, second):

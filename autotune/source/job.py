@@ -9,15 +9,17 @@ from autotune.files import write_atomically
 from autotune.learn import FitOptions
 from autotune.results.model import Row
 from autotune.runners import Setup
-from autotune.source.bench import BuildBench
+from autotune.source.bench import AFTER, BEFORE, BuildBench
 from autotune.source.builds import Builder
 from autotune.source.check import PatchCheck, check_patch
 from autotune.source.checkout import Changes
 from autotune.source.edits import Templates
 from autotune.source.holdout import Problems
 from autotune.source.patch import unified_diff
+from autotune.source.timings import Timings
 from autotune.table.values import problem_text
 from autotune.tuning import Tuning
+from autotune.whole_model import BeforeAndAfter
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,13 @@ class Job:
         except AutotuneError as error:
             raise self._rejection(changes, str(error)) from error
         return check_patch(self.bench, self.stock, patched, self.problems, changed)
+
+    def swept_times(self, changes: Changes) -> BeforeAndAfter:
+        """Return the times of the unchanged and the patched build on the swept problems."""
+        patched, swept = self.builder.require("the patch", changes), self.problems.swept
+        # Where no shape was held out, the check has these times already.
+        timings = Timings(self.bench.compare(self.stock, patched, swept, "check"))
+        return {e.problem: (e.before, e.after) for e in timings.speedups(list(swept), BEFORE, AFTER)}
 
     def refuse_broken(self, changes: Changes, check: PatchCheck | None) -> None:
         """Raise if the patched build fails where the unchanged one does not."""

@@ -10,6 +10,7 @@ from autotune.source.constants import RowSearch
 from autotune.source.rows import values_text
 from autotune.source.selection import Criteria
 from autotune.version import VERSION
+from autotune.whole_model import ModelTimes
 
 NO_CHANGE = "Nothing beat the existing code beyond noise and within the guard, so the patch is empty."
 
@@ -28,7 +29,9 @@ class Context:
     notes: Sequence[str]
 
 
-def pull_request(context: Context, check: PatchCheck | None, change: Sequence[str]) -> str:
+def pull_request(
+    context: Context, check: PatchCheck | None, change: Sequence[str], model: ModelTimes | None
+) -> str:
     """Return the Markdown. `change` has the paragraphs on the change, and `check` is None without a patch."""
     setup = context.setup
     card = escaped(setup.fingerprint.get("device", setup.arch))
@@ -42,6 +45,7 @@ def pull_request(context: Context, check: PatchCheck | None, change: Sequence[st
             *_losses(context, check),
             "## Speed-up",
             bands_table(check),
+            *(model.paragraphs() if model else ()),
         ]
     parts += ["## The change" if check else "## What was tried", *change]
     parts += ["## Method", _bullets(_method(context, check)), "Built with:", fenced(context.command, "sh")]

@@ -41,6 +41,8 @@ def tune_rule(job: Job, format: str) -> Proposal:
     job.refuse_broken(changes, check)
     cells = len(tuning.results.samples.drop_duplicates([*space.axis_names, "variant"]))
     swept = f"The rule was fitted to {cells:,} timed cells of {escaped(space.name)}."
+    # The two builds give the model's times, so the table's forecast of them is dropped.
+    tuning = replace(tuning, model_times=None)
     return Proposal(changes, check, [swept, fenced(rule_text(table))], tuning.store_path, tuning)
 
 

@@ -27,6 +27,8 @@ class RowChange:
 class Criteria:
     min_gain: float
     guard: float | None
+    # Whether a row's problems count by the time that they take.
+    by_time: bool = False
 
     def promising(self, first: Sequence[Speedup]) -> bool:
         """Return whether a candidate's first timing in a row earns it a second."""

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autotune.results.frames import to_cells
 from autotune.results.model import Cell, Results, Row, Status
@@ -27,9 +27,10 @@ class Speedup:
 
 
 class Timings:
-    """The cells of a sweep whose variants are builds."""
+    """The cells of a sweep whose variants are builds. With `by_time`, a slow problem weighs more."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, *, by_time: bool = False) -> None:
+        self._by_time = by_time
         self._cells: dict[Row, dict[str, Cell]] = defaultdict(dict)
         for cell in to_cells(results):
             self._cells[cell.problem][cell.variant] = cell
@@ -45,7 +46,8 @@ class Timings:
     def speedups(self, problems: Sequence[Row], before: str, after: str) -> list[Speedup]:
         """Return a speed-up for each of the problems on which both builds have a time."""
         timed = (each for each in problems if self.has_time(each, before) and self.has_time(each, after))
-        return [_speedup(self._cells[problem], before, after) for problem in timed]
+        found = [_speedup(self._cells[problem], before, after) for problem in timed]
+        return [replace(e, weight=e.weight * e.before) for e in found] if self._by_time else found
 
 
 def mean_speedup(speedups: Sequence[Speedup]) -> float:

@@ -13,7 +13,7 @@ from autotune.errors import AutotuneError, suggest
 from autotune.files import check_folder, check_writable, write_atomically
 from autotune.learn import FitOptions
 from autotune.results.text.tidy import to_csv
-from autotune.runners import read_options, with_model
+from autotune.runners import read_options, with_axes
 from autotune.source.bench import BuildBench
 from autotune.source.builds import Builder
 from autotune.source.candidates import changes_for
@@ -34,7 +34,8 @@ from autotune.space.loading import load_space
 from autotune.space.model import Space
 from autotune.sweep.budget import Budget
 from autotune.sweep.sweeping import SweepOptions
-from autotune.tuning import DEFAULT_GUARD, Tuning, check_tuning
+from autotune.tuning import DEFAULT_GUARD, Tuning, check_tuning, whole_model
+from autotune.whole_model import ModelTimes
 
 _log = logging.getLogger(__name__)
 
@@ -53,6 +54,8 @@ class SourceTuning:
     builds: int
     build_s: float
     wall_s: float
+    # Both builds' times for the model whose layers were swept.
+    model_times: ModelTimes | None = None
 
 
 @checked
@@ -66,6 +69,7 @@ def tune_source(
     *,
     format: str = "c",
     guarded: bool = True,
+    baseline: str | PathLike[str] | None = None,
 ) -> SourceTuning:
     """Tune a copy of the checkout `source`, which the shell command `build` builds in its top folder.
 
@@ -74,6 +78,7 @@ def tune_source(
     """
     started, out = time.monotonic(), Path(out)
     loaded, options, fitting = load_space(space), sweep_options or SweepOptions(), fit_options or FitOptions()
+    loaded = with_axes(loaded, options.values)
     section, options = _with_grid_values(loaded, read_source(loaded), options)
     patch_path, description_path, samples_path = (
         out / name for name in ("change.patch", "pull-request.md", "check.csv")
@@ -82,6 +87,8 @@ def tune_source(
     builder = Builder(checkout, build, section, folder, progress=options.progress)
     _check_before_building(loaded, section, options, checkout)
     check_tuning(loaded, fitting, format)
+    if model := whole_model(loaded, options, baseline):
+        fitting = replace(fitting, weigh=fitting.weigh or "time")
     check_folder(folder)
     for path in (patch_path, description_path, samples_path):
         check_writable(path)
@@ -97,21 +104,21 @@ def tune_source(
         setup = bench.describe(stock)
         card = setup.fingerprint.get("device", setup.arch)
         templates = Templates(loaded.path, section.prelude, setup.arch, card)
-        _, model = with_model(loaded, None if options.model is None else Path(options.model))
-        problems = divide(loaded, arch_facts(setup.arch), model, options.values)
+        problems = divide(loaded, arch_facts(setup.arch), model and model.path, options.values)
         job = Job(builder, bench, stock, setup, templates, problems, fitting, guarded, out)
         proposal = _tune_constants(job) if section.tables else tune_rule(job, format)
+        times = model.times(job.swept_times(proposal.changes)) if model and proposal.check else None
 
     context = Context(loaded.name, loaded.axis_names, setup, checkout.revision, build, section.notes)
     write_atomically(patch_path, unified_diff(checkout, proposal.changes))
-    write_atomically(description_path, pull_request(context, proposal.check, proposal.description))
+    write_atomically(description_path, pull_request(context, proposal.check, proposal.description, times))
     if proposal.check is None:
         samples_path.unlink(missing_ok=True)
     else:
         write_atomically(samples_path, to_csv([proposal.check.results]))
     return SourceTuning(
         *(patch_path, description_path, proposal.store, proposal.check, proposal.tuning),
-        *(builder.count, builder.seconds, time.monotonic() - started),
+        *(builder.count, builder.seconds, time.monotonic() - started, times),
     )
 
 
@@ -151,7 +158,8 @@ def _tune_constants(job: Job) -> Proposal:
         for spec in job.bench.section.tables
     ]
     guard = DEFAULT_GUARD if job.guarded and fitting.guard is None else fitting.guard
-    criteria, store = Criteria(fitting.min_gain, guard), job.out / "results" / f"{space.name}.sqlite"
+    criteria = Criteria(fitting.min_gain, guard, by_time=fitting.weigh == "time")
+    store = job.out / "results" / f"{space.name}.sqlite"
     tuner = ConstantsTuner(tables, job.builder, job.bench, job.problems.swept)
     search = tuner.run(job.stock, store, criteria)
 

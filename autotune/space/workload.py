@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from autotune.errors import AutotuneError, suggest
 from autotune.expr import Value, compile_expr, evaluate, fold
-from autotune.space.gguf_header import read_layers
+from autotune.space.layers import layers_for
 from autotune.space.model import AxisSpec, Space, WorkloadSpec
 from autotune.space.operators import OPERATOR_AXES, Operator, read_operators
 from autotune.table import AxisValue
@@ -103,7 +103,7 @@ def chosen_workload(
     else:
         workload = declared_workload(space, facts)
     if model is not None:
-        workload = _replace(space, workload, ("type", "m", "k"), _layers(space, model, "type" in values))
+        workload = _replace(space, workload, *_layers(space, model, "type" in values))
     for name, given in values.items():
         if name not in space.axis_names:
             raise AutotuneError(f"--set: there is no axis {name!r}. {suggest(name, space.axis_names)}")
@@ -131,29 +131,32 @@ def _replace(space: Space, workload: Workload, names: Sequence[str], new: Mappin
     return replaced
 
 
-def _layers(space: Space, model: Path, any_type: bool) -> Counter[tuple[str, int, int]]:
-    if not {"type", "m", "k"} <= set(space.axis_names):
-        raise AutotuneError(
-            f"--model needs a space with the axes type, m and k, and {space.name} lacks them."
-        )
-    type_axis = space.axes[space.axis_names.index("type")]
-    known = {str(each).lower(): str(each) for each in type_axis.values}
-    layers: Counter[tuple[str, int, int]] = Counter()
+def _layers(space: Space, model: Path, any_type: bool) -> tuple[list[str], Counter[tuple[Any, ...]]]:
+    """Return the axes that the model sets, and how often a token passes each combination of their values."""
+    layers = layers_for(space.axis_names, space.name, model)
+    names = list(layers[0].values)
+    type_axis = space.axes[space.axis_names.index("type")] if "type" in names else None
+    known = {str(each).lower(): str(each) for each in (type_axis.values if type_axis else ())}
+    counts: Counter[tuple[Any, ...]] = Counter()
     skipped: Counter[str] = Counter()
-    for (type_name, m, k), count in read_layers(model).items():
-        if any_type or type_axis.open or type_name.lower() in known:
-            layers["" if any_type else known.get(type_name.lower(), type_name), m, k] += count
-        else:
-            skipped[type_name] += count
+    for layer in layers:
+        values = dict(layer.values)
+        if type_axis is not None:
+            name = values["type"]
+            if not (any_type or type_axis.open or name.lower() in known):
+                skipped[name] += layer.count
+                continue
+            values["type"] = "" if any_type else known.get(name.lower(), name)
+        counts[tuple(values.values())] += layer.count
     summary = ", ".join(f"{count} {name}" for name, count in skipped.most_common())
-    if not layers:
+    if not counts:
         raise AutotuneError(
             f"{model}: its matrices are {summary}, and {space.name} has {', '.join(known.values())}. "
             "Pass --set type=... to use its shapes with other types."
         )
     if skipped:
         _log.warning("%s: skipping matrices of types that %s lacks: %s.", model, space.name, summary)
-    return layers
+    return names, counts
 
 
 def _limit(space: Space, count: int) -> None:

@@ -24,7 +24,7 @@ from autotune.measure.distributed.service import WorkerSpec
 from autotune.measure.executor import Executor, LocalExecutor
 from autotune.results.model import Cell, Results, Run, Status
 from autotune.results.store import Store
-from autotune.runners import open_runner, with_builds, with_model
+from autotune.runners import open_runner, with_axes, with_builds, with_model
 from autotune.search.state import Limits
 from autotune.search.strategies import measure_all, measure_within_budget
 from autotune.space.catalogue import arch_facts
@@ -136,7 +136,7 @@ def open_sweep(
             f"{space.name} tunes constants in a source tree. Use tune with --source CHECKOUT --build COMMAND."
         )
     space = with_builds(space, {label: Path(each).expanduser() for label, each in options.builds.items()})
-    space = with_operators(space, options.operators)
+    space = with_axes(with_operators(space, options.operators), options.values)
     space, model = with_model(space, None if options.model is None else Path(options.model))
     workload_on = cache(lambda arch: chosen_workload(space, arch_facts(arch), model, options.values))
     patience_s = min(PATIENCE_S, WAITING_SHARE * budget.seconds)

@@ -7,7 +7,7 @@ from gguf import GGMLQuantizationType as Quant
 
 from autotune import load_results
 from autotune.errors import AutotuneError
-from autotune.space.gguf_header import read_layers
+from autotune.space.layers import read_layers
 
 BLOCK = [
     ("attn_q", Quant.Q4_K, 256, 256),

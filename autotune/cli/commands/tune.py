@@ -32,6 +32,10 @@ def command(
         str | None,
         typer.Option(metavar="COMMAND", help="The shell command that builds --source, in its folder."),
     ] = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="llama-bench's output for --model, to estimate tokens/s from."),
+    ] = None,
     *,
     sweep_flags: "partial[SweepOptions]",
     fit_flags: "partial[FitOptions]",
@@ -45,13 +49,22 @@ def command(
     if source is None and build is None:
         from autotune.tuning import run_tuning
 
-        print_tunings(run_tuning(space, out, sweep_flags(), fit_flags(), format, guarded, started), as_json)
+        arguments = space, out, sweep_flags(), fit_flags(), format, guarded, started
+        print_tunings(run_tuning(*arguments, baseline=baseline), as_json)
     elif source is None or build is None:
         raise AutotuneError("--source and --build go together: a checkout, and the command that builds it.")
     else:
         from autotune.source.tuning import tune_source
 
         done = tune_source(
-            space, source, build, out, sweep_flags(), fit_flags(), format=format, guarded=guarded
+            space,
+            source,
+            build,
+            out,
+            sweep_flags(),
+            fit_flags(),
+            format=format,
+            guarded=guarded,
+            baseline=baseline,
         )
         print_source_tuning(done, as_json)

@@ -9,6 +9,7 @@ PLUGINS = (
         options=f"{__name__}.options:Options",
         with_builds=deferred(f"{__name__}.options:with_builds"),
         with_model=deferred(f"{__name__}.models:with_model"),
+        with_axes=deferred(f"{__name__}.optional_axes:with_axes"),
         check_device=deferred(f"{__name__}.hardware:check_device"),
         shared_paths=lambda space: space.runner.get("builds", {}) | space.runner.get("models", {}),
         runs_ggml=lambda space: "list_devices" in space.runner,

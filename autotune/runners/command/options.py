@@ -34,6 +34,19 @@ class TimeSource(Section):
     take: Literal["only", "first", "last", "median", "min", "sum"] | None = None
 
 
+class OptionalAxis(Section):
+    """An axis that the space has only when `--set` names it."""
+
+    kind: Literal["category", "int"]
+    # Without these, a category takes any value.
+    values: list[str] = Field(default_factory=list)
+    # The flags that the command gets for the problems where `when` holds, with their values.
+    flags: dict[str, str]
+    when: str = "True"
+    # The problems that exist.
+    requires: str = "True"
+
+
 class _Shared(Section):
     """What `[runner]` sets for all variants, and a variant's `params` for that one."""
 
@@ -49,8 +62,9 @@ class Options(BuildOptions, _Shared):
     list_devices: _Words | None = None
     # Globs for files whose change makes a variant's times stale, in its build or else beside the space.
     watch: list[str] = Field(default_factory=list)
-    # Model files by the value of the axis `type`, as `--model` gives them.
+    # Model files by the value of the axis `pooled_model`, or else of `type`, as `--model` gives them.
     models: dict[str, str] = Field(default_factory=dict)
+    optional_axes: dict[str, OptionalAxis] = Field(default_factory=dict)
 
 
 class _Params(BuildParams, _Shared):

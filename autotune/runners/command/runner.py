@@ -10,11 +10,12 @@ from pathlib import Path
 
 from autotune.errors import AutotuneError
 from autotune.expr import evaluate, fold
-from autotune.results.model import Row, Status
+from autotune.results.model import POOLED_MODEL, Row, Status
 from autotune.runners.builds import BUILD_ID_FILE, TIE, Duplicates, build_of
 from autotune.runners.card import Card, address_of
 from autotune.runners.command.hardware import Hardware, listed, probed
 from autotune.runners.command.launcher import Finished, Launcher
+from autotune.runners.command.optional_axes import with_flags
 from autotune.runners.command.options import Recipe, options_of, recipe_of
 from autotune.runners.command.placeholders import fill, names_in
 from autotune.runners.command.readings import time_us
@@ -50,7 +51,7 @@ class CommandRunner(Runner):
             raise
         self._facts = arch_facts(self._hardware.arch)
         fingerprint = {"device": self._hardware.card, "timing": "as the command reports it"}
-        files = [Path(each) for each in self._options.models.values()]
+        files = [Path(each) for each in dict.fromkeys(self._options.models.values())]
         if files:
             fingerprint["models"] = ", ".join(f"{each.name} ({each.stat().st_size} bytes)" for each in files)
         notes = ("The times are of whole models, and `type` is the type of most of a model's weights.",)
@@ -102,7 +103,8 @@ class CommandRunner(Runner):
         recipe = self._recipe(variant)
         with tempfile.TemporaryDirectory(prefix="autotune-", ignore_cleanup_errors=True) as scratch:
             values = self._values(variant, scratch)
-            finished = self._run(recipe.command, recipe, values, deadline)
+            command = with_flags(recipe.command, self._options.optional_axes, self.problem)
+            finished = self._run(command, recipe, values, deadline)
             if finished.status:
                 raise CellError(Status.CRASHED if finished.status < 0 else Status.FAILED, finished.cause)
             try:
@@ -132,7 +134,7 @@ class CommandRunner(Runner):
             "scratch": scratch,
             "device": self._hardware.device,
             "device_index": self._hardware.index,
-            "model": self._options.models.get(str(self.problem.get("type"))),
+            "model": self._options.models.get(str(self.problem.get(POOLED_MODEL, self.problem.get("type")))),
             **self._fixed_values(variant),
             **self.problem,
             **{
