@@ -18,7 +18,8 @@ from autotune.learn import Fit, FitOptions, fit
 from autotune.learn.evaluation.cards import card_of, warn_of_disagreeing_cards
 from autotune.report import write_report
 from autotune.results.loading import other_cards
-from autotune.results.model import Results
+from autotune.results.model import POOLED_MODEL, Results
+from autotune.results.pooling import pool_models
 from autotune.runners import plugin_of, with_axes, with_model
 from autotune.space.loading import load_space
 from autotune.space.model import Space
@@ -158,8 +159,10 @@ def run_tuning(
             deadline = now + (started + budget.seconds - _WRITING_S * len(found) - now) / (len(found) - at)
             options_now = partial(_options_within, deadline - confirming_s / len(found), fitting, guarded)
             try:
-                if sweeping.budget is None:
-                    fits.append((results, fit(results, options_now(results))))
+                # With several models for each problem, a threshold has no two problems to confirm it on.
+                if sweeping.budget is None or POOLED_MODEL in results.run.axes:
+                    pooled = pool_models(results)
+                    fits.append((pooled, fit(pooled, options_now(pooled))))
                 else:
                     fits.append(fit_and_confirm(campaign, results, options_now, deadline))
             except AutotuneError as error:

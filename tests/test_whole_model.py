@@ -3,10 +3,11 @@
 import json
 
 import gguf
+import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Quant
 
-from autotune import FitOptions, SweepOptions, tune
+from autotune import FitOptions, Lookup, SweepOptions, tune
 from autotune.errors import AutotuneError
 from autotune.space.catalogue import arch_facts
 from autotune.space.loading import load_space
@@ -38,7 +39,7 @@ def write(path, shapes, **settings):
         (writer.add_array if isinstance(value, list) else writer.add_uint32)(f"any.{key}", value)
     for name, shape in shapes.items():
         sizes = gguf.quant_shape_to_byte_shape(shape, Quant.Q8_0)
-        writer.add_tensor_info(f"{name}.weight", sizes, "uint8", 0, raw_dtype=Quant.Q8_0)
+        writer.add_tensor_info(f"{name}.weight", sizes, np.uint8, 0, raw_dtype=Quant.Q8_0)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
@@ -63,7 +64,7 @@ def test_problems_count_by_their_time(space, tmp_path):
     sweep = SweepOptions(model=write(tmp_path / "m.gguf", DENSE))
     by_time = tune(space, tmp_path, sweep, FitOptions(max_leaves=1), guarded=False)
     by_count = tune(space, tmp_path, sweep, FitOptions(max_leaves=1, weigh="count"), guarded=False)
-    assert (by_time.fit.table.root.ranking[0], by_count.fit.table.root.ranking[0]) == ("new", "old")
+    assert [Lookup(each.fit.table)("q8_0", 10, 32, 1) for each in (by_time, by_count)] == ["new", "old"]
 
 
 def test_the_layers_times_a_token_and_the_estimate(space, tmp_path, cli):

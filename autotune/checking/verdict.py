@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from autotune.checking.coverage import uncovered
 from autotune.checking.drift import Drift, boundary_problems, retime
 from autotune.devices.locking import DeviceBusyError
 from autotune.errors import AutotuneError
-from autotune.results.model import Row
+from autotune.results.model import POOLED_MODEL, Row
 from autotune.runners import open_runner, plugin_of, with_axes, with_builds, with_model
 from autotune.runners.protocol import Runner
 from autotune.space.catalogue import arch_facts
@@ -100,6 +100,8 @@ def check_table(
             raise
         return _check_space(table, staleness.without_builds(table, loaded), str(error).rstrip("."))
 
+    # A table cannot tell the models of one type apart, so the first of them is timed.
+    loaded = replace(loaded, axes=tuple(each for each in loaded.axes if each.name != POOLED_MODEL))
     runner, absence = _open_device(table, loaded, device)
     with closing(runner) if runner else nullcontext():
         return _check(table, loaded, runner, absence, tolerance, deadline)

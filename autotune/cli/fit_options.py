@@ -106,7 +106,7 @@ def fit_options(
         str | None,
         typer.Option(
             metavar="count|time",
-            help="Count a problem by its weight, or by its weight times its time. Default: time with --model.",
+            help="Count a problem by its weight, or its weight times its time. Default: time with --model.",
         ),
     ] = None,
 ) -> "FitOptions":

@@ -10,6 +10,7 @@ import re
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -60,12 +61,19 @@ def read_header(path: Path) -> Header:
 
 def _read_part(path: Path) -> tuple[dict[str, Any], list[Tensor]]:
     try:
-        with path.open("rb") as file:
-            return _Parser(file, path).read()
+        status = path.stat()
+        return _parsed(path, status.st_size, status.st_ctime_ns)
     except OSError as error:
         raise AutotuneError(f"{path}: cannot read it: {error.strerror}.") from error
     except (KeyError, RecursionError) as error:
         raise AutotuneError(f"{path}: the GGUF header is damaged. Download the file again.") from error
+
+
+@lru_cache(maxsize=64)
+def _parsed(path: Path, size: int, changed_ns: int) -> tuple[dict[str, Any], list[Tensor]]:
+    """Parse a file once for each size and time of change, so that its warning is given once."""
+    with path.open("rb") as file:
+        return _Parser(file, path).read()
 
 
 class _Parser:

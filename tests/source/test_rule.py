@@ -58,7 +58,7 @@ before = '#include "rule.h"'
 [[source.rule]]
 file = "bench.c"
 pattern = 'n > 16'
-replace = "pick_select(PICK_ARCH_GFX908, strcmp(type, \"a\") ? PICK_TYPE_B : PICK_TYPE_A, k, n) == PICK_TILES"
+replace = "pick_select(PICK_ARCH_GFX908, *type == 'a' ? PICK_TYPE_A : PICK_TYPE_B, k, n, NULL) == PICK_TILES"
 """
 
 

@@ -1,9 +1,12 @@
 """Sweeps of small shell scripts, and of the real llama-bench."""
 
 import fcntl
+import json
 import os
 
 import pytest
+
+from autotune import Lookup, load_table
 
 HEAD = """
 [runner]
@@ -145,8 +148,44 @@ def test_llama_bench_is_tuned_over_a_folder_of_models(cli, stored, llama_cpp, wr
         "No model is mostly q6_K"
         in cli("tune", "llama-bench", f"--variant=a={llama_cpp}", *arguments, "--set=type=q6_K").err
     )
-    write_model(models / "other.gguf", "Q4_0")
-    assert "both mostly q4_0" in cli("tune", "llama-bench", f"--variant=a={llama_cpp}", *arguments).err
+
+
+def test_llama_bench_takes_generation_attention_cache_types_and_threads(
+    cli, stored, llama_cpp, write_model, tmp_path
+):
+    model, store = write_model(tmp_path / "m.gguf", "Q4_0"), tmp_path / "r"
+    settings = [
+        "--set=n=1,4",
+        "--set=test=pp,tg",
+        "--set=flash_attn=1",
+        "--set=kv_type=q8_0",
+        "--set=threads=1",
+    ]
+    cli("sweep", "llama-bench", f"--variant=a={llama_cpp}", "--model", model, "--out", store, *settings)
+    assert {(row["test"], row["n"], row["kv_type"], row["status"]) for row in stored(store)} == {
+        (test, n, "q8_0", "ok") for test, n in (("pp", "1"), ("pp", "4"), ("tg", "1"))
+    }
+
+
+def test_the_guard_holds_for_each_model_of_one_type(cli, write_model, tmp_path):
+    (models := tmp_path / "models").mkdir()
+    for name in ("one", "two", "odd"):
+        write_model(models / f"{name}.gguf", "Q4_0")
+    # The new build is twice as fast, except for one model in generation.
+    for build, rate in (
+        ("old", "10"),
+        ("new", '$(case "$*" in *odd*--n-gen?32*) echo 8;; *) echo 20;; esac)'),
+    ):
+        (tmp_path / build).mkdir()
+        (tmp_path / build / "llama-bench").write_text(f"""#!/bin/sh
+        echo 'Available devices:'
+        echo '[{{"model_type": "llama 1B Q4_0", "n_prompt": 1, "avg_ts": '{rate}'}}]'""")
+        (tmp_path / build / "llama-bench").chmod(0o755)
+    given = [f"--variant={each}={tmp_path / each}" for each in ("old", "new")] + ["--model", models]
+    done = cli("tune", "llama-bench", *given, "--set=n=1", "--set=test=pp,tg", "--out", tmp_path, "--json")
+    table = json.loads(done.out)["table"]
+    assert [Lookup(load_table(table))("q4_0", 1, 0, test) for test in ("pp", "tg")] == ["new", "old"]
+    assert cli("check", table, *given).status == 0
 
 
 def test_llama_bench_names_the_card_that_the_table_is_for(cli, stored, write_model, tmp_path):
