@@ -16,7 +16,8 @@ from autotune.results.model import Status
 from autotune.runners.protocol import CellError, OutOfTimeError
 
 _START_LIMIT_S = 120
-_LOG_TAIL_BYTES = 600
+# Of a dead worker's output, this much is kept of each end. rocBLAS, for one, names the cause first.
+_LOG_END_BYTES = 600
 
 
 class Worker:
@@ -107,8 +108,13 @@ class Worker:
         assert self._process is not None
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=5)
-        self._log.seek(max(log_start, os.fstat(self._log.fileno()).st_size - _LOG_TAIL_BYTES))
-        return exit_cause(self._process.returncode or 0, self._log.read().decode(errors="replace").strip())
+        self._log.seek(log_start)
+        output = self._log.read(_LOG_END_BYTES)
+        if (tail_start := os.fstat(self._log.fileno()).st_size - _LOG_END_BYTES) > self._log.tell():
+            self._log.seek(tail_start)
+            output += b"\n...\n"
+        output += self._log.read(_LOG_END_BYTES)
+        return exit_cause(self._process.returncode or 0, output.decode(errors="replace").strip())
 
 
 def exit_cause(code: int, output: str) -> str:
