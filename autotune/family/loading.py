@@ -102,6 +102,12 @@ class Family:
         with self._reporting("inputs() failed", problem):
             return self._validated(problem, self._module.inputs(problem), outputs=False)
 
+    def other_inputs(self, problem: Problem) -> dict[str, NDArray[Any] | Pooled] | None:
+        """Return the family's own second set of input values, if it has one."""
+        with self._reporting("other_inputs() failed", problem):
+            function = getattr(self._module, "other_inputs", None)
+            return self._validated(problem, function(problem), outputs=False) if function else None
+
     def reference(self, problem: Problem, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any] | Pooled]:
         with self._reporting("reference() failed", problem):
             return self._validated(problem, self._module.reference(problem, inputs), outputs=True)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from autotune.errors import AutotuneError
 from autotune.measure.contention import DISTURBED, PATIENCE_S, ContentionGuard
 from autotune.measure.stopping import undecided
+from autotune.measure.verification import checked_sample, recheck_contenders
 from autotune.results.model import Row
 from autotune.runners.protocol import CellError, NoMoreSamplesError, OutOfTimeError, Runner, Sample
 from autotune.space.model import VariantSpec
@@ -39,7 +40,7 @@ class Rounds:
     ) -> dict[str, list[Sample]]:
         """Check the variants, and return new samples of those that pass, until the stopping rule is met.
 
-        `stored` has the problem's earlier times. Whole rounds that were taken before the deadline are kept.
+        `stored` has the problem's earlier times. Whole rounds are kept if their checks end by the deadline.
         """
         failures = self.runner.prepare(problem, variants, deadline)
         for name, error in failures.items():
@@ -73,6 +74,9 @@ class Rounds:
                 name: [*stored.get(name, ()), *(each.time for each in new)] for name, new in samples.items()
             }
             wanted = undecided({**stored, **fresh}) & live.keys()
+        for name, error in recheck_contenders(self.runner, variants, samples, deadline):
+            on_failure(name, error)
+            del samples[name]
         self.guard.visited(problem)
         flags = (DISTURBED,) if disturbed else ("retaken",) if restarts else ()
         return {name: [Sample(e.time, (*e.flags, *flags)) for e in new] for name, new in samples.items()}
@@ -88,7 +92,7 @@ class Rounds:
             self._random.shuffle(variants)
             for variant in variants:
                 try:
-                    outcomes[variant.name] = self.runner.sample(variant, deadline)
+                    outcomes[variant.name] = checked_sample(self.runner, variant, deadline)
                 except CellError as error:
                     outcomes[variant.name] = error
                 except NoMoreSamplesError:

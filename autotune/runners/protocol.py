@@ -118,6 +118,9 @@ class Runner(ABC):
     def sample(self, variant: VariantSpec, deadline: float) -> Sample:
         """Time a variant that passed the last `prepare`. Raise `CellError` if it fails."""
 
+    def recheck(self, variant: VariantSpec, deadline: float) -> None:  # noqa: B027
+        """Check a variant again after its timing, on other input values. Raise `CellError` if it fails."""
+
     def sensors(self) -> Sensors:
         return Sensors()
 

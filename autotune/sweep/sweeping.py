@@ -43,6 +43,7 @@ _FLAG_WARNINGS = {
     "faster_than_memory": "ran faster than memory could deliver their weights",
     "throttled": "were timed while the card was throttled, even when retaken",
     DISTURBED: "were timed while another process used the card; the same command takes them again",
+    "host_time": "include time in which the GPU waited for the host",
     "capture_failed": "were timed with plain launches, because a graph capture failed on their problem",
 }
 

@@ -1,7 +1,24 @@
 // The measurement's own kernels: they keep large operands on the device. Any GPU arch; 256 threads a block.
+// `compare` and `inspect` also compile as C99, for a CPU, where they run as one block of one thread.
 #include "portability.h"
 
-constexpr int THREADS = 256;
+typedef unsigned long long u64;
+
+#ifdef ON_CPU
+
+#define THREADS 1
+#define KERNEL(threads) void
+#define SHARED
+#define thread_x() 0
+#define block_x() 0
+#define grid_x() 1
+#define barrier()
+typedef struct { u64 low, high; } Longs2;
+
+#else
+
+#define THREADS 256
+struct alignas(16) Longs2 { u64 low, high; };
 
 // Reads rather than writes, so that no dirty line is left to be written back inside the timed region.
 KERNEL(THREADS) evict(const Words4 *memory, i64 count, u32 *sink) {
@@ -38,36 +55,97 @@ KERNEL(THREADS) gather(u8 *to, const u8 *pool, const int *rows, const int *colum
     }
 }
 
+// Keeps the stream busy while the host queues a sample. It waits for nothing, so it ends after `steps` steps.
+KERNEL(THREADS) delay(i64 steps, u32 *sink) {
+    u32 value = thread_x();
+    for (i64 step = 0; step < steps; step++) value = value * value + (u32)step;
+    sink[thread_x()] = value;
+}
+
+#endif
+
 enum Type { FLOAT16, FLOAT32, FLOAT64, INT32 };
+#define STRIP 1024
 
 DEVICE double value_at(const void *values, i64 at, i64 type) {
-    if (type == FLOAT16) return half_to_float(((const u16 *)values)[at]);
+    if (type == FLOAT16) {
+        const u32 bits = ((const u16 *)values)[at];
+        // The CPU's conversion takes finite values only. The square of this one is infinite.
+        return (bits & 0x7c00) == 0x7c00 ? 1e300 : half_to_float(bits);
+    }
     if (type == FLOAT32) return ((const float *)values)[at];
     return type == FLOAT64 ? ((const double *)values)[at] : ((const int *)values)[at];
 }
 
-// Compares `actual[i][j]` with `pool[rows[i]][columns[j]]`. Each block writes the sum and the largest of its
-// squared errors; poison makes the sum NaN.
-KERNEL(THREADS) compare(const void *actual, const double *pool, const int *rows, const int *columns,
+// Compares `actual[i][j]` with `pool[rows[i]][columns[j]]`, or with `pool[rows[i]][j]` unless `has_columns`.
+// Each block writes the sum and the largest of its squared errors; poison makes the sum NaN or infinite.
+KERNEL(THREADS) compare(const void *actual, const double *pool, const int *rows, const int *columns, i64 has_columns,
                         i64 height, i64 width, i64 pool_width, i64 type, double *errors) {
     SHARED double sums[THREADS], peaks[THREADS];
-    const i64 strips = CEIL_DIV(width, THREADS);
+    const i64 strips = CEIL_DIV(width, STRIP);
+    const int me = thread_x();
     double sum = 0, peak = 0;
     for (i64 strip = block_x(); strip < height * strips; strip += grid_x()) {
-        const i64 i = strip / strips, j = strip % strips * THREADS + thread_x();
-        if (j >= width) continue;
-        const double error = value_at(actual, i * width + j, type) - pool[rows[i] * pool_width + columns[j]];
-        sum += error * error;
-        peak = MAX(peak, error * error);
+        const i64 i = strip / strips, start = strip % strips * STRIP, end = MIN(start + STRIP, width);
+        const double *row = pool + rows[i] * pool_width;
+        for (i64 j = start + me; j < end; j += THREADS) {
+            const double error = value_at(actual, i * width + j, type) - row[has_columns ? columns[j] : j];
+            sum += error * error;
+            peak = MAX(peak, error * error);
+        }
     }
-    sums[thread_x()] = sum;
-    peaks[thread_x()] = peak;
-    barrier();
-    if (thread_x() != 0) return;
-    for (int i = 1; i < THREADS; i++) {
-        sum += sums[i];
-        peak = MAX(peak, peaks[i]);
+    sums[me] = sum;
+    peaks[me] = peak;
+    for (int active = THREADS / 16; active > 0; active /= 16) {
+        barrier();
+        for (int i = 1; me < active && i < 16; i++) {
+            sums[me] += sums[me + i * active];
+            peaks[me] = MAX(peaks[me], peaks[me + i * active]);
+        }
     }
-    errors[2 * block_x()] = sum;
-    errors[2 * block_x() + 1] = peak;
+    if (me != 0) return;
+    errors[2 * block_x()] = sums[0];
+    errors[2 * block_x() + 1] = peaks[0];
+}
+
+// Depends on the position and is not linear, so neither a permutation nor a change of sign cancels in a sum.
+DEVICE u64 mix(u64 word, i64 position) {
+    u64 value = word + (u64)position * 0x9e3779b97f4a7c15ull;
+    value = (value ^ value >> 32) * 0xd6e8feb86659fd93ull;
+    return value ^ value >> 29;
+}
+
+// Each block writes its part of the checksum of `copies` arrays of `size` bytes, which lie `stride` apart from an
+// aligned address. It also writes 1 if it saw any byte but `byte` in the `guard` bytes before the first array,
+// plus 2 if it did in those after it.
+KERNEL(THREADS) inspect(const u8 *array, i64 size, i64 copies, i64 stride, i64 guard, i64 byte, u64 *found) {
+    SHARED u64 sums[THREADS], flags[THREADS];
+    const int me = thread_x();
+    const i64 first = (i64)block_x() * THREADS + me, step = (i64)grid_x() * THREADS;
+    u64 sum = 0;
+    for (i64 copy = 0; copy < copies; copy++) {
+        const u8 *bytes = array + copy * stride;
+        for (i64 i = first; i < size / 16; i += step) {
+            const Longs2 two = ((const Longs2 *)bytes)[i];
+            sum += mix(two.low, 2 * i) + mix(two.high, 2 * i + 1);
+        }
+        for (i64 i = size / 16 * 16 + first; i < size; i += step) sum += mix(bytes[i], i);
+    }
+    u8 before = 0, after = 0;
+    for (i64 i = first; i < guard; i += step) {
+        before |= array[i - guard] ^ (u8)byte;
+        after |= array[size + i] ^ (u8)byte;
+    }
+    sums[me] = sum;
+    flags[me] = (before != 0) + 2 * (after != 0);
+    for (int active = THREADS / 16; active > 0; active /= 16) {
+        barrier();
+        for (int i = 1; me < active && i < 16; i++) {
+            sums[me] += sums[me + i * active];
+            flags[me] |= flags[me + i * active];
+        }
+    }
+    if (me != 0) return;
+    found[2 * block_x()] = sums[0];
+    found[2 * block_x() + 1] = flags[0];
 }

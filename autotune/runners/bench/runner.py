@@ -23,7 +23,7 @@ class BenchRunner(Runner):
 
     def __init__(self, space: Space) -> None:
         self.space, self.threads = space, ThreadPoolExecutor()
-        # The time limit of a variant's first launches.
+        # The time limit of a variant's check, which has two launches.
         self.check_limit_s = space.timing.limit_s
 
     @abstractmethod
@@ -59,6 +59,9 @@ class BenchRunner(Runner):
 
     def sample(self, variant: VariantSpec, deadline: float) -> Sample:
         return self._ask(variant, "sample", deadline)
+
+    def recheck(self, variant: VariantSpec, deadline: float) -> None:
+        self._ask(variant, "recheck", deadline)
 
     def close(self) -> None:
         self.threads.shutdown(wait=False, cancel_futures=True)

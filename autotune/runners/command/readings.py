@@ -42,9 +42,9 @@ def time_us(source: TimeSource, out: str, err: str, scratch: Path) -> float:
         )
     if take == "only" and len(times) > 1:
         raise AutotuneError(f"it gave {len(times)} times. Say which with `take`, or make it give one")
-    time = _TAKES[take](times)
-    if not (0 < time < math.inf and all(each >= 0 for each in times)):
-        raise AutotuneError(f"it gave a time of {time:g} us")
+    time, failed = _TAKES[take](times), [each for each in times if not 0 <= each < math.inf]
+    if not (0 < time < math.inf and not failed):
+        raise AutotuneError(f"it gave a time of {(*failed, time)[0]:g} us")
     return time
 
 

@@ -46,6 +46,8 @@ _BASE: dict[str, tuple[Any, ...]] = {
     "mul_mat_id": (_P, _P, _P, _P, _P),
     "flash_attn_ext": (_P, _P, _P, _P, _P, _P, c_float, c_float, c_float),
     "flash_attn_ext_set_prec": (None, _P, c_int),
+    "prec_set_acc": (c_bool, _P, c_int),
+    "count_equal": (_P, _P, _P, _P),
     "permute": (_P, _P, _P, c_int, c_int, c_int, c_int),
     "sub": (_P, _P, _P, _P),
     "sqr": (_P, _P, _P),
@@ -85,14 +87,29 @@ _REGISTRY: dict[str, tuple[Any, ...]] = {
 
 
 class Api:
-    """One build's functions, as attributes without `ggml_`. A process can hold only one build."""
+    """One build's functions, as attributes without `ggml_`. A process can hold only one build.
+
+    Each is looked up when it is first used, so a build may lack those that the space does not need.
+    """
 
     def __init__(self, files: BuildFiles) -> None:
-        self._files = files
-        self._bind(files.base, _BASE)
+        self._files, self._base = files, _load(files.base)
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(name)
+        if name not in _BASE and name not in _REGISTRY:
+            raise AttributeError(name)
+        path = self._files.base if name in _BASE else self._files.registry
+        if (function := getattr(_load(path), f"ggml_{name}", None)) is None:
+            raise AutotuneError(
+                f"{path}: it has no ggml_{name}, which this space needs. Build a ggml of July 2025 or later."
+            )
+        function.restype, *arguments = (_BASE | _REGISTRY)[name]
+        function.argtypes = arguments
+        setattr(self, name, function)
+        return function
+
+    def has(self, name: str) -> bool:
+        return hasattr(self._base, f"ggml_{name}")
 
     def load_backends(self) -> tuple[str, dict[str, str]]:
         """Register the build's backends. Return their log, and the cause for each that did not load."""
@@ -107,24 +124,15 @@ class Api:
                 ctypes.CDLL(str(path))
             except OSError as error:
                 failures[path.name] = str(error)
-        self._bind(self._files.registry, _REGISTRY)
         for folder in dict.fromkeys(path.parent for path in self._files.backends):
             self.backend_load_all_from_path(bytes(folder))
         self.backend_dev_count()
         self.log_set(None, None)
         return b"".join(log).decode(errors="replace"), failures
 
-    def _bind(self, path: Path, signatures: dict[str, tuple[Any, ...]]) -> None:
-        try:
-            library = ctypes.CDLL(str(path))
-        except OSError as error:
-            raise AutotuneError(f"{path}: cannot load it: {error}.") from error
-        for name, (result, *arguments) in signatures.items():
-            function = getattr(library, f"ggml_{name}", None)
-            if function is None:
-                raise AutotuneError(
-                    f"{path}: it has no ggml_{name}, so it is not a ggml that can be driven. "
-                    "Build one of July 2025 or later."
-                )
-            function.restype, function.argtypes = result, arguments
-            setattr(self, name, function)
+
+def _load(path: Path) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        raise AutotuneError(f"{path}: cannot load it: {error}.") from error

@@ -40,13 +40,14 @@ def _node(scale: float, context: Context, keys: int, values: int, queries: int, 
     api = context.api
     by_head = [context.swap_middle_axes(each) for each in (queries, keys, values)]
     output = api.flash_attn_ext(context.handle, *by_head, mask, scale, 0, 0)
-    api.flash_attn_ext_set_prec(output, _PREC_F32)
+    # Newer builds deprecate the second function in favour of the first.
+    (api.prec_set_acc if api.has("prec_set_acc") else api.flash_attn_ext_set_prec)(output, _PREC_F32)
     return int(output)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _operands(blocks: Blocks, head_size: int, heads: int, kv_heads: int, kv: int) -> tuple[NDArray[Any], ...]:
-    random = np.random.default_rng([head_size, heads, kv_heads, kv])
+    random = np.random.default_rng([head_size, heads, kv_heads, kv, blocks.seed])
     data, rows = blocks.rows(_DISTINCT_ROWS, head_size)
     keys, values = random.integers(0, _DISTINCT_ROWS, (2, kv, kv_heads))
     # This range gives scores a variance near 1.

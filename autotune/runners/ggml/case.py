@@ -33,3 +33,5 @@ class Case:
     rows: int
     # How much of the weights one node reads.
     share_read: float = 1.0
+    # How many products are summed for one output, if the backend may sum them in f16.
+    terms: int = 0

@@ -1,19 +1,25 @@
-"""Poisoning, comparing and evicting device memory with ggml's own operations, so that little travels."""
+"""Filling, comparing and evicting device memory with ggml's own operations, so that little travels."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from autotune.runners.bench.verification import GUARD_BYTES, PEAK_ALLOWANCE, POISON, output_fault
+from autotune.runners.bench.verification import PEAK_ALLOWANCE, POISON, damage_to
 from autotune.runners.ggml.api import Api
 from autotune.runners.ggml.backend import Backend
 from autotune.runners.ggml.case import Case
 from autotune.runners.ggml.memory import Context, Memory, Place
 from autotune.runners.ggml.tensor_types import TensorType
 
-_POISON = np.full(1 << 18, POISON, np.uint8)
+GUARD_BYTES = 64 << 10
+# Finite, since some of ggml's kernels read past a tensor and multiply by zero. The two differ so that an
+# overrun shows even if it copies one guard zone into another.
+INPUT_GUARD, OUTPUT_GUARD = 0x11, 0x12
+_FILL_BYTES = 1 << 18
 _EVICTED_ROW = 4096
+# CUDA's COUNT_EQUAL takes fewer values than this.
+_MOST_COUNTED = 1 << 30
 
 
 class Harness:
@@ -24,11 +30,16 @@ class Harness:
         self._context, self._eviction_context = Context(api, types), Context(api, types)
         self._eviction: int | None = None
 
-    def poison(self, place: Place, size_bytes: int) -> None:
-        self._memory.write(place, _POISON, size_bytes)
+    def fill(self, place: Place, byte: int, size_bytes: int) -> None:
+        self._memory.write(place, np.full(min(size_bytes, _FILL_BYTES), byte, np.uint8), size_bytes)
 
-    def fault(self, case: Case, places: Mapping[str, Place], footprint_bytes: int, tolerance: float) -> str:
-        """Return what is wrong with the output, or nothing."""
+    def guard(self, place: Place, size_bytes: int, byte: int) -> None:
+        """Fill the guard zones on both sides of a tensor's memory."""
+        for offset in (-GUARD_BYTES, size_bytes):
+            self.fill(place.after(offset), byte, GUARD_BYTES)
+
+    def errors(self, case: Case, places: Mapping[str, Place]) -> tuple[float, float]:
+        """Return the output's mean normalised square error, and an estimate of its largest."""
         squares, fourths = self._row_errors(case, places)
         period, width = case.expected.shape
         with np.errstate(all="ignore"):
@@ -40,12 +51,30 @@ class Harness:
             scale = float(np.mean(np.square(case.expected[:, :4096]), dtype=np.float64))
             mean, peak = squares.mean() / width / scale, math.sqrt(fourths.max()) / scale
         # A row's norm bounds its largest error. Normal rounding errors at the tolerance add the second term.
-        peak /= math.sqrt(1 + 3 * width / PEAK_ALLOWANCE**2)
-        if fault := output_fault("the output", mean, peak, tolerance):
-            return fault
-        if (self._memory.read(places["output"], GUARD_BYTES, np.uint8, footprint_bytes) != POISON).any():
-            return "it wrote past the end of the output"
-        return ""
+        return float(mean), peak / math.sqrt(1 + 3 * width / PEAK_ALLOWANCE**2)
+
+    def output_damage(self, place: Place, size_bytes: int) -> tuple[str, ...]:
+        before, after = (
+            bool((self._memory.read(place.after(offset), GUARD_BYTES, np.uint8) != OUTPUT_GUARD).any())
+            for offset in (-GUARD_BYTES, size_bytes)
+        )
+        return damage_to("the output", before=before, after=after)
+
+    def input_damage(
+        self, name: str, place: Place, backup: Place, size_bytes: int, scratch: Place
+    ) -> tuple[str, ...]:
+        """Compare an input and its guard zones with their backup. They travel to the host only if need be."""
+        both, words = (
+            [each.after(-GUARD_BYTES) for each in (place, backup)],
+            (size_bytes + 2 * GUARD_BYTES) // 4,
+        )
+        if self._count_equal(both, words, scratch) == words:
+            return ()
+        now, then = (self._memory.read(each, words, np.int32) for each in both)
+        before, inside, after = map(
+            np.any, np.split(now != then, [GUARD_BYTES // 4, words - GUARD_BYTES // 4])
+        )
+        return damage_to(name, before=bool(before), after=bool(after), changed=bool(inside))
 
     def evict(self) -> None:
         """Read twice the last-level cache. That also wakes threads, and takes the card back from others."""
@@ -61,6 +90,18 @@ class Harness:
             self._eviction = context.graph([context.put(product, place.after(4 * _EVICTED_ROW * rows))])
         self._backend.time_us(self._eviction, self._backend.general)
 
+    def _count_equal(self, both: Sequence[Place], words: int, scratch: Place) -> int | None:
+        """Return how many 32-bit words are equal, or None if the backend cannot count them."""
+        api, context = self._api, self._context
+        if words >= _MOST_COUNTED or not api.has("count_equal"):
+            return None
+        context.reset()
+        count = api.count_equal(context.handle, *(context.tensor("i32", (words,), each) for each in both))
+        if not api.backend_supports_op(self._backend.general, count):
+            return None
+        self._backend.time_us(context.graph([context.put(count, scratch)]), self._backend.general)
+        return int(self._memory.read(scratch, 1, np.int64)[0])
+
     def _row_errors(self, case: Case, places: Mapping[str, Place]) -> list[np.typing.NDArray[np.float64]]:
         """Return, for each row of the output, the sums of the errors' squares and of their fourth powers."""
         api, context, shape = self._api, self._context, (case.expected.shape[1], case.rows)
@@ -70,7 +111,7 @@ class Harness:
         power = context.put(api.sub(context.handle, reference, output), places["reference"])
         sums = []
         for name in ("squares", "fourths"):
-            self.poison(places[name], 4 * case.rows)
+            self.fill(places[name], POISON, 4 * case.rows)
             power = context.put(api.sqr(context.handle, power), places["reference"])
             sums.append(context.put(api.sum_rows(context.handle, power), places[name]))
         self._backend.time_us(context.graph(sums), self._backend.general)

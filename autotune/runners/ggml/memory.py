@@ -86,10 +86,13 @@ class Memory:
         self.largest_buffer_bytes: int = api.backend_buft_get_max_size(buffer_type)
         self._buffers: dict[str, tuple[Place, int]] = {}
 
+    def size_bytes(self, tensor: int) -> int:
+        """Return the tensor's size with the backend's padding."""
+        return int(self._api.backend_buft_get_alloc_size(self._buffer_type, tensor))
+
     def footprint_bytes(self, tensor: int) -> int:
-        """Return the tensor's size with the backend's padding, rounded up to its alignment."""
-        size_bytes = self._api.backend_buft_get_alloc_size(self._buffer_type, tensor)
-        return int(-(-size_bytes // self._alignment) * self._alignment)
+        """Return the distance from the tensor to the first address at which another could start."""
+        return int(-(-self.size_bytes(tensor) // self._alignment) * self._alignment)
 
     def allocate(self, size_bytes: int) -> Place:
         buffer = self._api.backend_buft_alloc_buffer(self._buffer_type, size_bytes)
@@ -116,10 +119,13 @@ class Memory:
 
     def repeat(self, place: Place, done: int, size_bytes: int) -> None:
         """Fill `size_bytes` with its first `done` bytes over and over."""
-        self._context.reset()
         while more := min(done, size_bytes - done):
-            self._api.backend_tensor_copy(self._bytes(place, more), self._bytes(place.after(done), more))
+            self.copy(place.after(done), place, more)
             done += more
+
+    def copy(self, to: Place, source: Place, size_bytes: int) -> None:
+        self._context.reset()
+        self._api.backend_tensor_copy(self._bytes(source, size_bytes), self._bytes(to, size_bytes))
 
     def read(self, place: Place, count: int, dtype: Any, offset: int = 0) -> NDArray[Any]:
         values = np.empty(count, dtype)

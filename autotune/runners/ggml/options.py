@@ -18,8 +18,8 @@ _Threads = Annotated[int, Field(ge=1, le=512)]
 
 class Options(BuildOptions):
     operation: Literal["MUL_MAT", "MUL_MAT_ID", "FLASH_ATTN_EXT"] = "MUL_MAT"
-    # The largest normalised mean square error.
-    tolerance: Annotated[float, Field(gt=0, lt=1)] = 5e-4
+    # The largest normalised mean square error. By default it follows from how the device sums.
+    tolerance: Annotated[float, Field(gt=0, lt=1)] | None = None
     threads: _Threads | None = None
 
 

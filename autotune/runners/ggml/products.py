@@ -25,10 +25,11 @@ def dense(blocks: Blocks, m: int, k: int, n: int) -> Case:
     weights, product = _weights(blocks, k, _period(m))
     return Case(
         weights=(Operand(blocks.type.name, (k, m), weights),),
-        inputs=(Operand("f32", (k, n), _activations(k)),),
+        inputs=(Operand("f32", (k, n), _activations(k, blocks.seed)),),
         node=_dense_node,
         expected=np.tile(product[:n], -(-m // len(weights)))[:, :m].copy(),
         rows=n,
+        terms=k,
     )
 
 
@@ -36,17 +37,21 @@ def routed(blocks: Blocks, m: int, k: int, n: int, experts: int, experts_used: i
     weights, product = _weights(blocks, k, _period(m))
     tokens, period = min(n, _ROUTING_PERIOD), len(weights)
     everyone = np.tile(np.arange(experts, dtype=np.int32), (tokens, 1))
-    ids = np.random.default_rng(experts).permuted(everyone, axis=1)[:, :experts_used]
+    ids = np.random.default_rng([experts, blocks.seed]).permuted(everyone, axis=1)[:, :experts_used]
     # An expert's outputs are a window on the repeating product, starting where its first row falls.
     windows = np.lib.stride_tricks.sliding_window_view(np.tile(product, m // period + 2), m, axis=1)
     expected = windows[np.arange(tokens)[:, None] % _ACTIVATION_PERIOD, ids.astype(np.int64) * m % period]
     return Case(
         weights=(Operand(blocks.type.name, (k, m, experts), weights),),
-        inputs=(Operand("f32", (k, 1, n), _activations(k)), Operand("i32", (experts_used, n), ids)),
+        inputs=(
+            Operand("f32", (k, 1, n), _activations(k, blocks.seed)),
+            Operand("i32", (experts_used, n), ids),
+        ),
         node=_routed_node,
         expected=expected.reshape(-1, m),
         rows=n * experts_used,
         share_read=len(np.unique(ids)) / experts,
+        terms=k,
     )
 
 
@@ -62,13 +67,13 @@ def _period(m: int) -> int:
     return next(each for each in _WEIGHT_PERIODS if m % each)
 
 
-@lru_cache(maxsize=32)
-def _activations(k: int) -> NDArray[np.float32]:
-    return np.random.default_rng([1, k]).uniform(-1, 1, (_ACTIVATION_PERIOD, k)).astype(np.float32)
+@lru_cache(maxsize=64)
+def _activations(k: int, seed: int) -> NDArray[np.float32]:
+    return np.random.default_rng([1, k, seed]).uniform(-1, 1, (_ACTIVATION_PERIOD, k)).astype(np.float32)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=1024)
 def _weights(blocks: Blocks, k: int, period: int) -> tuple[NDArray[np.uint8], NDArray[Any]]:
     """Return one period of weight rows, and its product with one period of activations."""
     data, values = blocks.rows(period, k)
-    return data, (_activations(k).astype(np.float64) @ values.T).astype(np.float32)
+    return data, (_activations(k, blocks.seed).astype(np.float64) @ values.T).astype(np.float32)

@@ -103,6 +103,9 @@ class GgmlRunner(BenchRunner):
     def sample(self, variant: VariantSpec, deadline: float) -> Sample:
         return self._duplicates.sample(variant, partial(super().sample, deadline=deadline))
 
+    def recheck(self, variant: VariantSpec, deadline: float) -> None:
+        super().recheck(self._duplicates.original(variant), deadline)
+
     def worker_of(self, variant: VariantSpec) -> Worker:
         return self._variant(variant).worker
 

@@ -1,7 +1,8 @@
-"""The worker's side of the kernel runner: it owns the device, and checks and times plans on it."""
+"""The worker's side of the kernel runner: it owns the device, and launches and times plans on it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from autotune.devices import open_device
@@ -9,14 +10,16 @@ from autotune.devices.protocol import DeviceInfo, OutOfMemoryError, Sensors, Wor
 from autotune.family import Params, Plan, Problem
 from autotune.family.binding import Binder
 from autotune.family.loading import Family
-from autotune.results.model import Status
 from autotune.runners.bench.bench import Bench, Checked
+from autotune.runners.bench.other_inputs import OtherInputs
+from autotune.runners.bench.verification import Observation
 from autotune.runners.kernel.bandwidth import copy_bytes_per_s
 from autotune.runners.kernel.blas_probe import multiply_once
 from autotune.runners.kernel.harness import Harness
+from autotune.runners.kernel.lead_in import LeadIn
 from autotune.runners.kernel.memory import Memory
-from autotune.runners.kernel.operands import Operands
-from autotune.runners.protocol import CellError, Sample
+from autotune.runners.kernel.operands import InputSet, Operands
+from autotune.runners.protocol import Sample
 from autotune.space.model import Timing
 
 
@@ -24,14 +27,18 @@ class KernelBench(Bench):
     most_launches = 16
 
     def __init__(self, device: str, family: Path, timing: Timing) -> None:
+        super().__init__()
         self._device = open_device(device)
         self._stack = ExitStack()
         self._stack.enter_context(self._device.current())
         self._binder, self._memory = Binder(self._device), Memory(self._device)
         self._harness = Harness(self._device, self._binder, self._memory)
+        self._lead_in, self._other_inputs = LeadIn(self._device, self._harness), OtherInputs()
         self._family, self._timing = Family(family), timing
         self.host_clock = not self._device.info.target.is_gpu
         self._next_copy = 0
+        # The copies of the weights that the last sample read. Empty after a single launch.
+        self._sampled: Sequence[int] = ()
 
     def describe(self) -> tuple[DeviceInfo, str, str]:
         return self._device.info, self._binder.compiler.identity, self._device.pci_bus_id
@@ -42,28 +49,49 @@ class KernelBench(Bench):
     def copy_bytes_per_s(self) -> float | None:
         return copy_bytes_per_s(self._device)
 
+    def sensors(self) -> Sensors:
+        return self._device.sensors()
+
     def load(self, problem: Problem) -> None:
         self._device.drop_graphs()
-        self._problem = problem
+        self._problem, self.tolerance = problem, self._family.tolerance(problem)
         self._plans: dict[str, Plan] = {}
+        self._bound: dict[tuple[object, ...], Work] = {}
+        inputs, reference = self._family.inputs(problem), partial(self._family.reference, problem)
+        expected = reference(inputs)
+        self._usual = InputSet(inputs, expected)
+        if given := self._family.other_inputs(problem):
+            self._other = InputSet(given, reference(given))
+        else:
+            self._other = InputSet(*self._other_inputs.derive(inputs, expected, reference))
         try:
             self._place()
         except OutOfMemoryError:
             self._memory.release()
             self._place()
 
-    def check(self, name: str, params: Params) -> Checked:
+    def admit(self, name: str, params: Params) -> None:
         plan = self._family.plan(self._problem, params, self._device.info.target)
-        work = self._binder.bind(plan, self._operands.addresses(plan, self._take_copies(1)))
-        self._operands.poison(plan)
-        time_us = self._device.time_us(work)
-        if fault := self._operands.fault(plan):
-            # It may have written over the inputs, and the next variant must not take the blame.
-            self._memory.contents.clear()
-            self._place()
-            raise CellError(Status.WRONG, fault)
+        self._bind(name, plan, 0)
         self._plans[name] = plan
-        return Checked(time_us, self.most_launches)
+
+    def launch(self, name: str, *, other: bool, fill: int | None) -> float:
+        plan, self._sampled = self._plans[name], ()
+        self._operands.use(other=other)
+        self._operands.reset(plan, fill)
+        return self._device.time_us(self._bind(name, plan, 0))
+
+    def observe(self, name: str) -> Observation:
+        return self._operands.observe(self._plans[name], self._sampled)
+
+    def reject(self, name: str) -> None:
+        # Every block keeps its address, so the other variants' graphs stay valid.
+        del self._plans[name]
+        self._memory.contents.clear()
+        self._place()
+
+    def estimate(self, first_us: float, second_us: float) -> Checked:
+        return Checked(first_us, self.most_launches)
 
     def arm(self, launches: int) -> None:
         """Capture a graph for each variant. If one capture fails, all are timed with plain launches."""
@@ -75,35 +103,42 @@ class KernelBench(Bench):
             if not all(self._graphs.values()):
                 self._graphs, self._flags = {}, ("capture_failed",)
 
-    def sensors(self) -> Sensors:
-        return self._device.sensors()
+    def prime(self, name: str) -> None:
+        self._operands.use(other=False)
+        self._operands.guard_scratch(self._plans[name])
 
     def time(self, name: str) -> Sample:
-        work = self._graphs.get(name) or self._repeated(name, self._take_copies(self._launches))
-        if self._timing.weights == "warm":
-            work()
-        elif not self.host_clock:
-            self._harness.evict()
-        time_us = self._device.time_us(work) / self._launches
-        peak = self._device.info.peak_bytes_per_s
-        too_fast = (
-            self._timing.weights == "cold" and peak and self._operands.weight_bytes > peak * time_us / 1e6
-        )
-        return Sample(time_us, (*self._flags, "faster_than_memory") if too_fast else self._flags)
+        # A CPU's cache is not evicted, so its samples move on through the copies.
+        first = self._next_copy = self._next_copy + self._launches if self.host_clock else 0
+        self._sampled = range(first, first + self._launches)
+        work, warm = self._graphs.get(name) or self._repeated(name, first), self._timing.weights == "warm"
+        if self.host_clock:
+            if warm:
+                work()
+            time_us, host_time = self._device.time_us(work), False
+        else:
+            time_us, host_time = self._lead_in.time_us(work if warm else self._harness.evict, work)
+        time_us, peak = time_us / self._launches, self._device.info.peak_bytes_per_s
+        too_fast = not warm and peak and self._operands.weight_bytes > peak * time_us / 1e6
+        flags = {"faster_than_memory": too_fast, "host_time": host_time}
+        return Sample(time_us, (*self._flags, *(flag for flag, holds in flags.items() if holds)))
 
     def _place(self) -> None:
-        cold = self._timing.weights == "cold"
+        arrays = self._family.arrays(self._problem)
+        cold_launches = self.most_launches if self._timing.weights == "cold" else 0
         self._operands = Operands(
-            self._device, self._memory, self._harness, self._family, self._problem, cold, self.most_launches
+            self._device, self._memory, self._harness, arrays, self._usual, self._other, cold_launches
         )
 
-    def _take_copies(self, count: int) -> int:
-        self._next_copy += count
-        return self._next_copy - count
+    def _bind(self, name: str, plan: Plan, copy: int) -> Work:
+        addresses = self._operands.addresses(plan, copy)
+        if (key := (name, *addresses.values())) not in self._bound:
+            self._bound[key] = self._binder.bind(plan, addresses)
+        return self._bound[key]
 
     def _repeated(self, name: str, first_copy: int) -> Work:
-        plan, copies = self._plans[name], range(first_copy, first_copy + self._launches)
-        launches = [self._binder.bind(plan, self._operands.addresses(plan, copy)) for copy in copies]
+        copies = range(first_copy, first_copy + self._launches)
+        launches = [self._bind(name, self._plans[name], copy) for copy in copies]
 
         def work() -> None:
             for launch in launches:

@@ -1,79 +1,170 @@
-"""One problem's arrays on the device: inputs, copies of the weights, and outputs that can be checked."""
+"""One problem's arrays on the device, each between two guard zones, and the cold copies of its weights."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autotune.devices.protocol import Device
-from autotune.family import Plan, Pooled, Problem
-from autotune.family.loading import Family
-from autotune.runners.bench.verification import GUARD_BYTES, POISON, output_fault
-from autotune.runners.kernel.harness import Harness
+from autotune.family import Array, Gemm, Plan, Pooled
+from autotune.runners.bench.other_inputs import Values
+from autotune.runners.bench.verification import POISON, Observation, damage_to
+from autotune.runners.kernel.harness import GUARD_BYTES, Harness, Span
 from autotune.runners.kernel.memory import Memory
+
+# Poison surrounds the inputs, so that reading past one spoils the result. The other arrays have guards of
+# their own bytes, so that an overrun shows even if it copies one guard zone into another.
+_FIRST_GUARD_BYTE, _GUARD_BYTE_CHOICES = 0x11, 32
+
+
+@dataclass(frozen=True)
+class InputSet:
+    inputs: Values
+    # None if the family's reference cannot be trusted for these inputs.
+    expected: Values | None
 
 
 class Operands:
+    """`usual` and `other` take turns in the same memory. Further copies of the weights are of `usual`."""
+
     def __init__(
         self,
         device: Device,
         memory: Memory,
         harness: Harness,
-        family: Family,
-        problem: Problem,
-        cold: bool,
-        most_launches: int,
+        arrays: dict[str, Array],
+        usual: InputSet,
+        other: InputSet,
+        cold_launches: int,
     ) -> None:
-        self._device, self._memory, self._harness = device, memory, harness
-        self._tolerance = family.tolerance(problem)
-        self._arrays = family.arrays(problem)
-        inputs = family.inputs(problem)
-        self._initial = {name: values for name, values in inputs.items() if self._arrays[name].is_written}
-        self._expected = family.reference(problem, inputs)
-        self._mean_squares = {name: _mean_square(values) for name, values in self._expected.items()}
+        """`cold_launches` is the most launches that a sample has, or 0 to time the weights warm."""
+        assert usual.expected
+        self._device, self._memory, self._harness, self._arrays = device, memory, harness, arrays
+        self._addresses = {name: self._guarded(name, each.size_bytes) for name, each in arrays.items()}
+        self._changed = {name for name, values in other.inputs.items() if values is not usual.inputs[name]}
+        self._other_has_reference = other.expected is not None
+        self._writers, self._comparisons, self._mean_squares = {}, {}, {}
+        for is_other, each in ((False, usual), (True, other)):
+            expected = each.expected or usual.expected
+            self._writers[is_other] = {
+                name: harness.writer(name, self._addresses[name], values, other=is_other)
+                for name, values in each.inputs.items()
+            }
+            self._comparisons[is_other] = {
+                name: harness.comparison(name, self._addresses[name], arrays[name], values, other=is_other)
+                for name, values in expected.items()
+            }
+            self._mean_squares[is_other] = {name: _mean_square(values) for name, values in expected.items()}
+        self._checksums: dict[bool, dict[str, int]] = {}
+        self._in_place: bool | None = None
+        self.use(other=False)
 
-        weights = {name: each.size_bytes for name, each in self._arrays.items() if each.role == "weights"}
+        weights = {name: each.size_bytes for name, each in arrays.items() if each.role == "weights"}
         self.weight_bytes = sum(weights.values())
         self._strides = {name: -(-size // 256) * 256 for name, size in weights.items()}
-        self._copies = self._copies_needed(most_launches) if cold and weights else 1
-        self._addresses = {
-            name: self._place(name, None if array.is_written else inputs[name])
-            for name, array in self._arrays.items()
-        }
+        self._copies = self._copies_needed(cold_launches) if cold_launches and weights else 1
+        self._more = {name: self._copy(name, usual.inputs[name]) for name in weights if self._copies > 1}
 
     def addresses(self, plan: Plan, copy: int = 0) -> dict[str, int]:
         """Return the addresses of the plan's memory, with a copy of the weights. Copies wrap around."""
-        scratch = {
-            name: self._memory.block(f"scratch {name}", size + GUARD_BYTES)
-            for name, size in plan.scratch.items()
-        }
-        offsets = {name: copy % self._copies * stride for name, stride in self._strides.items()}
-        return scratch | {name: address + offsets.get(name, 0) for name, address in self._addresses.items()}
+        scratch = {name: self._block(name, size) for name, size in plan.scratch.items()}
+        copy %= self._copies
+        weights = {name: at + (copy - 1) * self._strides[name] for name, at in self._more.items() if copy}
+        return scratch | self._addresses | weights
 
-    def poison(self, plan: Plan) -> None:
-        """Fill the outputs, the scratch memory and a guard after each, so that nothing stale can pass."""
-        addresses = self.addresses(plan)
-        for name, size_bytes in self._written(plan).items():
-            self._device.fill(addresses[name], POISON, size_bytes + GUARD_BYTES)
-        for name, values in self._initial.items():
-            self._harness.write(name, addresses[name], values)
+    def use(self, *, other: bool) -> None:
+        """Put one set of inputs in place."""
+        if other == self._in_place:
+            return
+        names = [name for name, each in self._arrays.items() if not each.is_written]
+        for name in names if self._in_place is None else self._changed.intersection(names):
+            self._writers[other][name]()
+        self._in_place = other
+        if other not in self._checksums and names:
+            states, _ = self._harness.inspect([Span(self._addresses[e], self._size(e)) for e in names])
+            self._checksums[other] = {name: each.checksum for name, each in zip(names, states, strict=True)}
 
-    def fault(self, plan: Plan) -> str:
-        """Return what is wrong with the outputs, or nothing."""
-        for name, expected in self._expected.items():
-            errors = self._harness.errors(self._addresses[name], self._arrays[name], expected)
-            mean, peak = (error / self._mean_squares[name] for error in errors)
-            if fault := output_fault(name, mean, peak, self._tolerance):
-                return fault
-        addresses, guard = self.addresses(plan), np.empty(GUARD_BYTES, np.uint8)
-        for name, size_bytes in self._written(plan).items():
-            self._device.download(guard, addresses[name] + size_bytes)
-            if (guard != POISON).any():
-                return f"it wrote past the end of {name}"
-        return ""
+    def reset(self, plan: Plan, fill: int | None) -> None:
+        """Rewrite the arrays that are updated in place, and fill the outputs and the scratch memory."""
+        for name, array in self._arrays.items():
+            if array.role == "inout":
+                self._writers[bool(self._in_place)][name]()
+            elif array.role == "output" and fill is not None:
+                self._device.fill(self._addresses[name], fill, array.size_bytes)
+        for name, size_bytes in plan.scratch.items() if fill is not None else ():
+            self._device.fill(self._guarded(name, size_bytes), fill or 0, size_bytes)
 
-    def _written(self, plan: Plan) -> dict[str, int]:
-        return {name: self._arrays[name].size_bytes for name in self._expected} | dict(plan.scratch)
+    def guard_scratch(self, plan: Plan) -> None:
+        """Renew the guard zones of the plan's scratch memory, which another plan may have used."""
+        for name, size_bytes in plan.scratch.items():
+            self._guarded(name, size_bytes)
+
+    def observe(self, plan: Plan, copies: Sequence[int] = ()) -> Observation:
+        """Inspect the plan's memory after one launch, or after a sample on these copies of the weights."""
+        other, addresses = bool(self._in_place), self.addresses(plan)
+        checksums = self._checksums.get(other, {})
+        sizes = {name: self._size(name) for name in self._arrays} | dict(plan.scratch)
+        spans = [
+            (name, Span(addresses[name], size, int(name in checksums), 0, self._guard(name)))
+            for name, size in sizes.items()
+        ]
+        spans += self._spans_of(copies)
+        # A sample's launches each update an array in place, so it then has no reference.
+        compared = {} if copies and self._updates_in_place() else self._comparisons[other]
+        states, errors = self._harness.inspect([span for _, span in spans], list(compared.values()))
+        damage: dict[str, None] = {}
+        for (name, span), state in zip(spans, states, strict=True):
+            changed = state.checksum != span.copies * checksums.get(name, 0) % 2**64
+            found = damage_to(name, before=state.written_before, after=state.written_after, changed=changed)
+            damage |= dict.fromkeys(found)
+        scales = self._mean_squares[other]
+        return Observation(
+            {
+                name: (e[0] / scales[name], e[1] / scales[name])
+                for name, e in zip(compared, errors, strict=True)
+            },
+            tuple(damage),
+            not other or (self._other_has_reference and not self._has_inputs_built_in(plan)),
+        )
+
+    def _has_inputs_built_in(self, plan: Plan) -> bool:
+        """Return whether the plan is passed only some changed inputs, as a kernel generated for one is."""
+        steps = ((e.a, e.b, e.c) if isinstance(e, Gemm) else e.arguments for e in plan.steps)
+        passed = self._changed & {each for arguments in steps for each in arguments if isinstance(each, str)}
+        return 0 < len(passed) < len(self._changed)
+
+    def _updates_in_place(self) -> bool:
+        return any(each.role == "inout" for each in self._arrays.values())
+
+    def _spans_of(self, copies: Sequence[int]) -> Iterator[tuple[str, Span]]:
+        """Yield a span for each run of consecutive copies after the first, which is inspected in any case."""
+        used = sorted({each % self._copies for each in copies} - {0})
+        for _, group in groupby(enumerate(used), lambda pair: pair[1] - pair[0]):
+            run = [copy for _, copy in group]
+            for name, stride in self._strides.items():
+                yield name, Span(self._more[name] + (run[0] - 1) * stride, self._size(name), len(run), stride)
+
+    def _size(self, name: str) -> int:
+        return self._arrays[name].size_bytes
+
+    def _guard(self, name: str) -> int:
+        if name not in self._arrays:
+            return _FIRST_GUARD_BYTE + _GUARD_BYTE_CHOICES
+        slot = list(self._arrays).index(name)
+        return _FIRST_GUARD_BYTE + slot % _GUARD_BYTE_CHOICES if self._arrays[name].is_written else POISON
+
+    def _block(self, name: str, size_bytes: int) -> int:
+        return self._memory.block(f"array {name}", size_bytes + 2 * GUARD_BYTES) + GUARD_BYTES
+
+    def _guarded(self, name: str, size_bytes: int) -> int:
+        """Return the address of an array or of scratch memory, after filling the guard zones around it."""
+        address = self._block(name, size_bytes)
+        for start in (address - GUARD_BYTES, address + size_bytes):
+            self._device.fill(start, self._guard(name), GUARD_BYTES)
+        return address
 
     def _copies_needed(self, most_launches: int) -> int:
         """Return enough copies that twice the last-level cache passes before a copy comes round again."""
@@ -82,21 +173,18 @@ class Operands:
         # A GPU's cache is evicted before each sample, so one sample's launches are all that must differ.
         return min(copies, most_launches) if self._device.info.target.is_gpu else copies
 
-    def _place(self, name: str, values: NDArray[Any] | Pooled | None) -> int:
-        size_bytes, key = self._arrays[name].size_bytes, f"array {name}"
-        copies, stride = (self._copies, self._strides[name]) if name in self._strides else (1, size_bytes)
-        address = self._memory.block(key, copies * stride + GUARD_BYTES)
+    def _copy(self, name: str, values: NDArray[Any] | Pooled) -> int:
+        """Return the address of the second and further copies of the weights, which are in place."""
+        key, count, stride = f"copies of {name}", self._copies - 1, self._strides[name]
+        address = self._memory.block(key, count * stride + GUARD_BYTES)
         held: Any = self._memory.contents.get(key)
-        if values is None:
-            self._memory.contents.pop(key, None)
-        elif not (held and held[0] is values and held[1] == copies):
-            self._harness.write(name, address, values)
+        if not (held and held[0] is values and held[1] == count):
+            self._device.copy(address, self._addresses[name], stride)
             done = 1
-            while done < copies:
-                more = min(done, copies - done)
+            while more := min(done, count - done):
                 self._device.copy(address + done * stride, address, more * stride)
                 done += more
-            self._memory.contents[key] = (values, copies)
+            self._memory.contents[key] = (values, count)
         return address
 
 

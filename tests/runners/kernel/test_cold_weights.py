@@ -5,9 +5,10 @@ from autotune.devices import open_device
 from autotune.family import Plan
 from autotune.family.binding import Binder
 from autotune.family.loading import Family
+from autotune.runners.bench.verification import POISON, fault
 from autotune.runners.kernel.harness import Harness
 from autotune.runners.kernel.memory import Memory
-from autotune.runners.kernel.operands import Operands
+from autotune.runners.kernel.operands import InputSet, Operands
 from autotune.shipped import KERNELS
 
 PROBLEM = {"type": "q4_K", "m": 3001, "k": 1024, "n": 19}
@@ -20,7 +21,9 @@ def loaded(device):
     with opened.current():
         memory = Memory(opened)
         harness = Harness(opened, Binder(opened), memory)
-        yield opened, family, lambda cold: Operands(opened, memory, harness, family, PROBLEM, cold, 16)
+        arrays, inputs = family.arrays(PROBLEM), family.inputs(PROBLEM)
+        usual = InputSet(inputs, family.reference(PROBLEM, inputs))
+        yield opened, family, lambda cold: Operands(opened, memory, harness, arrays, usual, usual, 16 * cold)
         memory.release()
 
 
@@ -39,14 +42,14 @@ def test_cold_weights_rotate_through_equal_copies_and_warm_ones_stay_put(loaded)
 
 
 @pytest.mark.parametrize("position", [(0, 0), (7, 1234), (-1, -1)])
-@pytest.mark.parametrize(("value", "fault"), [(np.nan, "not written"), (100, "one value of y")])
-def test_one_bad_output_anywhere_is_found(loaded, position, value, fault):
+@pytest.mark.parametrize(("value", "cause"), [(np.nan, "not written"), (100, "one value of y")])
+def test_one_bad_output_anywhere_is_found(loaded, position, value, cause):
     device, family, place = loaded
     operands = place(False)
     y = family.reference(PROBLEM, family.inputs(PROBLEM))["y"].expand().astype(np.float32)
-    operands.poison(NOTHING)
+    operands.reset(NOTHING, POISON)
     device.upload(operands.addresses(NOTHING)["y"], y)
-    assert operands.fault(NOTHING) == ""
+    assert fault(operands.observe(NOTHING), family.tolerance(PROBLEM)) == ""
     y[position] += value
     device.upload(operands.addresses(NOTHING)["y"], y)
-    assert fault in operands.fault(NOTHING)
+    assert cause in fault(operands.observe(NOTHING), family.tolerance(PROBLEM))

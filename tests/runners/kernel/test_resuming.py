@@ -121,8 +121,9 @@ def test_the_cache_spares_the_compiler_and_a_damaged_entry_is_rebuilt(make_space
     space = make_space(["good"])
     for name in "ab":
         sweep_space(space, tmp_path / f"{name}.sqlite", CPU)
-    assert calls.read_text() == "\n"
-    [entry] = cache.iterdir()
-    entry.write_bytes(entry.read_bytes()[:-100])
+    # The variant, and the kernels that check it.
+    assert calls.read_text() == "\n" * 2
+    for entry in cache.iterdir():
+        entry.write_bytes(entry.read_bytes()[:-100])
     assert set(sweep_space(space, tmp_path / "c.sqlite", CPU).samples.status) == {"ok"}
-    assert calls.read_text() == "\n\n"
+    assert calls.read_text() == "\n" * 4
