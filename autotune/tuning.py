@@ -25,6 +25,7 @@ from autotune.space.loading import load_space
 from autotune.space.model import Space
 from autotune.sweep.budget import Budget
 from autotune.sweep.confirming import fit_and_confirm
+from autotune.sweep.ragged import RaggedCheck
 from autotune.sweep.sweeping import SweepOptions, on_every_gpu, open_sweep
 from autotune.table import save_table
 from autotune.table.folders import tables_beside
@@ -150,8 +151,6 @@ def run_tuning(
             extra_kind_s=_WRITING_S,
             grace_s=confirming_s / 2,
         )
-        if sweeping.budget is None:
-            cards.close()
         for results in {each.run.arch: each for _, each in found}.values():
             warn_of_disagreeing_cards([results, *other_cards(store, results.run)])
         for at, (campaign, results) in enumerate(found):
@@ -160,9 +159,12 @@ def run_tuning(
             options_now = partial(_options_within, deadline - confirming_s / len(found), fitting, guarded)
             try:
                 # With several models for each problem, a threshold has no two problems to confirm it on.
-                if sweeping.budget is None or POOLED_MODEL in results.run.axes:
+                if POOLED_MODEL in results.run.axes:
                     pooled = pool_models(results)
                     fits.append((pooled, fit(pooled, options_now(pooled))))
+                elif sweeping.budget is None:
+                    campaign.extend(deadline)
+                    fits.append(RaggedCheck(campaign).fit(results, options_now(results), options_now))
                 else:
                     fits.append(fit_and_confirm(campaign, results, options_now, deadline))
             except AutotuneError as error:

@@ -105,7 +105,7 @@ def no_waiting_for_the_disk(monkeypatch):
 def clock(monkeypatch):
     clock = Clock()
     for name in (
-        *("search.state", "sweep.confirming", "sweep.sweeping"),
+        *("search.state", "sweep.confirming", "sweep.ragged", "sweep.sweeping"),
         *("search.parameters.search", "search.strategies", "measure.contention", "measure.rounds"),
     ):
         monkeypatch.setattr(importlib.import_module(f"autotune.{name}"), "time", clock)

@@ -45,6 +45,8 @@ class RunnerPlugin:
     check_device: Callable[[Space, str | None], None] = lambda space, device: None
     # Returns the files and folders, by label, that each machine of a cluster needs beside the space.
     shared_paths: Callable[[Space], Mapping[str, str]] = lambda space: {}
+    # Returns the axes on whose ragged sizes `tune` checks a table. By default those marked `between`.
+    ragged_axes: Callable[[Space], Collection[str]] = lambda space: [e.name for e in space.axes if e.between]
     # Whether the variants are sources of a kernel family, which the tuner compiles for its own devices.
     compiles_kernels: bool = False
     # Returns the runner's `source_hash` for a device that need not be here, if it can do without one.

@@ -80,4 +80,4 @@ def _open(space: Space, device: str | None) -> ReplayRunner:
     return replaying(recorded.run, to_cells(recorded))
 
 
-PLUGINS = (RunnerPlugin(name="replay", open=_open, options=Options),)
+PLUGINS = (RunnerPlugin(name="replay", open=_open, options=Options, ragged_axes=lambda space: ()),)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from autotune.errors import AutotuneError
-from autotune.learn import Fit, FitOptions, fit
+from autotune.learn import Fit, FitOptions
 from autotune.learn.evaluation.confirmation import Confirmation, Side
 from autotune.measure.contention import DISTURBED
 from autotune.measure.executor import ContentionStatus, Job
@@ -17,6 +17,7 @@ from autotune.results.model import Results, Row
 from autotune.search.thresholds import Straddle, straddles
 from autotune.space.model import VariantSpec
 from autotune.sweep.campaign import Campaign
+from autotune.sweep.ragged import RaggedCheck
 from autotune.table import Lookup, Split, Table
 from autotune.table.values import problem_text
 
@@ -34,10 +35,10 @@ def fit_and_confirm(
     `options_now` returns the options of a fit that ends in time.
     """
     campaign.extend(deadline)
-    turn, options = 0, options_now(results)
+    turn, options, ragged = 0, options_now(results), RaggedCheck(campaign)
     while True:
         start, turn = time.monotonic(), turn + 1
-        fitted = fit(results, options)
+        results, fitted = ragged.fit(results, options, options_now)
         confirmer = _Confirmer(campaign, fitted.table)
         confirmation = confirmer.confirm()
         now = time.monotonic()

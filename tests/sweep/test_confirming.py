@@ -37,7 +37,9 @@ def fits(runner, monkeypatch):
         runner.after_fit(len(tables))
         return fitted
 
-    monkeypatch.setattr(confirming, "fit", fit)
+    monkeypatch.setattr("autotune.sweep.ragged.fit", fit)
+    # These tests count visits. Those to ragged sizes have tests of their own.
+    monkeypatch.setattr("autotune.sweep.ragged.RaggedCheck._check", lambda self, table: None)
     return tables
 
 
@@ -83,7 +85,7 @@ def test_a_threshold_that_was_rounded_into_a_gap_is_timed_where_it_lies(tune, ru
 
 def test_without_a_budget_or_a_threshold_nothing_is_timed_again(tune, runner):
     assert tune(stepping(37), budget=None).fit.confirmation is None
-    assert len(runner.visits) == 5
+    assert not runner.visits
     runner.hashes["*"] = "edited"
     assert str(tune(stepping(999)).fit.confirmation) == "The table has no threshold to confirm."
     assert not runner.visits
@@ -137,7 +139,9 @@ def test_a_threshold_that_no_problem_crosses_is_counted_apart(tune, monkeypatch)
             fitted, table=replace(fitted.table, root=replace(root, yes=Split("n", 0, root.no, root.yes)))
         )
 
-    monkeypatch.setattr(confirming, "fit", fit)
+    monkeypatch.setattr("autotune.sweep.ragged.fit", fit)
+    # These tests count visits. Those to ragged sizes have tests of their own.
+    monkeypatch.setattr("autotune.sweep.ragged.RaggedCheck._check", lambda self, table: None)
     assert str(tune(stepping(37)).fit.confirmation).endswith(
         "4 sides of the table's thresholds, after the fit: 2 confirmed, "
         "2 at thresholds that the workload does not cross."

@@ -12,6 +12,7 @@ PLUGINS = (
         with_axes=deferred(f"{__name__}.optional_axes:with_axes"),
         check_device=deferred(f"{__name__}.hardware:check_device"),
         shared_paths=lambda space: space.runner.get("builds", {}) | space.runner.get("models", {}),
+        ragged_axes=deferred(f"{__name__}.options:ragged_axes"),
         runs_ggml=lambda space: "list_devices" in space.runner,
     ),
 )

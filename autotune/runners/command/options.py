@@ -109,6 +109,12 @@ def with_builds(space: Space, builds: Mapping[str, Path]) -> Space:
     return assign_builds(space, options_of(space), builds, without)
 
 
+def ragged_axes(space: Space) -> list[str]:
+    """Return the axes marked `between`, unless no variant has a `check` that could find it wrong."""
+    has_check = any(recipe_of(space, each).check for each in space.variants)
+    return [axis.name for axis in space.axes if axis.between and has_check]
+
+
 def recipe_of(space: Space, variant: VariantSpec) -> Recipe:
     options = options_of(space)
     try:

@@ -9,6 +9,7 @@ PLUGINS = (
         options=f"{__name__}.options:Options",
         with_builds=deferred(f"{__name__}.options:with_builds"),
         shared_paths=lambda space: space.runner.get("builds", {}),
+        ragged_axes=lambda space: {"m", "k", "n"},
         runs_ggml=lambda space: True,
     ),
 )

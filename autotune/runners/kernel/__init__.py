@@ -9,6 +9,7 @@ PLUGINS = (
         name="kernel",
         open=lambda space, device: open_runner(space, device),
         options=f"{__name__}.options:Options",
+        ragged_axes=lambda space: space.axis_names,
         compiles_kernels=True,
         hasher=deferred(f"{__name__}.options:hasher_of"),
     ),

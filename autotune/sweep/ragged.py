@@ -1,0 +1,160 @@
+"""Checking a table's choices on ragged sizes: those next to a measured size, which leave a tile unfilled."""
+
+import logging
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeAlias
+
+from autotune.errors import AutotuneError
+from autotune.learn import Fit, FitOptions, fit
+from autotune.measure.executor import Job
+from autotune.results.model import Results, Row
+from autotune.runners import plugin_of
+from autotune.sweep.campaign import Campaign
+from autotune.table import Lookup, Table
+from autotune.table.values import problem_text
+
+# A problem, and the name of a variant.
+_Cell: TypeAlias = tuple[Row, str]
+
+_log = logging.getLogger(__name__)
+# In steps of the axis. The second serves where sizes come in blocks of several steps, as k does for q4_K.
+_DISTANCES = (1, 8)
+# After a failure, the variant is tried next to this many sizes of the axis, to find where else it fails.
+_MOST_AFTER_FAILURE = 32
+
+
+class RaggedCheck:
+    """Only failures are stored, so a table whose choices pass remains the fit of what was measured."""
+
+    def __init__(self, campaign: Campaign) -> None:
+        self._campaign = campaign
+        self._tried: set[_Cell] = set()
+        self._failed: set[_Cell] = set()
+        space = campaign.space
+        allowed = plugin_of(space).ragged_axes(space)
+        slots = [at for at, axis in enumerate(space.axes) if axis.kind == "int" and axis.name in allowed]
+        self._slots = sorted(slots, key=lambda at: not space.axes[at].between)
+
+    def fit(
+        self, results: Results, options: FitOptions, options_now: Callable[[Results], FitOptions]
+    ) -> tuple[Results, Fit]:
+        """Fit a table, and fit again with `options_now` while one of its choices fails on a ragged size."""
+        while True:
+            fitted, known = fit(results, options), len(self._failed)
+            self._check(fitted.table)
+            if len(self._failed) == known:
+                return results, fitted
+            _log.info(
+                "%sA choice of the table fails on ragged sizes. Fitting again.", self._campaign.bar.label
+            )
+            results = self._campaign.results()
+            options = options_now(results)
+
+    def _check(self, table: Table) -> None:
+        """Try each choice once on each axis, and then on more sizes within half of the time that is left."""
+        campaign, groups = self._campaign, {slot: self._choices(table, slot) for slot in self._slots}
+        for thorough in (False, True):
+            now, deadline = time.monotonic(), campaign.limits.deadline
+            deadline = (now + deadline) / 2 if thorough else deadline
+            for slot, by_variant in list(groups.items()):
+                name = campaign.space.axes[slot].name
+                try:
+                    self._check_axis(slot, by_variant, thorough, deadline)
+                except (AutotuneError, TimeoutError) as error:
+                    del groups[slot]
+                    if not (thorough and isinstance(error, TimeoutError)):
+                        label = campaign.bar.label
+                        _log.warning(
+                            "%sThe table was not checked on ragged sizes of %s: %s", label, name, error
+                        )
+
+    def _check_axis(
+        self, slot: int, by_variant: dict[str, list[list[Row]]], thorough: bool, deadline: float
+    ) -> None:
+        cells = [
+            (row, name)
+            for name, by_distance in by_variant.items()
+            for row in self._accepted(
+                self._spread(rows, slot) if thorough else rows[:1] for rows in by_distance
+            )
+        ]
+        if failed := self._run(cells, deadline):
+            # Trying the rivals now saves a fit for each one that shares the fault.
+            more = [(row, each.name) for row, _ in failed for each in self._campaign.admissible(row)]
+            for name in {name for _, name in failed}:
+                every_size = (
+                    _one_for_each_size(rows, slot)[:_MOST_AFTER_FAILURE] for rows in by_variant[name]
+                )
+                more += [(row, name) for row in self._accepted(every_size)]
+            self._run(more, deadline)
+
+    def _choices(self, table: Table, slot: int) -> dict[str, list[list[Row]]]:
+        """Return the ragged problems on which the table chooses each variant: by distance, smallest first."""
+        campaign, lookup = self._campaign, Lookup(table)
+        step, covers = campaign.space.axes[slot].step, table.axes[slot].covers
+        measured = sorted((row for row, times in campaign.log_times.items() if times), key=_size)
+        sizes = {int(row[slot]) for row in measured}
+        found: dict[str, list[list[Row]]] = defaultdict(lambda: [[] for _ in _DISTANCES])
+        for at, distance in enumerate(_DISTANCES):
+            for row in measured:
+                for size in (int(row[slot]) + sign * distance * step for sign in (1, -1)):
+                    # A failure beyond the measured sizes would bar all larger ones, so those are left alone.
+                    inside = min(sizes) < size < max(sizes) or (len(sizes) == 1 and 0 < size < min(sizes))
+                    applies = covers(size) or table.outside != "incumbent" or table.incumbent is None
+                    ragged = (*row[:slot], size, *row[slot + 1 :])
+                    if inside and applies and size not in sizes and (name := lookup(*ragged)):
+                        found[name][at].append(ragged)
+        return found
+
+    def _spread(self, rows: Sequence[Row], slot: int) -> list[Row]:
+        """Return a small problem for each category's value, and for the axis's middle and largest sizes."""
+        smallest = {tuple(each for each in row if isinstance(each, str)): row for row in reversed(rows)}
+        by_size = _one_for_each_size(rows, slot)
+        return [*smallest.values(), *by_size[len(by_size) // 2 :][:1], *by_size[-1:]]
+
+    def _accepted(self, by_distance: Iterable[Sequence[Row]]) -> Iterator[Row]:
+        """Yield the problems that the runner accepts, going on to the next distance if it refuses any."""
+        for rows in by_distance:
+            accepted = [row for row in rows if self._campaign.accepts(row)]
+            yield from accepted
+            if rows and len(accepted) == len(rows):
+                return
+
+    def _run(self, cells: Sequence[_Cell], deadline: float) -> list[_Cell]:
+        """Check the cells that are new, store their failures, and return those. May raise `TimeoutError`."""
+        campaign, wanted, failed = self._campaign, set(cells) - self._tried, []
+        visits = {row: [e for e in campaign.missing(row) if (row, e.name) in wanted] for row, _ in cells}
+        visits = {row: variants for row, variants in visits.items() if variants}
+        if visits and time.monotonic() < deadline:
+            campaign.build(visits.items())
+        limit = campaign.limits.deadline
+        jobs = (Job(*each, limit) for each in list(visits.items()) if time.monotonic() < deadline)
+        for outcome in (each for outcomes in campaign.executor.visit(jobs) for each in outcomes):
+            row = outcome.problem
+            if outcome.contention and not outcome.out_of_time:
+                self._tried |= {(row, each.name) for each in visits.pop(row)}
+            for name, error in outcome.failures.items() if outcome.contention else ():
+                if name not in {each for _, each in self._failed}:
+                    where, cause = problem_text(campaign.space.problem(row)), error.detail.partition("\n")[0]
+                    _log.warning(
+                        "%s%s: %s at %s: %s", campaign.bar.label, name, error.status.value, where, cause
+                    )
+                campaign.weights.setdefault(row, min(campaign.weights.values()))
+                campaign.fail(row, name, error)
+                self._failed.add((row, name))
+                failed.append((row, name))
+        if visits:
+            raise TimeoutError("--budget ran out." if time.monotonic() >= deadline else "no card answered.")
+        return failed
+
+
+def _size(row: Row) -> float:
+    return math.prod(abs(each) or 1 for each in row if not isinstance(each, str))
+
+
+def _one_for_each_size(rows: Sequence[Row], slot: int) -> list[Row]:
+    """Return the first problem with each size of the axis, in order of that size."""
+    return [row for _, row in sorted({row[slot]: row for row in reversed(rows)}.items())]
