@@ -101,6 +101,8 @@ class Space:
     toolchain: Mapping[str, Any] = field(default_factory=dict)
     # Those of `--operators`, which take the place of the workload's own.
     given_operators: tuple[Operator, ...] = ()
+    # A combination of the axes' values is a problem only if it meets all of these.
+    conditions: tuple[Expr, ...] = ()
     # For `tune --source`: the problems on which a patch is timed, and the `[source]` table as it was written.
     holdout: tuple[WorkloadSpec, ...] = ()
     source: Mapping[str, Any] = field(default_factory=dict)

@@ -113,6 +113,11 @@ def chosen_workload(
             raise AutotuneError(f"--set {name} needs at least one value.")
         axis = space.axes[space.axis_names.index(name)]
         workload = _replace(space, workload, (name,), {(value_of(axis, each, "--set"),): 1 for each in given})
+    for holds in (compile_expr(each, space.axis_names) for each in space.conditions):
+        workload = {problem: weight for problem, weight in workload.items() if holds(problem)}
+    if not workload:
+        wanted = " and ".join(f"`{each}`" for each in space.conditions if each.names)
+        raise AutotuneError(f"--set: none of the problems meets {wanted}.")
     return workload
 
 

@@ -87,8 +87,9 @@ def test_the_patch_holds_the_rule_and_not_what_forced_the_paths(project, cli):
 
     project.git("apply", project.out / "change.patch")
     subprocess.run(build(), shell=True, cwd=project.checkout, check=True)
-    took = [subprocess.check_output([project.checkout / "bench", each, "1", "8"], text=True) for each in "ab"]
-    assert took == ["took 14 us\n", "took 24 us\n"]
+    program = project.checkout / "bench"
+    took = [subprocess.check_output([program, each, "10", "8"], text=True) for each in "ab"]
+    assert took == ["took 140 us\n", "took 240 us\n"]
 
 
 def test_a_rule_that_changes_nothing_gives_an_empty_patch(project, cli):
@@ -98,7 +99,7 @@ def test_a_rule_that_changes_nothing_gives_an_empty_patch(project, cli):
 
 
 def test_a_patch_that_fails_on_an_unswept_shape_is_not_offered(project, cli):
-    done = cli(*project.arguments("--set=type=a", build=build(broken_k=30)))
+    done = cli(*project.arguments(build=build(broken_k=30)))
     assert done.status == 2
     assert "fails on 2 problems" in done.err and "k=30" in done.err
     assert not (project.out / "change.patch").exists()

@@ -6,20 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from autotune.errors import AutotuneError
+from autotune.expr import parse
 from autotune.results.ggml_types import tensor_type
 from autotune.results.model import POOLED_MODEL
 from autotune.runners.command.options import recipe_of
 from autotune.space.layers import read_layers
-from autotune.space.model import AxisSpec, Space
+from autotune.space.model import AxisSpec, Space, VariantSpec
 
 _LATER_PART = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$")
 
 
 def with_model(space: Space, model: Path | None) -> tuple[Space, Path | None]:
     """Keep the model for the commands if one of them has `{model}`, and otherwise hand it back."""
-    placeholders = (
-        recipe_of(space, each).names - {*space.axis_names, *each.params} for each in space.variants
-    )
+    # A space may get all its variants later, from `--variant` or `--source`.
+    variants = space.variants or (VariantSpec("of any build", {}, parse("True")),)
+    placeholders = (recipe_of(space, each).names - {*space.axis_names, *each.params} for each in variants)
     if any("model" in names for names in placeholders):
         return _assign_models(space, model), None
     return space, model

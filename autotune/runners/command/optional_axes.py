@@ -9,7 +9,6 @@ from autotune.expr import Expr, Kind, check, evaluate, parse
 from autotune.runners.command.options import OptionalAxis, options_of
 from autotune.space.model import AxisSpec, Space
 from autotune.table.model import EXPR_KINDS
-from autotune.table.rule import both
 
 
 def with_axes(space: Space, named: Collection[str]) -> Space:
@@ -23,8 +22,7 @@ def with_axes(space: Space, named: Collection[str]) -> Space:
             )
             _condition(space, name, "when", axis.when)
             requires = _condition(space, name, "requires", axis.requires)
-            variants = (replace(each, requires=both(each.requires, requires)) for each in space.variants)
-            space = replace(space, variants=tuple(variants))
+            space = replace(space, conditions=(*space.conditions, requires))
     return space
 
 
