@@ -55,7 +55,7 @@ class RaggedCheck:
 
     def _check(self, table: Table) -> None:
         """Try each choice once on each axis, and then on more sizes within half of the time that is left."""
-        campaign, groups = self._campaign, {slot: self._choices(table, slot) for slot in self._slots}
+        campaign, groups = self._campaign, self._to_try(table)
         for thorough in (False, True):
             now, deadline = time.monotonic(), campaign.limits.deadline
             deadline = (now + deadline) / 2 if thorough else deadline
@@ -83,7 +83,8 @@ class RaggedCheck:
         ]
         if failed := self._run(cells, deadline):
             # Trying the rivals now saves a fit for each one that shares the fault.
-            more = [(row, each.name) for row, _ in failed for each in self._campaign.admissible(row)]
+            rivals = {name for times in self._campaign.log_times.values() for name in times}
+            more = [(row, name) for row, _ in failed for name in rivals]
             for name in {name for _, name in failed}:
                 every_size = (
                     _one_for_each_size(rows, slot)[:_MOST_AFTER_FAILURE] for rows in by_variant[name]
@@ -91,23 +92,48 @@ class RaggedCheck:
                 more += [(row, name) for row in self._accepted(every_size)]
             self._run(more, deadline)
 
-    def _choices(self, table: Table, slot: int) -> dict[str, list[list[Row]]]:
-        """Return the ragged problems on which the table chooses each variant: by distance, smallest first."""
-        campaign, lookup = self._campaign, Lookup(table)
+    def _to_try(self, table: Table) -> dict[int, dict[str, list[list[Row]]]]:
+        """Return the ragged problems for each axis and each chosen variant: by distance, smallest first.
+
+        A variant that is chosen only where one axis is ragged may also be chosen where two are. So it is
+        tried on each other axis too, wherever the table ranks it.
+        """
+        lookup, ragged = Lookup(table), {slot: self._ragged(table, slot) for slot in self._slots}
+        found: dict[int, dict[str, list[list[Row]]]] = {}
+        for slot, by_distance in ragged.items():
+            found[slot] = defaultdict(lambda: [[] for _ in _DISTANCES])
+            for at, row in ((at, row) for at, rows in enumerate(by_distance) for row in rows):
+                if name := lookup(*row):
+                    found[slot][name][at].append(row)
+        chosen = {name for by_variant in found.values() for name in by_variant}
+        for slot, by_distance in ragged.items():
+            for name in sorted(chosen - found[slot].keys()):
+                alone = Lookup(table, available={name})
+                found[slot][name] = [[row for row in rows if alone(*row)] for rows in by_distance]
+        return found
+
+    def _ragged(self, table: Table, slot: int) -> list[list[Row]]:
+        """Return, for each distance, the measured problems moved that far along the axis."""
+        campaign = self._campaign
         step, covers = campaign.space.axes[slot].step, table.axes[slot].covers
         measured = sorted((row for row, times in campaign.log_times.items() if times), key=_size)
         sizes = {int(row[slot]) for row in measured}
-        found: dict[str, list[list[Row]]] = defaultdict(lambda: [[] for _ in _DISTANCES])
-        for at, distance in enumerate(_DISTANCES):
-            for row in measured:
-                for size in (int(row[slot]) + sign * distance * step for sign in (1, -1)):
-                    # A failure beyond the measured sizes would bar all larger ones, so those are left alone.
-                    inside = min(sizes) < size < max(sizes) or (len(sizes) == 1 and 0 < size < min(sizes))
-                    applies = covers(size) or table.outside != "incumbent" or table.incumbent is None
-                    ragged = (*row[:slot], size, *row[slot + 1 :])
-                    if inside and applies and size not in sizes and (name := lookup(*ragged)):
-                        found[name][at].append(ragged)
-        return found
+
+        def is_wanted(size: int) -> bool:
+            # A failure beyond the measured sizes would bar all larger ones, so those are left alone.
+            inside = min(sizes) < size < max(sizes) or (len(sizes) == 1 and 0 < size < min(sizes))
+            applies = covers(size) or table.outside != "incumbent" or table.incumbent is None
+            return inside and applies and size not in sizes
+
+        return [
+            [
+                (*row[:slot], size, *row[slot + 1 :])
+                for row in measured
+                for size in (int(row[slot]) + distance * step, int(row[slot]) - distance * step)
+                if is_wanted(size)
+            ]
+            for distance in _DISTANCES
+        ]
 
     def _spread(self, rows: Sequence[Row], slot: int) -> list[Row]:
         """Return a small problem for each category's value, and for the axis's middle and largest sizes."""
