@@ -1,5 +1,6 @@
 """What a change of kernels does to a whole model: its layers' time a token, and estimated tokens/s."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -149,11 +150,17 @@ def _read_baseline(path: Path) -> Sequence[BenchRow]:
             )
     if not rows:
         raise AutotuneError(f"{path}: it has no test of a prompt alone or of generation alone.")
-    return rows
+    # Runs of one test with the same settings are repeats.
+    tests: dict[object, BenchRow] = {}
+    for row in rows:
+        key = (row.test, row.n, row.depth, *sorted(row.settings.items()))
+        earlier = tests[key].tokens_per_s if key in tests else ()
+        tests[key] = replace(row, tokens_per_s=(*earlier, *row.tokens_per_s))
+    return list(tests.values())
 
 
 def _estimate(row: BenchRow, layers: TokenTime) -> Estimate:
-    rate = sum(row.tokens_per_s) / len(row.tokens_per_s)
+    rate = 1e6 / statistics.median(row.times_us)
     share = layers.before_ms * rate / 1000
     # The layers were timed apart and with cold weights, so together they can exceed a token's real time.
     saved = min(share, 1) * (1 - layers.after_ms / layers.before_ms)
