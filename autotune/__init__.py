@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from autotune.errors import AutotuneError
     from autotune.export import export as export_tables
     from autotune.learn import Evaluation, Fit, FitOptions, evaluate, fit
+    from autotune.learn.estimator import VariantSelector
     from autotune.report import write_report
     from autotune.results.importing import import_files
     from autotune.results.loading import load_results
@@ -41,6 +42,7 @@ __all__ = [
     "SweepOptions",
     "Table",
     "Tuning",
+    "VariantSelector",
     "build",
     "check_table",
     "compare",
@@ -66,6 +68,7 @@ _MODULES = {
     "errors": ["AutotuneError"],
     "export": ["export_tables"],
     "learn": ["Evaluation", "Fit", "FitOptions", "evaluate", "fit"],
+    "learn.estimator": ["VariantSelector"],
     "report": ["write_report"],
     "results.importing": ["import_files"],
     "results.loading": ["load_results"],

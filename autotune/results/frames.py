@@ -107,6 +107,16 @@ def with_failures(results: Results) -> Results:
     return Results(results.run, samples)
 
 
+def stated_spreads(samples: pd.DataFrame) -> Any:
+    """Return the spread that a file gave beside each figure, as a fraction, or NaN.
+
+    An importer keeps it in `detail`, as in "±1.5%".
+    """
+    codes, details = pd.factorize(samples["detail"])
+    percent = pd.Series(details, dtype=object).str.extract(r"^±([\d.e+-]+)%$")[0].astype(float)
+    return percent.to_numpy()[codes] / 100
+
+
 def concatenate(run: Run, parts: Sequence[Results]) -> Results:
     """Return the samples of `parts` as samples of `run`, which may have fewer axes or wider kinds."""
     frames = [_typed(run, each.samples[[*run.axes, *COLUMNS]]) for each in parts]

@@ -10,7 +10,8 @@ import pandas as pd
 from autotune.errors import AutotuneError
 from autotune.expr import fold
 from autotune.learn.data.columns import DTYPES, Array, Columns, evaluate_columns, group_ids, take
-from autotune.results.model import Results, Status
+from autotune.results.frames import stated_spreads
+from autotune.results.model import MODEL, Results, Status
 from autotune.results.ties import TIE
 
 LOG_TIE = float(np.log(1 + TIE))
@@ -18,7 +19,6 @@ LOG_TIE = float(np.log(1 + TIE))
 _SIGMAS = 2.0
 # Problems times variants. The matrices take about 25 bytes for each, timed or not.
 MOST_CELLS = 100_000_000
-MODEL = "model"
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +141,10 @@ def _summarise(results: Results) -> tuple[Measurements, Array, Array]:
     log_time.flat[cells], cell_noise.flat[cells] = median, noise
     count = np.zeros(shape, dtype=np.uint8)
     count.flat[cells] = np.minimum(repeats, 255)
+    # A figure that a file gave with its spread is a mean of repeats, though of one run of the program.
+    stated = np.flatnonzero(valid & (count.flat[cell] == 1) & ((spread := stated_spreads(frame)) > 0))
+    count.flat[cell[stated]] = 2
+    cell_noise.flat[cell[stated]] = np.maximum(spread[stated], LOG_TIE / np.sqrt(2))
     log_time[failed], count[failed] = np.nan, 0
     # A runner may know of a steady error that repeats cannot show, as between two processes.
     if floor := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)%", run.fingerprint.get("tie", "")):

@@ -7,11 +7,11 @@ import numpy as np
 
 from autotune.learn.data.choices import NO_CHOICE, Chooser, at
 from autotune.learn.data.columns import Array
-from autotune.learn.data.measurements import MODEL, Measurements
+from autotune.learn.data.measurements import Measurements
 from autotune.learn.evaluation.cards import MARGIN
 from autotune.learn.evaluation.noise import MOST_TESTED, NoiseTest
 from autotune.results.comparison import Comparison
-from autotune.results.model import Run
+from autotune.results.model import MODEL, Run
 from autotune.results.text.tidy import MEASURE
 from autotune.results.ties import TIE
 from autotune.table import Leaf, Table

@@ -83,6 +83,10 @@ class NoiseTest:
             gain.sum(axis=0) / np.maximum(scatter, _LEAST_NOISE) * np.sqrt(1 - 1 / np.maximum(count, 1))
         )
         chance = np.minimum(stdtr(self._freedom, score), stdtr(np.maximum(count - 1, 1), steadiness))
+        # A variant that is clearly slower in some region does not tie, whatever its mean.
+        sums, variances = self._by_region(gain), self._by_region(variance * compared)
+        worst = (sums / np.sqrt(variances + 1e-30)).min(axis=0)
+        chance[stdtr(self._freedom, worst) * np.count_nonzero(variances) < _LEVEL] = 0
         is_tied = (chance * len(count) ** 2 > 2 * _LEVEL) & (
             (count > 0) | np.isin(np.arange(len(count)), chosen)
         )

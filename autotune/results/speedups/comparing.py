@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from autotune.arguments import checked
 from autotune.errors import AutotuneError, suggest
 from autotune.expr import evaluate, fold
-from autotune.results.frames import concatenate
-from autotune.results.loading import UNKNOWN_ARCH, Part, from_frame, from_store, listed, select
+from autotune.results.frames import concatenate, stated_spreads
+from autotune.results.loading import UNKNOWN_ARCH, Part, as_path, from_frame, from_store, listed, select
 from autotune.results.model import MODEL, POOLED_MODEL, Results, Run, Status
 from autotune.results.pooling import warn_of_distinct_groups
 from autotune.results.reading import read_files
@@ -37,6 +38,7 @@ _USUAL_BASES = ("master", "main", "base", "baseline", "stock", "before", "old")
 _UNMEASURED = "not measured"
 
 
+@checked
 def compare(
     results: Any,
     base: str | None = None,
@@ -65,7 +67,7 @@ def compare(
             found.append(each)
         elif isinstance(each, pd.DataFrame):
             parts += from_frame(each, columns)
-        elif not isinstance(each, tuple) and is_store(Path(each)):
+        elif not isinstance(each, tuple) and is_store(as_path(each)):
             parts += from_store(Path(each), columns)
         else:
             files.append(each)
@@ -143,8 +145,7 @@ def _section(results: Results, base: str | None) -> Section:
 def _cells(samples: pd.DataFrame, is_rate: bool) -> pd.DataFrame:
     """Return the value, spread, count and status of each problem and variant."""
     time = samples["time"].where((samples["time"] > 0) & np.isfinite(samples["time"]))
-    # An importer keeps the spread that a file gave beside a figure in `detail`, as in "±1.5%".
-    stated = samples["detail"].str.extract(r"^±([\d.e+-]+)%$")[0].astype(float) / 100
+    stated = stated_spreads(samples)
     failure = samples["status"].where(samples["status"] != Status.OK.value)
     cells = (
         samples.assign(value=1 / time if is_rate else time, stated=stated, failure=failure)

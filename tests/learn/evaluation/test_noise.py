@@ -62,3 +62,15 @@ def test_few_shapes_are_held_out_and_noise_adds_no_leaf_to_a_real_crossover(swee
     variants = {"small": lambda m, n: n, "twin": lambda m, n: n, "large": lambda m, n: 11.0}
     outcome = fit(sweep({"m": [512, 1024, 2048, 4096, 8192], "n": BATCHES}, variants, noise=0.03))
     assert (outcome.held_out, outcome.evaluation.problems, len(outcome.table.leaves())) == (True, 40, 2)
+
+
+def test_a_variant_that_is_much_slower_on_one_problem_does_not_tie(sweep):
+    variants = {"a": lambda n: 1.0, "b": lambda n: {1: 1.05, 2: 1.0, 4: 1.34, 8: 0.99}[n]}
+    assert not fit(sweep({"n": [1, 2, 4, 8]}, variants)).tied
+
+
+@pytest.mark.parametrize(("spread", "choice"), [("±0.4%", "b"), ("±15%", "a"), ("", "a")])
+def test_the_spread_that_a_file_states_is_the_noise_of_its_figure(sweep, spread, choice):
+    results = sweep({"n": [1, 2, 4, 8]}, {"a": lambda n: 1.0, "b": lambda n: 0.88 if n == 8 else 1 + n / 100})
+    results.samples["detail"] = spread
+    assert Lookup(fit(results, FitOptions(incumbent="a")).table)(8) == choice
