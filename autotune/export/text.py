@@ -26,9 +26,9 @@ def rule_text(table: Table) -> str:
         lines.append(f"incumbent: an earlier table of {count} {'leaf' if count == 1 else 'leaves'}")
     elif table.incumbent is not None:
         lines.append(f"incumbent: {table.incumbent}")
-    lines += [
-        f"{visible(name)} only where {shorten(each.text, 160)}" for name, each in _barred(table).items()
-    ]
+    for name, condition in _barred(table).items():
+        where = "is never used" if condition.text == "False" else f"only where {shorten(condition.text, 160)}"
+        lines.append(f"{visible(name)} {where}")
     fallback = "incumbent" if table.incumbent is not None else _ranking(table, Leaf(table.overall))
     if table.outside == "incumbent":
         lines.append(f"anything unmeasured: {fallback}")

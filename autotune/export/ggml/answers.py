@@ -75,6 +75,8 @@ class Answers:
 
     def of(self, hook: ggml.Hook) -> Decision:
         """Return the decision for one function, which is None if that needs no change."""
+        if self._paths and hook.path and not self._was_compared(hook):
+            return None
         usual = None if re.fullmatch(_WITHOUT_MMQ, self.table.arch) and hook.path == "mmq" else hook.usual
 
         def allowed(choice: Choice, known: Known) -> Decision:
@@ -88,6 +90,16 @@ class Answers:
 
         decision = _settled(self._listed_only(self.known.mapped(self._choices, allowed)), self.known)
         return self.known.mapped(decision, lambda answer, _: answer)
+
+    def _was_compared(self, hook: ggml.Hook) -> bool:
+        """Return whether the function's path was measured against something that follows it."""
+        order = [*(each.path for each in self.hooks), "blas"]
+        measured = {self._paths.get(name, "blas") for name in resolve(self.table).requires}
+        smallest = next((axis.low or 1 for axis in self.table.axes if axis.name == "n"), 1)
+        in_reach = hook.path in self._paths.values() and smallest <= ggml.LARGEST_BATCH.get(
+            hook.path, smallest
+        )
+        return in_reach and not measured.isdisjoint(order[order.index(hook.path) + 1 :])
 
     def _answers(self, hook: ggml.Hook, variant: str | None) -> _Allowed:
         if variant in self._returns:

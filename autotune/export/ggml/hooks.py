@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 _CUDA = "ggml-cuda/ggml-cuda.cu"
+# The largest batch for which each path has a kernel.
+LARGEST_BATCH = {"mmvq": 8, "mmvf": 8, "mmf": 16}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -232,11 +234,6 @@ def possible(path: str, hooks: tuple[Hook, ...], arch: str) -> str:
     mma = "head_size <= 256" if arch.startswith("gfx9") else "True"
     if arch.startswith("gfx1"):
         mma = "head_size <= 128 and gqa_opt_applies and heads % (2 * kv_heads) == 0"
-    limits = {
-        "mmvq": "n <= 8",
-        "mmvf": "n <= 8",
-        "mmf": "n <= 16",
-        "vec": "can_use_vector_kernel",
-        "mma": mma,
-    }
+    limits = {name: f"n <= {most}" for name, most in LARGEST_BATCH.items()}
+    limits |= {"vec": "can_use_vector_kernel", "mma": mma}
     return "True" if hooks is VULKAN else limits.get(path, "True")
