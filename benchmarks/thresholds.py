@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 
 import autotune
-from autotune.expr import parse
 from autotune.table import Lookup
 
 AXES = ["type", "m", "k", "n"]
-GUARDED = autotune.FitOptions(incumbent=parse('"mmvq" if n <= 8 else "mmq"'), guard=0.05, outside="nearest")
+GUARDED = autotune.FitOptions(incumbent='"mmvq" if n <= 8 else "mmq"', guard=0.05, outside="nearest")
 FORMS = {
     "thresholds": replace(GUARDED, form="thresholds"),
     "thresholds, type and n only": replace(GUARDED, form="thresholds", split_on=("type", "n")),

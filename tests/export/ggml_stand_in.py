@@ -128,4 +128,4 @@ def paths_taken(changes, operation, problems):
         f"{_OPERATIONS.index(operation)} {CC[arch]} {TYPES.index(type)} {m} {n}"
         for arch, type, m, n in problems
     )
-    return run_program(source, "c++", "-Wno-unused-parameter", stdin=stdin)
+    return run_program(source, "c++", "-Wno-unused-parameter", "-Wno-unused-variable", stdin=stdin)

@@ -46,7 +46,7 @@ def made_up(kind, arch, by_size):
         axes = {"arch": arch, "type": type, "head_size" if kind == "attention" else "m": m, "n": n}
         axes |= {"experts": 8} if kind == "experts" else {}
         rows += [{**axes, "variant": v, "time_us": t} for v, t in (times | {"stock": times[stock]}).items()]
-    return thresholds(rows, incumbent=parse('"stock"'), guard=0.05), winners
+    return thresholds(rows, incumbent="stock", guard=0.05), winners
 
 
 @needs_compilers
@@ -155,7 +155,7 @@ def cases(text):
 def test_the_amd_reports_give_the_tables_that_upstream_wrote():
     def fitted(name, incumbent=None, **options):
         rows = pd.read_csv(REPORTS / name)
-        return thresholds(rows, incumbent=incumbent and parse(repr(incumbent)), **options)
+        return thresholds(rows, incumbent=incumbent, **options)
 
     mfma = fitted("gfx908-mfma.csv", "previous", min_gain=0.1)
     text = export(mfma, "ggml-inline", into="should_use_mmq", returns={"mfma": "true", "previous": "false"})

@@ -9,7 +9,6 @@ import pytest
 from autotune import FitOptions, fit
 from autotune.errors import AutotuneError
 from autotune.export import rule_text
-from autotune.expr import parse
 from autotune.learn.thresholds.segments import best_entries, least_cost
 from autotune.table import Lookup, Split
 
@@ -68,7 +67,7 @@ def test_one_further_cut_is_made_where_it_pays():
 
 def test_the_guard_holds_where_a_threshold_would_gain_on_average():
     frame = timings(lambda type, m, k, n: 2 if n < 64 else 1.2 if (m, n) == (4096, 64) else 0.5)
-    options = {"incumbent": parse('"old"'), "split_on": ("type", "n")}
+    options = {"incumbent": "old", "split_on": ("type", "n")}
     free, guarded = (Lookup(fitted(frame, guard=guard, **options).table) for guard in (None, 0.05))
     assert [each("q4_0", 4096, 4096, 64) for each in (free, guarded)] == ["new", "old"]
     assert guarded("q4_0", 4096, 4096, 128) == "new"
