@@ -48,6 +48,7 @@ _BASE: dict[str, tuple[Any, ...]] = {
     "flash_attn_ext_set_prec": (None, _P, c_int),
     "prec_set_acc": (c_bool, _P, c_int),
     "count_equal": (_P, _P, _P, _P),
+    "view_4d": (_P, _P, _P, *[c_int64] * 4, *[c_size_t] * 4),
     "permute": (_P, _P, _P, c_int, c_int, c_int, c_int),
     "sub": (_P, _P, _P, _P),
     "sqr": (_P, _P, _P),

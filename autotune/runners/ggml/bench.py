@@ -53,8 +53,9 @@ class GgmlBench(Bench):
         self._harness = Harness(self._api, self._types, self._backend, self._memory)
         self._context = Context(self._api, self._types)
         self._blocks: dict[str, tuple[Blocks, Blocks]] = {}
-        # The graph of a sample, while the operands are laid out for it.
+        # The graph of a sample and that of a single launch, while the operands are laid out for it.
         self._timed: int | None = None
+        self._single: int | None = None
 
     def identity(self) -> Identity:
         return self._backend.identity
@@ -76,6 +77,7 @@ class GgmlBench(Bench):
         """Ask the backend whether it takes the problem, and how much room each tensor needs."""
         case, context = self._usual, self._context
         context.reset()
+        self._timed = self._single = None
         tensors = [context.tensor(each.type, each.shape) for each in (*case.weights, *case.inputs)]
         output = case.node(context, *tensors)
         if not self._settings.force and not self._api.backend_supports_op(self._backend.handle, output):
@@ -85,10 +87,12 @@ class GgmlBench(Bench):
         self._output_bytes = self._memory.size_bytes(output)
 
     def launch(self, name: str, *, other: bool, fill: int | None) -> float:
-        graph = self._lay_out(self._other if other else self._usual, nodes=1, copies=1)
+        case = self._other if other else self._usual
+        if self._single is None or case is not self._case:
+            self._single = self._lay_out(case, nodes=1, copies=1)
         if fill is not None:
             self._harness.fill(self._places["output"], fill, self._output_bytes)
-        return self._backend.time_us(graph)
+        return self._backend.time_us(self._single)
 
     def observe(self, name: str) -> Observation:
         harness, places = self._harness, self._places
@@ -102,7 +106,7 @@ class GgmlBench(Bench):
         return Observation({"the output": errors}, damage)
 
     def reject(self, name: str) -> None:
-        """Do nothing, since each launch writes its operands and their guard zones afresh."""
+        self._timed = self._single = None
 
     def estimate(self, first_us: float, second_us: float) -> Checked:
         """Return the second time, since the first launch also loaded kernels."""
@@ -148,7 +152,7 @@ class GgmlBench(Bench):
 
     def _lay_out(self, case: Case, nodes: int, copies: int) -> int:
         """Put the operands on the device with guard zones and a backup, and return a graph over them."""
-        self._case, self._timed, memory = case, None, self._memory
+        self._case, self._timed, self._single, memory = case, None, None, self._memory
         counts = [copies] * len(case.weights) + [1] * len(case.inputs)
         self._sources = {f"src{slot}": count * self._footprints[slot] for slot, count in enumerate(counts)}
         sizes = self._sources | {f"{name} backup": size for name, size in self._sources.items()}

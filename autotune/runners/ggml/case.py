@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 
@@ -35,3 +37,7 @@ class Case:
     share_read: float = 1.0
     # How many products are summed for one output, if the backend may sum them in f16.
     terms: int = 0
+
+    @cached_property
+    def mean_square(self) -> float:
+        return float(np.mean(np.square(self.expected[:, :4096]), dtype=np.float64))

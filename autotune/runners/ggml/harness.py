@@ -48,8 +48,10 @@ class Harness:
                 actual = self._memory.read(places["output"], width, np.float32, 4 * row * width)
                 error = actual.astype(np.float64) - case.expected[row % period]
                 squares[row] = np.maximum(squares[row], error @ error)
-            scale = float(np.mean(np.square(case.expected[:, :4096]), dtype=np.float64))
-            mean, peak = squares.mean() / width / scale, math.sqrt(fourths.max()) / scale
+            mean, peak = (
+                squares.mean() / width / case.mean_square,
+                math.sqrt(fourths.max()) / case.mean_square,
+            )
         # A row's norm bounds its largest error. Normal rounding errors at the tolerance add the second term.
         return float(mean), peak / math.sqrt(1 + 3 * width / PEAK_ALLOWANCE**2)
 

@@ -66,16 +66,24 @@ class Context:
         return tensor
 
     def swap_middle_axes(self, tensor: int) -> int:
-        view = self.api.permute(self.handle, tensor, 0, 2, 1, 3)
-        if tensor in self._placed:
-            self.api.backend_view_init(view)
-        return int(view)
+        return self._view(tensor, self.api.permute(self.handle, tensor, 0, 2, 1, 3))
+
+    def row_starts(self, tensor: int, shape: Sequence[int], row_bytes: int) -> int:
+        """Return a view of the first `shape[0]` values of each row of a tensor with three axes."""
+        strides = row_bytes, row_bytes * shape[1], row_bytes * shape[1] * shape[2]
+        return self._view(tensor, self.api.view_4d(self.handle, tensor, *shape, 1, *strides, 0))
 
     def graph(self, outputs: Sequence[int]) -> int:
         graph = self.api.new_graph_custom(self.handle, _GRAPH_NODES, False)
         for output in outputs:
             self.api.build_forward_expand(graph, output)
         return int(graph)
+
+    def _view(self, tensor: int, view: int) -> int:
+        if tensor in self._placed:
+            self.api.backend_view_init(view)
+            self._placed.add(view)
+        return int(view)
 
 
 class Memory:

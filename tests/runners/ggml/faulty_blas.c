@@ -16,6 +16,9 @@ void cblas_sgemm(int order, int trans_a, int trans_b, int m, int n, int k, float
         fprintf(log, "%p\n", (const void *) b);
         fclose(log);
     }
+    static int calls;
+    calls++;
+    if ((is("first_only") && calls > 1) || (is("stops_when_timed") && calls > 2)) return;
     const int depth = k - (is("short_rows") ? 8 : 0), shift = is("wrong_row") ? 64 : 0;
     for (int i = 0; i < m; i++) {
         for (int j = 0; j < n; j++) {
@@ -27,4 +30,7 @@ void cblas_sgemm(int order, int trans_a, int trans_b, int m, int n, int k, float
         }
     }
     if (is("overrun")) c[m * ldc] = 0;
+    if (is("underrun")) c[-1000] = 0;
+    if (is("vandal")) ((float *) a)[5] += 1;
+    if (is("past_weights")) ((float *) b)[n * ldb + 100] = 0;
 }

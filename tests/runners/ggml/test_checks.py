@@ -8,7 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from autotune import AutotuneError
 from autotune.runners import open_runner, with_builds
+from autotune.runners.ggml.api import Api
+from autotune.runners.ggml.files import BuildFiles
 from autotune.space.loading import load_space
 
 SPACE = """
@@ -51,7 +54,11 @@ def test_each_kind_of_wrong_output_is_caught(space_with):
         "wrong_row": "mean square error",
         "one_off": "one value",
         "one_unwritten": "not written",
-        "overrun": "past the end",
+        "overrun": "past the end of the output",
+        "underrun": "before the start of the output",
+        "vandal": "changed its input src1",
+        "past_weights": "past the end of src0",
+        "first_only": "on its second launch",
     }
     space = with_builds(load_space(space_with("none", *causes)), {})
     with closing(open_runner(space, None)) as runner:
@@ -59,6 +66,21 @@ def test_each_kind_of_wrong_output_is_caught(space_with):
     assert failures.keys() == causes.keys()
     for name, cause in causes.items():
         assert (failures[name].status, cause in failures[name].detail) == ("wrong", True), failures[name]
+
+
+def test_a_variant_that_stops_working_after_its_check_is_wrong(space_with, cli, stored, tmp_path):
+    cli("sweep", space_with("none", "stops_when_timed"), "--set", "n=40", "--out", tmp_path / "r.sqlite")
+    found = {(row["variant"], row["status"]) for row in stored(tmp_path / "r.sqlite")}
+    assert found == {("none", "ok"), ("stops_when_timed", "wrong")}
+
+
+def test_a_build_needs_only_the_functions_that_the_space_calls(llama_cpp):
+    api = Api(BuildFiles.find(llama_cpp))
+    assert not vars(api).keys() & {"flash_attn_ext_set_prec", "mul_mat"}
+    # The pinned build is older than this function.
+    assert api.mul_mat and not api.has("prec_set_acc")
+    with pytest.raises(AutotuneError, match="no ggml_prec_set_acc, which this space needs"):
+        api.prec_set_acc(None, 0)
 
 
 def test_a_crash_or_a_hang_costs_one_cell(space_with, cli, stored, tmp_path):

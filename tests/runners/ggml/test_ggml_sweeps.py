@@ -43,6 +43,7 @@ def test_the_cpu_backend_is_tuned_against_blas(cli, stored, llama_cpp, tmp_path)
         ("ggml-products", "type=f32,f16,bf16,q2_K,q6_K,iq4_nl,mxfp4,tq2_0 m=122 k=512 n=35"),
         ("ggml-experts", "type=q4_K m=61,40 k=256 n=1,260 experts=5 experts_used=2"),
         ("ggml-attention", "type=f16,q8_0 head_size=64 heads=4 kv_heads=2 kv=300 n=1,9"),
+        ("ggml-attention", "type=f16,q8_0 head_size=192,320,576 heads=4 kv_heads=2 kv=40 n=3"),
     ],
 )
 def test_every_operation_matches_its_reference(cli, stored, llama_cpp, tmp_path, space, values):

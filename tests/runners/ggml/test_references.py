@@ -55,11 +55,14 @@ def test_each_token_goes_to_its_own_distinct_experts(build):
     assert_expects(case, np.einsum("nemk,nk->nem", weights[ids], activations[:, 0]))
 
 
-def test_attention_is_expected_under_its_mask_with_shared_heads(build):
-    case = attention(Blocks(build[0], build[1]["q8_0"]), head_size=32, heads=6, kv_heads=2, kv=50, n=10)
-    keys, values = (whole(each).repeat(3, axis=1) for each in case.weights)
+@pytest.mark.parametrize(("size", "value_size", "tensors"), [(32, 32, 2), (192, 128, 2), (576, 512, 1)])
+def test_attention_is_expected_under_its_mask_with_shared_heads(build, size, value_size, tensors):
+    case = attention(Blocks(build[0], build[1]["q8_0"]), head_size=size, heads=6, kv_heads=2, kv=50, n=10)
+    cache = [whole(each).repeat(3, axis=1) for each in case.weights]
+    assert len(cache) == tensors
+    keys, values = cache[0], cache[-1][..., :value_size]
     queries, mask = map(whole, case.inputs)
-    shares = np.exp(np.einsum("nhd,thd->nht", queries, keys) / np.sqrt(32) + mask[:10, None])
+    shares = np.exp(np.einsum("nhd,thd->nht", queries, keys) / np.sqrt(size) + mask[:10, None])
     assert (shares == 0).any()
     assert_expects(case, np.einsum("nht,thd->nhd", shares / shares.sum(axis=2, keepdims=True), values))
 
