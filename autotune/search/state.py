@@ -14,6 +14,7 @@ from autotune.measure.definition import SpaceDefinition
 from autotune.measure.executor import Executor, Outcome
 from autotune.results.model import Cell, Row, Run
 from autotune.results.store import Store
+from autotune.search.retirement import Retirement
 from autotune.space.model import Space, VariantSpec
 from autotune.space.workload import Workload
 
@@ -45,8 +46,7 @@ class SweepState(ABC):
         self.declared = [variant for variant in self.space.variants if self.definition.suits_arch(variant)]
         # The weights of the workload's problems, and of those that a search adds or that the store has.
         self.weights = dict(self.workload)
-        # Variants that are not tried any more.
-        self.retired: set[str] = set()
+        self.retirement = Retirement()
         # The problems that a card is timing, with the number of cells that each will add.
         self._under_way: dict[Row, int] = {}
         self._out_of_time = False
@@ -90,8 +90,8 @@ class SweepState(ABC):
 
     def missing(self, problem: Row) -> list[VariantSpec]:
         """Return the admissible variants that have no cell for the problem."""
-        done = self.cells.get(problem, {})
-        return [e for e in self.admissible(problem) if e.name not in done and e.name not in self.retired]
+        done, is_retired = self.cells.get(problem, {}), self.retirement.is_retired
+        return [e for e in self.admissible(problem) if e.name not in done and not is_retired(e.name, problem)]
 
     def with_times(self, problem: Row) -> list[VariantSpec]:
         known = self.cells.get(problem, {})

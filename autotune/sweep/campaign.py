@@ -1,8 +1,6 @@
 """One sweep in progress: it measures what the search asks for, records it and keeps to the budget."""
 
-import logging
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,10 +15,6 @@ from autotune.sweep.budget import Budget
 from autotune.sweep.history import SampleHistory, is_quiet
 from autotune.sweep.progress import ProgressBar
 
-_log = logging.getLogger(__name__)
-# A variant that has only ever hung is retired after this many tries, since each costs the time limit.
-_MAX_HANGS = 3
-
 
 @dataclass
 class Campaign(SweepState):
@@ -28,7 +22,6 @@ class Campaign(SweepState):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._hangs: Counter[str] = Counter()
         self._trial_card: str | None = None
         self.open_run()
         self.store.set_weights(self.run_id, self.workload)
@@ -138,6 +131,8 @@ class Campaign(SweepState):
             # The loss of a worker says nothing against times that are there already.
             if status or name not in self.cells.get(problem, ()):
                 self.fail(problem, name, error)
+            if status and not self.executor.setup.recorded:
+                self.retirement.note_failure(name, problem, error.status)
         if status and not outcome.out_of_time:
             if cells := self._history.add(problem, status.card, outcome.samples):
                 for key, card in self._history.move(problem, status.card).items():
@@ -146,11 +141,7 @@ class Campaign(SweepState):
             self._history.queue_retakes(self.cells[problem].values())
 
     def fail(self, problem: Row, name: str, error: CellError) -> None:
-        self._hangs[name] += error.status == Status.TIMEOUT
         self._record([Cell(problem, name, status=error.status, detail=error.detail)])
-        if self._hangs[name] >= _MAX_HANGS and name not in self._timed | self.retired:
-            self.retired.add(name)
-            _log.warning("%s has hung %d times and never run. Leaving it out.", name, _MAX_HANGS)
 
     def _of_other_workloads(self) -> set[Row]:
         """Return the stored problems that differ from all the workload's in more than a `between` axis."""
@@ -170,6 +161,8 @@ class Campaign(SweepState):
 
     def _note(self, cell: Cell) -> None:
         super()._note(cell)
+        if cell.times:
+            self.retirement.note_time(cell.variant, cell.problem)
         self._history.queue_retakes([cell])
 
     def _deadline(self) -> float:

@@ -218,12 +218,15 @@ def _warn_of_trouble(space: Space, cells: Sequence[Cell], label: str) -> None:
     for cell in cells:
         if cell.status != Status.OK:
             failed[cell.variant, cell.status].append(cell)
-    for (variant, status), (first, *others) in failed.items():
-        problem = problem_text(space.problem(first.problem))
-        lines = first.detail.splitlines() or [""]
-        cause = next((line for line in lines if "error" in line.lower()), lines[0])
-        more = f" and {len(others)} more" if others else ""
-        _log.warning("%s%s: %s at %s%s: %s", label, variant, status.value, problem, more, cause)
+    # Variants that fail for one cause, such as a broken library, share a warning.
+    by_cause: dict[tuple[Status, str], dict[str, list[Cell]]] = defaultdict(dict)
+    for (variant, status), group in failed.items():
+        lines = group[0].detail.splitlines() or [""]
+        by_cause[status, next((line for line in lines if "error" in line.lower()), lines[0])][variant] = group
+    for (status, cause), variants in by_cause.items():
+        first, *others = dict.fromkeys(cell.problem for group in variants.values() for cell in group)
+        where = problem_text(space.problem(first)) + (f" and {len(others)} more" if others else "")
+        _log.warning("%s%s: %s at %s: %s", label, ", ".join(variants), status.value, where, cause)
     for flag, meaning in _FLAG_WARNINGS.items():
         if count := sum(flag in cell.flags for cell in cells):
             _log.warning("%s%d cells %s (flag %s).", label, count, meaning, flag)
