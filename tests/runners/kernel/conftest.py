@@ -16,6 +16,7 @@ void twice(float *x, float *y, int n) {
     if (IS(abort)) { fputs("last words", stderr); abort(); }
     if (IS(hang)) for (;;) sleep(1);
     if (IS(late_crash) && ++calls > 1) abort();
+    if (IS(once) && calls++) return;
     if (IS(slow)) usleep(20000);
     for (int i = 0; i < n - IS(lazy); i++) y[i] = (IS(wrong) ? 2.1f : 2) * x[i];
     if (IS(one_off)) y[n / 2] += 1;

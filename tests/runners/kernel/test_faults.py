@@ -85,3 +85,18 @@ def test_a_mistake_in_the_family_is_named(make_space, tmp_path, old, new, messag
     family.write_text(family.read_text().replace(old, new))
     with pytest.raises(AutotuneError, match=message):
         sweep_space(make_space(["good"]), tmp_path / "r.sqlite", CPU)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('2 * given["x"]', '2 * inputs(problem)["x"]'),
+        ("def plan", 'def other_inputs(problem):\n    return {"x": inputs(problem)["x"] + 1}\n\ndef plan'),
+    ],
+    ids=["a reference that ignores its inputs", "the family's own other inputs"],
+)
+def test_state_is_found_and_a_right_kernel_passes_with(make_space, tmp_path, old, new):
+    family = tmp_path / "family.py"
+    family.write_text(family.read_text().replace(old, new))
+    found = cells(sweep_space(make_space(["once", "good"]), tmp_path / "r.sqlite", CPU))
+    assert (found["once"].status, found["good"].status) == ("wrong", "ok")
