@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from autotune.sweep.sweeping import SweepOptions, sweep_fleet
     from autotune.sweep.sweeping import sweep as sweep_space
     from autotune.table import Choice, Lookup, Table, load_table, save_table
+    from autotune.triton.recording import TritonRecording, record_triton
+    from autotune.triton.tuning import tune_triton
     from autotune.tuning import Tuning, tune, tune_fleet
 
 __version__ = VERSION
@@ -41,6 +43,7 @@ __all__ = [
     "SourceTuning",
     "SweepOptions",
     "Table",
+    "TritonRecording",
     "Tuning",
     "VariantSelector",
     "build",
@@ -53,6 +56,7 @@ __all__ = [
     "import_files",
     "load_results",
     "load_table",
+    "record_triton",
     "replay",
     "save_table",
     "sweep_fleet",
@@ -60,6 +64,7 @@ __all__ = [
     "tune",
     "tune_fleet",
     "tune_source",
+    "tune_triton",
     "write_report",
 ]
 
@@ -79,6 +84,8 @@ _MODULES = {
     "sweep.replaying": ["replay"],
     "sweep.sweeping": ["SweepOptions", "sweep_fleet", "sweep_space"],
     "table": ["Choice", "Lookup", "Table", "load_table", "save_table"],
+    "triton.recording": ["TritonRecording", "record_triton"],
+    "triton.tuning": ["tune_triton"],
     "tuning": ["Tuning", "tune", "tune_fleet"],
 }
 # At this level, `sweep` and `export` are the subpackages.

@@ -26,6 +26,7 @@ _WORDS = {
 _ADVICE = {
     "Table": "load_table(path) reads one.",
     "Results": "load_results(path) gives a list of them, with one for each space, arch and card.",
+    "TritonRecording": "`with record_triton(kernel) as recording:` makes one.",
     "FitOptions": "Write, for example, FitOptions(max_leaves=16, guard=0.05).",
     "SweepOptions": 'Write, for example, SweepOptions(budget="60s").',
 }

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,9 +13,21 @@ from autotune.devices.hip.clang import installed_clangs
 from autotune.space.installations import rocm_root
 
 
-def _need(present, what):
+def _need(present, what, script=".ci/install-amd"):
     if not present:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}; see .ci/install-amd")
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}; see {script}")
+
+
+@pytest.fixture(scope="session")
+def torch():
+    _need(find_spec("torch"), "PyTorch", ".ci/run")
+    return import_module("torch")
+
+
+@pytest.fixture(scope="session")
+def triton_installed(torch):
+    """Triton reads TRITON_INTERPRET when it is imported, so its kernels run in processes of their own."""
+    _need(find_spec("triton"), "Triton", ".ci/run")
 
 
 @pytest.fixture(scope="session")

@@ -49,7 +49,7 @@ def load_space(name_or_path: str | PathLike[str]) -> Space:
         raise AutotuneError(f"{path}: neither a file nor a built-in space. {hint}")
     text = read_text(path)
     try:
-        return _space(tomllib.loads(text), path.resolve())
+        return space_of(tomllib.loads(text), path.resolve())
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         curly = " Use straight quotes, not curly ones." if re.search("= *[\u201c\u2018]", text) else ""
         space = " It has a no-break space; type a plain one." if "\u00a0" in text else ""
@@ -58,7 +58,8 @@ def load_space(name_or_path: str | PathLike[str]) -> Space:
         raise AutotuneError(f"{path}: {error}") from error
 
 
-def _space(data: Mapping[str, Any], path: Path) -> Space:
+def space_of(data: Mapping[str, Any], path: Path) -> Space:
+    """Return the space that a file at `path` with this content would give."""
     if isinstance(data.get("format"), int) and data["format"] > FORMAT_VERSION:
         raise AutotuneError(
             f"the space has format {data['format']}, and this release reads up to {FORMAT_VERSION}. "

@@ -11,12 +11,12 @@ from autotune.family import Params, Plan, Problem
 from autotune.family.binding import Binder
 from autotune.family.loading import Family
 from autotune.runners.bench.bench import Bench, Checked
+from autotune.runners.bench.lead_in import LeadIn
 from autotune.runners.bench.other_inputs import OtherInputs
 from autotune.runners.bench.verification import Observation
 from autotune.runners.kernel.bandwidth import copy_bytes_per_s
 from autotune.runners.kernel.blas_probe import multiply_once
 from autotune.runners.kernel.harness import Harness
-from autotune.runners.kernel.lead_in import LeadIn
 from autotune.runners.kernel.memory import Memory
 from autotune.runners.kernel.operands import InputSet, Operands
 from autotune.runners.protocol import Sample

@@ -1,14 +1,24 @@
 """Keeping the host's time out of a GPU's samples."""
 
 from collections.abc import Callable
+from typing import Protocol
 
-from autotune.devices.protocol import Device, Work
-from autotune.runners.kernel.harness import Harness
+from autotune.devices.protocol import Work
 
 # A step takes a few cycles, so the delay is from about 10 microseconds to about 10 milliseconds.
 _FEWEST_STEPS, _MOST_STEPS = 1 << 12, 1 << 22
 # After this many samples in a row that were queued in time, the delay is halved.
 _SAMPLES_BEFORE_HALVING = 32
+
+
+class Timer(Protocol):
+    host_was_late: bool
+
+    def time_us(self, work: Work) -> float: ...
+
+
+class Delayer(Protocol):
+    def delay(self, steps: int) -> None: ...
 
 
 class LeadIn:
@@ -18,7 +28,7 @@ class LeadIn:
     timed region. The device reports that, and the sample is taken again behind a delay twice as long.
     """
 
-    def __init__(self, device: Device, harness: Harness) -> None:
+    def __init__(self, device: Timer, harness: Delayer) -> None:
         self._device, self._harness = device, harness
         self._steps = self._in_time = 0
 
