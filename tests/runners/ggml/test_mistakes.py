@@ -61,7 +61,7 @@ def test_an_incompatible_library_is_refused(refusal, tmp_path):
     assert "libggml-base.so: cannot load it" in refusal(*arguments)
     compile_ = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libggml-base.so"]
     subprocess.run(compile_, input=b"void ggml_init(void) {}", check=True)
-    assert "it has no ggml_version" in refusal(*arguments)
+    assert "which this space needs. Build a ggml of July 2025" in refusal(*arguments)
 
 
 @pytest.mark.parametrize(
