@@ -106,7 +106,8 @@ def clock(monkeypatch):
     clock = Clock()
     for name in (
         *("search.state", "sweep.confirming", "sweep.ragged", "sweep.sweeping"),
-        *("search.parameters.search", "search.strategies", "measure.contention", "measure.rounds"),
+        *("search.parameters.search", "search.parameters.trials"),
+        *("search.strategies", "measure.contention", "measure.rounds"),
     ):
         monkeypatch.setattr(importlib.import_module(f"autotune.{name}"), "time", clock)
     for name in ("tuning", "cli.commands.tune"):

@@ -65,7 +65,7 @@ def gain_lines(evaluation: "Evaluation") -> list[list[str]]:
         rows.append(["the incumbent's regret", str(evaluation.incumbent_regret)])
         rows.append(["gain over the incumbent", f"{evaluation.gain_over_incumbent:.3f}x"])
     if evaluation.best_single is not None:
-        gain = f"{evaluation.gain_over_best_single:.3f}x ({evaluation.best_single})"
+        gain = f"{evaluation.gain_over_best_single:.3f}x ({evaluation.single_text})"
         rows.append(["gain over the best single variant", gain])
     if (share := evaluation.efficiency) is not None:
         rows.append(["bandwidth efficiency", str(share)])

@@ -91,6 +91,7 @@ def fit_json(fit: "Fit") -> dict[str, Any]:
         "efficiency": evaluation.efficiency and asdict(evaluation.efficiency),
         "best_single": evaluation.best_single,
         "gain_over_best_single": evaluation.gain_over_best_single,
+        "single_is_estimated": evaluation.single_is_estimated,
         "size_curve": [{"leaves": leaves, "regret": regret} for leaves, regret in fit.size_curve.items()],
         "variants": fit.table.overall,
         "never_win": fit.never_win,
@@ -133,6 +134,11 @@ def _notes(fit: "Fit") -> list[str]:
     ):
         if len(variants) > _MOST_NOTES:
             notes.append(f"{len(variants) - _MOST_NOTES:,} more variants {what}. --json lists them.")
+    if fit.searched:
+        notes.append(
+            "Most cells have no time, and were predicted from the variants' parameters. Regret is against "
+            "the fastest variant that was timed on each problem, so the true regret is higher."
+        )
     if fit.patchy:
         notes.append(
             "Most cells have no time, so each is taken for a variant that does not apply there. The caller "

@@ -63,6 +63,13 @@ Trials = Annotated[
         help="Try N configurations of each variant that has `search`, and add the winners. Default: none.",
     ),
 ]
+StartFrom = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="RESULTS",
+        help="Results of another card or toolchain, to guide --budget or --trials. They are not stored.",
+    ),
+]
 
 
 def sweep_options(
@@ -70,6 +77,7 @@ def sweep_options(
     scheduler: Scheduler = None,
     budget: Budget = None,
     trials: Trials = 0,
+    start_from: StartFrom = None,
     model: Model = None,
     operators: Operators = None,
     set_: Set = None,
@@ -85,6 +93,7 @@ def sweep_options(
         scheduler=scheduler,
         budget=budget,
         trials=trials,
+        start_from=start_from,
         model=model,
         operators=operators or (),
         values=axis_values(set_),

@@ -17,6 +17,7 @@ from autotune.learn.data.shape_groups import shape_axes, shape_groups, subsample
 from autotune.learn.data.weights import weighed_by_time
 from autotune.learn.evaluation.boundaries import recorded_problems
 from autotune.learn.evaluation.confirmation import Confirmation
+from autotune.learn.evaluation.estimate import with_estimated_gain
 from autotune.learn.evaluation.model import Evaluation, headline_of
 from autotune.learn.evaluation.scoring import pick, report_dropped, score, score_table
 from autotune.learn.options import FitOptions
@@ -73,6 +74,8 @@ class Fit:
     headline: Headline = field(default_factory=Headline)
     # For a threshold table: the speed-up of a quickly fitted free tree over it, measured like `evaluation`.
     free_tree_gain: float | None = None
+    # The variants are configurations, and most of their times were predicted from their parameters.
+    searched: bool = False
 
     def _repr_html_(self) -> str:
         basis = "Held out" if self.held_out else "In-sample"
@@ -125,6 +128,9 @@ def _fit(results: Results, options: FitOptions) -> Fit:
     evaluation = in_sample = score_table(table, run, measurements, pick(table, measurements))
     if selection.held_out:
         evaluation = score(run.arch, *selection.held_out)
+    if base.searched and not selection.tied:
+        scored = selection.held_out or (timed, pick(table, timed))
+        evaluation = with_estimated_gain(evaluation, objective, *scored)
     curve, held_out = selection.curve or {1: evaluation.regret.geomean}, selection.held_out is not None
     names, has_time = np.array(measurements.variants), measurements.timed.any(axis=0)
     wins = (measurements.log_regret == 0).any(axis=0)
@@ -142,6 +148,7 @@ def _fit(results: Results, options: FitOptions) -> Fit:
         regions=base.regions,
         clear_of_failures=base.clear_of_failures,
         patchy=base.sparse,
+        searched=base.searched,
         tied=selection.tied,
         size_reason=selection.size_reason,
         headline=headline_of(evaluation, held_out, selection.tied, int(has_time.sum())),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from autotune.errors import AutotuneError
-from autotune.expr import TOOLCHAIN, compile_expr, fold, settle
+from autotune.expr import TOOLCHAIN, compile_expr, fold, outcomes, settle
 from autotune.measure.executor import Executor
 from autotune.results.model import Row, Run
 from autotune.runners.protocol import Setup
@@ -16,6 +16,9 @@ from autotune.space.model import Space, VariantSpec, scalars
 from autotune.space.toolchain import probe
 from autotune.space.workload import Workload, declared_workload
 from autotune.table import Tool, Variant
+
+# In a space with more variants, results list only those that have been tried.
+MOST_LISTED = 1024
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,11 @@ def describe(space: Space, executor: Executor, workload: Workload) -> Descriptio
     executor.validate(list(workload))
     definition = SpaceDefinition(space, executor, list(workload))
     variants, setup = list(filter(definition.suits_arch, space.variants)), executor.setup
-    if not any(definition.admissible(variants, problem) for problem in workload):
+    unlike = list({each.requires: each for each in variants}.values())
+    if not any(definition.admissible(unlike, problem) for problem in workload):
         raise AutotuneError(f"{space.path}: no variant's `requires` holds on {setup.arch}.")
-    return Description(replace(setup, usage=None), workload, definition.run(variants), definition.toolchain)
+    run = definition.run(definition.always_listed(variants))
+    return Description(replace(setup, usage=None), workload, run, definition.toolchain)
 
 
 class SpaceDefinition:
@@ -81,6 +86,17 @@ class SpaceDefinition:
 
     def admissible(self, variants: Sequence[VariantSpec], problem: Row) -> list[VariantSpec]:
         return [variant for variant in variants if self.conditions.admits(variant, problem)]
+
+    def condition_of(self, variant: VariantSpec) -> str:
+        """Return a key that variants share if they are admissible on the same problems."""
+        return variant.requires.text
+
+    def always_listed(self, variants: Sequence[VariantSpec]) -> Sequence[VariantSpec]:
+        """Return the variants that the run lists even before they are tried, which means hashing them."""
+        if len(variants) <= MOST_LISTED:
+            return variants
+        named = {variants[0].name, *(outcomes(self._space.incumbent) if self._space.incumbent else ())}
+        return [each for each in variants if each.name in named]
 
     def incumbent(self, problem: Row) -> str | None:
         return self._incumbent(problem) if self._incumbent else None

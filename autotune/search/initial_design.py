@@ -1,5 +1,6 @@
 """The initial design: an order of problems that covers the workload evenly wherever it is cut off."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
@@ -9,6 +10,10 @@ from autotune.results.model import Row
 # Each pick costs a pass over the pool. Beyond these counts a random order covers about as well.
 _POOL = 8_000
 _MOST_PICKS = 1_000
+
+
+def size_of(problem: Row) -> float:
+    return math.prod(abs(value) or 1 for value in problem if not isinstance(value, str))
 
 
 def even_order(workload: Mapping[Row, float], done: Collection[Row]) -> Iterator[Row]:

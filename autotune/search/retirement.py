@@ -29,6 +29,9 @@ class Retirement:
             return False
         return _category(problem) in retired or (len(retired) >= _MOST_CATEGORIES and not self._ran[name])
 
+    def retired_at(self, problem: Row) -> list[str]:
+        return [name for name in self._retired if self.is_retired(name, problem)]
+
     def note_time(self, name: str, problem: Row) -> None:
         self._ran[name].add(category := _category(problem))
         self._in_a_row.pop((name, category), None)

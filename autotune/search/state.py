@@ -5,13 +5,13 @@ import statistics
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from autotune.errors import AutotuneError
 from autotune.measure.definition import SpaceDefinition
-from autotune.measure.executor import Executor, Outcome
+from autotune.measure.executor import Executor
 from autotune.results.model import Cell, Row, Run
 from autotune.results.store import Store
 from autotune.search.retirement import Retirement
@@ -41,6 +41,7 @@ class SweepState(ABC):
     workload: Workload
     limits: Limits
     definition: SpaceDefinition
+    run: Run = field(init=False)
 
     def __post_init__(self) -> None:
         self.declared = [variant for variant in self.space.variants if self.definition.suits_arch(variant)]
@@ -50,10 +51,15 @@ class SweepState(ABC):
         # The problems that a card is timing, with the number of cells that each will add.
         self._under_way: dict[Row, int] = {}
         self._out_of_time = False
+        # Log times from another card or toolchain, which guide the search and are no part of its results.
+        self.earlier: Mapping[Row, Mapping[str, float]] = {}
 
-    def _reset(self, run_id: int, run: Run, variants: list[VariantSpec]) -> None:
-        self.run_id, self.run, self.variants = run_id, run, variants
+    def _reset(self, run_id: int, variants: list[VariantSpec]) -> None:
+        self.run_id, self.variants = run_id, variants
         self._admissible: dict[Row, list[VariantSpec]] = {}
+        # One variant for each distinct condition, and the variants for each set of conditions that hold.
+        self._unlike = list({self.definition.condition_of(each): each for each in variants}.values())
+        self._lists: dict[frozenset[str], list[VariantSpec]] = {}
         self.total_cells = sum(len(self.admissible(problem)) for problem in self.workload)
         self.cell_limit = math.inf
         self.cells: dict[Row, dict[str, Cell]] = defaultdict(dict)
@@ -84,8 +90,13 @@ class SweepState(ABC):
         return True
 
     def admissible(self, problem: Row) -> list[VariantSpec]:
+        """Return the variants that may run on the problem. Problems that admit the same ones share a list."""
         if problem not in self._admissible:
-            self._admissible[problem] = self.definition.admissible(self.variants, problem)
+            key = self.definition.condition_of
+            holding = frozenset(map(key, self.definition.admissible(self._unlike, problem)))
+            if holding not in self._lists:
+                self._lists[holding] = [each for each in self.variants if key(each) in holding]
+            self._admissible[problem] = self._lists[holding]
         return self._admissible[problem]
 
     def missing(self, problem: Row) -> list[VariantSpec]:
@@ -101,8 +112,22 @@ class SweepState(ABC):
         return [cell for cells in self.cells.values() for cell in cells.values()]
 
     @abstractmethod
-    def open_run(self) -> None:
-        """Load the declared variants and the winners of parameter searches, with their stored cells."""
+    def open_run(self, candidates: Sequence[VariantSpec] | None = None, tried: Collection[str] = ()) -> None:
+        """Load the declared variants and the winners of trials, with their stored cells.
+
+        `candidates` take the winners' place. Those that are not named in `tried` start without cells.
+        """
+
+    @abstractmethod
+    def set_limits(self, limits: Limits) -> None: ...
+
+    def start_build(self, visits: Iterable[Visit]) -> None:
+        """Have what the visits need compiled in the background, if the runner can."""
+        self.executor.start_build([(problem, each) for problem, variants in visits for each in variants])
+
+    def is_built(self, visit: Visit) -> bool:
+        problem, variants = visit
+        return all(self.executor.is_built([(problem, each) for each in variants]))
 
     @abstractmethod
     def build(self, visits: Iterable[Visit]) -> None:
@@ -115,13 +140,6 @@ class SweepState(ABC):
         A visit is skipped unless the budget has room for all its variants. Cells that exist gain samples:
         with `afresh`, until the new samples alone show the winner. Disturbed problems are retaken on the way.
         """
-
-    @abstractmethod
-    def try_out(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> Outcome:
-        """Time variants without recording cells. All calls use one card, so their times can be compared."""
-
-    @abstractmethod
-    def show_progress(self, stage: str, done: int, total: int) -> None: ...
 
     def _note(self, cell: Cell) -> None:
         problem, name = cell.problem, cell.variant

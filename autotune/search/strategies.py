@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 
 from autotune.results.model import Row
 from autotune.search.crossovers import Crossovers
-from autotune.search.initial_design import even_order
-from autotune.search.regions import size_of
+from autotune.search.initial_design import even_order, size_of
 from autotune.search.state import SweepState, Visit
 from autotune.space.model import VariantSpec
+from autotune.table.parameters import are_configurations
 
 # The initial design ends at this share of the budget or of the problems, but has at least so many problems.
 _DESIGN_BUDGET, _DESIGN_PROBLEMS, _LEAST_DESIGN = 0.3, 0.15, 8
@@ -29,12 +29,21 @@ _FIRST_FIT_S, _IMPORT_S = 0.2, 1.5
 
 def measure_all(sweep: SweepState) -> None:
     """Measure every cell, in the workload's order, in which neighbouring problems share their weights."""
-    sweep.build((problem, sweep.missing(problem)) for problem in sweep.workload)
+    visits = [(problem, sweep.missing(problem)) for problem in sweep.workload]
+    sweep.start_build(visits)
+    # A runner that is not compiling in the background by now does it all first.
+    if all(map(sweep.is_built, visits)):
+        sweep.build(visits)
     sweep.measure((problem, sweep.missing(problem)) for problem in sweep.workload)
 
 
 def measure_within_budget(sweep: SweepState) -> None:
     """Measure an initial design, then the most informative cells and the crossovers, then all the rest."""
+    if are_configurations([each.params for each in sweep.variants], sweep.total_cells / len(sweep.workload)):
+        from autotune.search.parameters.search import ParameterSearch
+
+        ParameterSearch(sweep, sweep.variants, list(sweep.workload)).run()
+        return
     # The first problem with a time is measured whatever the budget, so it is the cheapest with a choice.
     for problem in sorted(sweep.workload, key=lambda row: (len(sweep.admissible(row)) < 2, size_of(row))):
         if sweep.log_times:

@@ -14,10 +14,13 @@ class Conditions:
         self._known: dict[str, Value | Expr] = {**facts, **space.features}
         self._versions = {name: tool.version for name, tool in toolchain.items()}
         self._tests: dict[str, Callable[[Sequence[Any]], Any]] = {}
+        self._suited: dict[str, bool] = {}
 
     def suits_arch(self, variant: VariantSpec) -> bool:
         """Return whether the variant could apply to some problem with some toolchain."""
-        return fold(variant.requires, self._known).text != "False"
+        if (text := variant.requires.text) not in self._suited:
+            self._suited[text] = fold(variant.requires, self._known).text != "False"
+        return self._suited[text]
 
     def admits(self, variant: VariantSpec, row: Sequence[Any]) -> bool:
         text = variant.requires.text

@@ -15,7 +15,16 @@ from autotune.files import read_text
 from autotune.shipped import SPACES
 from autotune.space.catalogue import arch_facts
 from autotune.space.categories import check_categories
-from autotune.space.model import AxisSpec, Space, Template, Timing, VariantSpec, WorkloadSpec, scalars
+from autotune.space.model import (
+    MAX_VARIANTS,
+    AxisSpec,
+    Space,
+    Template,
+    Timing,
+    VariantSpec,
+    WorkloadSpec,
+    scalars,
+)
 from autotune.space.operators import OPERATOR_AXES, read_operators
 from autotune.space.schema import (
     FORMAT_VERSION,
@@ -29,7 +38,6 @@ from autotune.space.toolchain import DEVICE_TOOLS, ToolSpec
 from autotune.space.workload import value_of
 from autotune.table.model import EXPR_KINDS
 
-MAX_VARIANTS = 4096
 # The other columns of results.
 _RESERVED = {"arch", "toolchain", "variant", "time", "weight", "status", "detail", "flags", "throughput"}
 _RESERVED |= {f"time_{unit}" for unit in ("s", "ms", "us", "ns")}
@@ -223,7 +231,7 @@ def _template(
 def _variants(templates: list[Template]) -> dict[str, VariantSpec]:
     if sum(math.prod(map(len, each.grid.values())) for each in templates) > MAX_VARIANTS:
         raise AutotuneError(
-            f"a space may have at most {MAX_VARIANTS} variants. Move values from `grid` to `search`."
+            f"a space may have at most {MAX_VARIANTS:,} variants. Move values from `grid` to `search`."
         )
     variants: dict[str, VariantSpec] = {}
     for number, template in enumerate(templates, 1):

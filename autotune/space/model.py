@@ -1,9 +1,10 @@
 """One tuning job."""
 
+import ast
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -12,6 +13,9 @@ from autotune.space.operators import OPERATOR_AXES, Operator
 from autotune.table import AxisKind, AxisValue
 
 Param: TypeAlias = bool | int | float | str
+# The most variants of a space, and the most configurations of a `search` that are considered.
+MAX_VARIANTS = 50_000
+_CACHED = 8192
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,14 @@ class Template:
         for key, value in sorted(chosen.items()):
             if f"{{{key}}}" not in self.name and (key in self.grid or value != self.params.get(key)):
                 name += f"_{key}{_label(value)}"
-        return VariantSpec(name, params, fold(self.requires, scalars(params)), self.returns)
+        return VariantSpec(name, params, self._condition(scalars(params)), self.returns)
+
+    def _condition(self, params: Mapping[str, Param]) -> Expr:
+        """Fold the parameters into `requires`. A clause reads only a few, so its result is mostly known."""
+        clauses = (
+            _folded(e, *(params.get(name) for name in sorted(e.names))) for e in _clauses(self.requires)
+        )
+        return _conjunction(tuple(clauses))
 
 
 @dataclass(frozen=True)
@@ -132,6 +143,27 @@ class Space:
 def scalars(params: Mapping[str, Any]) -> dict[str, Param]:
     """The parameters that a condition can read."""
     return {name: each for name, each in params.items() if isinstance(each, bool | int | float | str)}
+
+
+@lru_cache(maxsize=_CACHED)
+def _clauses(condition: Expr) -> tuple[Expr, ...]:
+    tree = condition.tree
+    is_conjunction = isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And)
+    return tuple(map(Expr.of, tree.values)) if is_conjunction else (condition,)  # type: ignore[attr-defined]
+
+
+@lru_cache(maxsize=_CACHED, typed=True)
+def _folded(clause: Expr, *values: Param | None) -> Expr:
+    """Fold in a value for each of the clause's names, in sorted order. None leaves the name open."""
+    pairs = zip(sorted(clause.names), values, strict=True)
+    return fold(clause, {name: value for name, value in pairs if value is not None})
+
+
+@lru_cache(maxsize=_CACHED)
+def _conjunction(clauses: tuple[Expr, ...]) -> Expr:
+    if len(clauses) == 1:
+        return clauses[0]
+    return fold(Expr.of(ast.BoolOp(ast.And(), [each.tree for each in clauses])), {})
 
 
 def _label(value: Any) -> str:

@@ -1,7 +1,7 @@
 """One sweep in progress: it measures what the search asks for, records it and keeps to the budget."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -9,7 +9,7 @@ from autotune.measure.executor import Job, Outcome
 from autotune.results.model import Cell, Results, Row, Status
 from autotune.runners.protocol import CellError, OutOfTimeError
 from autotune.search.parameters.winners import stored_winners
-from autotune.search.state import SweepState, Visit
+from autotune.search.state import Limits, SweepState, Visit
 from autotune.space.model import VariantSpec
 from autotune.sweep.budget import Budget
 from autotune.sweep.history import SampleHistory, is_quiet
@@ -22,26 +22,34 @@ class Campaign(SweepState):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._trial_card: str | None = None
         self.open_run()
         self.store.set_weights(self.run_id, self.workload)
 
-    def open_run(self) -> None:
+    def open_run(self, candidates: Sequence[VariantSpec] | None = None, tried: Collection[str] = ()) -> None:
+        always = self.definition.always_listed(self.declared)
+        self._listed = {*tried, *(each.name for each in always)}
+        if candidates or len(always) < len(self.declared):
+            self._listed |= {each.name for run in self.store.runs().values() for each in run.variants}
         # One transaction, so that the store is never left without its winners.
         with self.store.transaction():
-            run_id = self.store.open_run(self.definition.run(self.declared))
+            run_id = self.store.open_run(self.definition.run(always))
             memos = self.store.memos(run_id)
-            winners = filter(self.definition.suits_arch, stored_winners(self.space, memos))
-            variants = [*self.declared, *winners]
-            self._reset(run_id, self.definition.run(variants), variants)
-            self.store.open_run(self.run)
-        self.cell_limit = Budget(fraction=self.limits.fraction).cells(self.total_cells)
+            if candidates is None:
+                candidates = list(filter(self.definition.suits_arch, stored_winners(self.space, memos)))
+                self._listed |= {each.name for each in candidates}
+            self._reset(run_id, [*self.declared, *candidates])
+            self._list_variants()
+        self.set_limits(self.limits)
         self._history = SampleHistory(self.cells, memos)
         for cell in self.store.cells(run_id):
             if cell.status == Status.OK or not self.limits.retry_failed:
                 self.weights.setdefault(cell.problem, cell.weight)
                 self._note(cell)
         self.cell_count -= sum(len(self.cells[problem]) for problem in self._of_other_workloads())
+
+    def set_limits(self, limits: Limits) -> None:
+        self.limits, self._out_of_time = limits, False
+        self.cell_limit = Budget(fraction=limits.fraction).cells(self.total_cells)
 
     def build(self, visits: Iterable[Visit]) -> None:
         cells = [(problem, variant) for problem, variants in visits for variant in variants]
@@ -66,16 +74,6 @@ class Campaign(SweepState):
                 return measured
             visits = put_off
 
-    def try_out(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> Outcome:
-        [[outcome]] = self.executor.visit([Job(problem, variants, deadline, card=self._trial_card)])
-        if outcome.out_of_time:
-            raise OutOfTimeError
-        self._trial_card = outcome.contention.card if outcome.contention else None
-        return outcome
-
-    def show_progress(self, stage: str, done: int, total: int) -> None:
-        self.bar.show(stage, min(done, total), total)
-
     def retake_disturbed(self) -> None:
         """Look for other processes a last time, and retake what they turn out to have disturbed."""
         if not self.late:
@@ -85,7 +83,7 @@ class Campaign(SweepState):
 
     def extend(self, deadline: float) -> None:
         """Allow more work after the sweep, whose progress bar has ended."""
-        self.limits, self._out_of_time = replace(self.limits, deadline=deadline, grace_s=0), False
+        self.set_limits(replace(self.limits, deadline=deadline, grace_s=0))
         self.bar = ProgressBar(shown=False).labelled(self.bar.label)
 
     def results(self) -> Results:
@@ -154,10 +152,20 @@ class Campaign(SweepState):
 
     def _record(self, cells: Sequence[Cell]) -> None:
         cells = [replace(cell, weight=self.weights.get(cell.problem, 1.0)) for cell in cells]
+        if new := {cell.variant for cell in cells} - self._listed:
+            self._listed |= new
+            self._list_variants()
         if cells:
             self.store.add(self.run_id, cells, replace=True)
         for cell in cells:
             self._note(cell)
+
+    def _list_variants(self) -> None:
+        self.run = self.definition.run([each for each in self.variants if each.name in self._listed])
+        if len(self.declared) > len(self.definition.always_listed(self.declared)):
+            note = f"The space has {len(self.declared):,} variants. Only the tried ones are listed."
+            self.run = replace(self.run, notes=(*self.run.notes, note))
+        self.store.open_run(self.run)
 
     def _note(self, cell: Cell) -> None:
         super()._note(cell)
@@ -173,4 +181,4 @@ class Campaign(SweepState):
         done, total = (
             (self.cell_count, int(self.cell_limit)) if limited else (self.grid_cells, self.total_cells)
         )
-        self.show_progress("measuring", done, total)
+        self.bar.show("measuring", min(done, total), total)

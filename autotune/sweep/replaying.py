@@ -17,12 +17,14 @@ from autotune.results.loading import load_results
 from autotune.results.model import Results, Row, Run
 from autotune.results.store import Store
 from autotune.runners.replay import ReplayRunner, replaying
+from autotune.search.earlier import load_earlier
 from autotune.search.state import Limits
 from autotune.space.model import AxisSpec, Space, VariantSpec
 from autotune.sweep.budget import Budget
 from autotune.sweep.campaign import Campaign
 from autotune.sweep.progress import ProgressBar
 from autotune.sweep.sweeping import run_campaign
+from autotune.table.parameters import are_configurations
 
 _ALWAYS = parse("True")
 
@@ -36,11 +38,13 @@ def replay(
     arch: str | None = None,
     ignore: Collection[str] = (),
     params: Collection[str] = (),
+    start_from: str | PathLike[str] | None = None,
     progress: bool = False,
 ) -> Results:
     """Search a tidy CSV or a store as a sweep searches a device, and store the cells that it asks for.
 
-    `budget` is a share such as "10%". `arch`, `ignore` and `params` are as for `load_results`.
+    `budget` is a share such as "10%". `arch`, `ignore` and `params` are as for `load_results`, and
+    `start_from` as for `SweepOptions`.
     """
     limit, path = Budget.parse(budget), Path(timings)
     if limit.seconds != Budget().seconds:
@@ -57,7 +61,8 @@ def replay(
         workload[cell.problem] = max(cell.weight, workload.get(cell.problem, 1e-12))
     sizes = [len(runner.recorded(problem)) for problem in workload]
     allowed = limit.cells(sum(sizes))
-    if allowed < min((each for each in sizes if each > 1), default=1):
+    searched = are_configurations([each.params for each in run.variants], sum(sizes) / len(sizes))
+    if allowed < (2 if searched else min((each for each in sizes if each > 1), default=1)):
         raise AutotuneError(
             f"--budget {budget} is {allowed} of the {sum(sizes):,} cells in {path}, too few for one problem. "
             "Give a larger share."
@@ -67,19 +72,19 @@ def replay(
         path=path,
         axes=tuple(AxisSpec(name, kind) for name, kind in run.axes.items()),
         templates=(),
-        variants=tuple(VariantSpec(each.name, {}, _ALWAYS) for each in run.variants),
+        variants=tuple(VariantSpec(each.name, each.params, _ALWAYS) for each in run.variants),
         workload=(),
         runner={},
         features=run.features,
         incumbent=run.incumbent,
     )
-    executor = LocalExecutor(runner)
+    executor, guides = LocalExecutor(runner), load_earlier(start_from, space)
     definition = _RecordedDefinition(space, executor, recorded, runner)
     # One transaction: a replay is quicker to repeat than to commit problem by problem.
     with Store(Path(out), create=True) as store, store.transaction(), ProgressBar(shown=progress) as bar:
         earlier, limits = store.runs(), Limits(fraction=limit.fraction)
         campaign = Campaign(space, executor, store, workload, limits, definition, bar)
-        return run_campaign(campaign, earlier)
+        return run_campaign(campaign, earlier, guides=guides)
 
 
 def _recording(path: Path, arch: str | None, ignore: Collection[str], params: Collection[str]) -> Results:
@@ -116,6 +121,12 @@ class _RecordedDefinition(SpaceDefinition):
     def admissible(self, variants: Sequence[VariantSpec], problem: Row) -> list[VariantSpec]:
         recorded = self._runner.recorded(problem)
         return [variant for variant in variants if variant.name in recorded]
+
+    def condition_of(self, variant: VariantSpec) -> str:
+        return variant.name
+
+    def always_listed(self, variants: Sequence[VariantSpec]) -> Sequence[VariantSpec]:
+        return variants
 
     def run(self, variants: Sequence[VariantSpec]) -> Run:
         return self._run

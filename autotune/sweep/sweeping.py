@@ -71,6 +71,8 @@ class SweepOptions:
     retry_failed: bool = False
     # How many configurations to try of each template that has `search`, stored trials included.
     trials: int = 0
+    # Results of another card or toolchain, which guide a budgeted search and never count as measurements.
+    start_from: str | PathLike[str] | None = None
     progress: bool = False
 
     def __post_init__(self) -> None:
@@ -140,6 +142,11 @@ def open_sweep(
     space = with_axes(with_operators(space, options.operators), options.values)
     space, model = with_model(space, None if options.model is None else Path(options.model))
     workload_on = cache(lambda arch: chosen_workload(space, arch_facts(arch), model, options.values))
+    guides: Sequence[Results] = ()
+    if options.start_from is not None:
+        from autotune.search.earlier import load_earlier
+
+        guides = load_earlier(options.start_from, space)
     patience_s = min(PATIENCE_S, WAITING_SHARE * budget.seconds)
     bar = ProgressBar(shown=options.progress, deadline=limits.deadline)
     # Closed after the cards, when the threads that write to them have ended.
@@ -159,7 +166,7 @@ def open_sweep(
             at: e for at, e in store.runs().items() if kinds == 1 or e.fingerprint.get("device") == name
         }
         campaign = Campaign(space, executor, store, card.workload, own, definition, part)
-        return campaign, run_campaign(campaign, earlier, options.trials)
+        return campaign, run_campaign(campaign, earlier, options.trials, guides)
 
     device = (options.device or "").strip().lower()
     with bar:
@@ -174,15 +181,26 @@ def open_sweep(
         return Coordinator(fleet, spec, workload_on, sweep_on, limits.deadline, one_kind).run()
 
 
-def run_campaign(campaign: Campaign, earlier: Mapping[int, Run], trials: int = 0) -> Results:
-    """Search and measure, and return the run's results. `earlier` are the runs that the store had before."""
-    _announce(campaign, earlier)
-    if trials:
-        from autotune.search.parameters.search import search_parameters
+def run_campaign(
+    campaign: Campaign, earlier: Mapping[int, Run], trials: int = 0, guides: Sequence[Results] = ()
+) -> Results:
+    """Search and measure, and return the run's results.
 
-        search_parameters(campaign, trials)
-    limits = campaign.limits
-    (measure_within_budget if limits.deadline < math.inf or limits.fraction < 1 else measure_all)(campaign)
+    `earlier` are the runs that the store had before, and `guides` the results of `--start-from`.
+    """
+    _announce(campaign, earlier)
+    budgeted = campaign.limits.deadline < math.inf or campaign.limits.fraction < 1
+    if guides and not (budgeted or trials):
+        _log.warning("--start-from has no effect: without --budget or --trials, every cell is measured.")
+    if trials:
+        from autotune.search.parameters.trials import run_trials
+
+        run_trials(campaign, trials, guides)
+    if guides and budgeted:
+        from autotune.search.earlier import start_from
+
+        start_from(campaign, guides)
+    (measure_within_budget if budgeted else measure_all)(campaign)
     campaign.retake_disturbed()
     _warn_of_trouble(campaign.space, campaign.store.cells(campaign.run_id), campaign.bar.label)
     return campaign.results()

@@ -44,18 +44,16 @@ def command(
         given = ["a SPACE"] * (space is not None) + [
             "--" + name.rstrip("_").replace("_", "-")
             for name, value in flags.keywords.items()
-            if value and name != "budget"
+            if value and name not in ("budget", "start_from")
         ]
         if given:
             raise AutotuneError(f"--replay takes everything from {replay}, so leave out {', '.join(given)}.")
         from autotune.sweep import replaying
 
         ignored, named = names("--ignore", ignore), names("--params", params)
-        budget = flags.keywords["budget"]
+        search = {name: flags.keywords[name] for name in ("budget", "start_from")}
         found = [
-            replaying.replay(
-                replay, out, budget=budget, arch=arch, ignore=ignored, params=named, progress=True
-            )
+            replaying.replay(replay, out, arch=arch, ignore=ignored, params=named, progress=True, **search)
         ]
     elif space is None:
         raise AutotuneError("Name a SPACE to measure, or recorded timings with --replay TIMINGS.csv.")

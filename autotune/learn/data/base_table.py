@@ -1,7 +1,7 @@
 """A table without its tree: the axes, the variants with their conditions, and the incumbent."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,12 +13,15 @@ from autotune.learn.data.columns import Array
 from autotune.learn.data.conditions import all_of
 from autotune.learn.data.failures import failure_condition
 from autotune.learn.data.measurements import Measurements
-from autotune.learn.data.regions import infer_coverage
+from autotune.learn.data.regions import Coverage, infer_coverage
 from autotune.learn.options import FitOptions
 from autotune.results.model import Run
 from autotune.table import Axis, AxisKind, Leaf, Table, Variant
+from autotune.table.parameters import are_configurations
 
 log = logging.getLogger(__name__)
+# With a larger share of the cells, each variant's own times say enough about it.
+_MOST_TRIED = 0.5
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class BaseTable:
     clear_of_failures: Mapping[str, Expr]
     left_out: tuple[str, ...] = ()
     top_two: bool = False
+    # The variants are configurations, and a search left most of their cells without a time.
+    searched: bool = False
 
 
 def base_table(run: Run, measurements: Measurements, options: FitOptions) -> BaseTable:
@@ -65,7 +70,13 @@ def base_table(run: Run, measurements: Measurements, options: FitOptions) -> Bas
             variants[slot] = replace(variant, requires=all_of(variant.requires, given))
     coverage = infer_coverage(measurements, {each.name for each in variants if each.requires is None})
     table = replace(table, variants=tuple(variants))
-    failed = Chooser(table, measurements.problems, measurements.variants, measurements.failed).admissible()
+    allowed = Chooser(table, measurements.problems, measurements.variants).admissible()
+    if searched := _is_searched(variants, measurements, allowed, coverage):
+        # The gaps are the search's choice, and say nothing of where a variant can run.
+        coverage = Coverage({}, sparse=False)
+    # A configuration that never ran was never checked either, so no ranking may hold it.
+    unchecked = ~measurements.timed.any(axis=0) & searched
+    failed = allowed & measurements.failed
     cleared = {}
     for slot, variant in enumerate(variants):
         if clear := failure_condition(measurements.problems, failed[:, slot], measurements.timed[:, slot]):
@@ -75,11 +86,27 @@ def base_table(run: Run, measurements: Measurements, options: FitOptions) -> Bas
         variants[slot] = replace(
             variant,
             requires=all_of(variant.requires, clear) if clear and binds else variant.requires,
-            measured=all_of(variant.measured, coverage.regions.get(variant.name), None if binds else clear),
+            measured=parse("False")
+            if unchecked[slot]
+            else all_of(variant.measured, coverage.regions.get(variant.name), None if binds else clear),
         )
     table = replace(table, variants=tuple(variants))
     _warn_of_gaps_in_incumbent(table, measurements)
-    return BaseTable(table, coverage.sparse, coverage.regions, cleared, top_two=run.top_two)
+    return BaseTable(
+        table, coverage.sparse, coverage.regions, cleared, top_two=run.top_two, searched=searched
+    )
+
+
+def _is_searched(
+    variants: Sequence[Variant], measurements: Measurements, allowed: Array, coverage: Coverage
+) -> bool:
+    if coverage.regions and not coverage.sparse:
+        return False
+    tried = (measurements.timed | measurements.failed).sum()
+    per_problem = allowed.sum() / len(measurements)
+    return tried < _MOST_TRIED * allowed.sum() and are_configurations(
+        [e.params for e in variants], per_problem
+    )
 
 
 def _check_names(flag: str, what: str, given: Iterable[str], known: Collection[str]) -> None:

@@ -77,6 +77,13 @@ class Evaluation:
     efficiency: Efficiency | None = None
     # What the table changes. It is None for held-out scores, which are of several tables.
     comparison: Comparison | None = None
+    # Whether the gain over the best single variant is a prediction, since a search timed too few cells.
+    single_is_estimated: bool = False
+
+    @property
+    def single_text(self) -> str:
+        """The best single variant's name, and a warning if the gain over it was not measured."""
+        return f"{self.best_single}{'; an estimate, as most cells have no time' * self.single_is_estimated}"
 
     def _repr_html_(self, basis: str = "Scored") -> str:
         incumbent, slower = self.incumbent_regret, self.regressions
@@ -90,7 +97,7 @@ class Evaluation:
                 else "none",
             }
         if self.best_single is not None:
-            facts[f"gain over always {self.best_single}"] = f"{self.gain_over_best_single:.3f}x"
+            facts[f"gain over always {self.single_text}"] = f"{self.gain_over_best_single:.3f}x"
         if self.efficiency is not None:
             facts["bandwidth efficiency"] = str(self.efficiency)
         gaps = {
@@ -115,7 +122,7 @@ def headline_of(
     if gain is None:
         gain, against = (
             evaluation.gain_over_best_single,
-            f"the best single variant ({evaluation.best_single})",
+            f"the best single variant ({evaluation.single_text})",
         )
     if tied:
         which = "the variants" if len(tied) >= variants else f"the fastest variants ({listed(tied)})"

@@ -83,7 +83,9 @@ def hold_out(
 def held_out_losses(objective: Objective, held_out: HeldOut) -> dict[int, float]:
     """Return each size's mean loss by the fit's own objective, which counts the guard and the margin."""
     loss = objective.measured(held_out.measurements).loss[:, :-1]
-    return {size: float(np.nansum(at(loss, each.timed))) / len(loss) for size, each in held_out.picks.items()}
+    # After a search most choices have no time, and the model's says more than the next in the ranking would.
+    chosen = {size: e.first if objective.base.searched else e.timed for size, e in held_out.picks.items()}
+    return {size: float(np.nansum(at(loss, each))) / len(loss) for size, each in chosen.items()}
 
 
 def smallest_good_size(losses: Mapping[int, float]) -> int:

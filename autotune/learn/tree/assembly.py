@@ -125,7 +125,9 @@ class _Assembler:
             mean = np.where(count > 0, total / np.maximum(count, 1), np.inf)
             rest = [names.index(name) for name in self.overall]
             order = [each for each in order if each in chosen]
-            order += [len(names) - 1, *sorted(rest, key=mean.__getitem__)]
+            # After a search, scores often reach the next entries, so the incumbent too goes by its loss.
+            order += [len(names) - 1] * (not self.base.searched)
+            order += sorted([*rest, len(names) - 1], key=mean.__getitem__)
         kept = {*self.overall, *([] if table.incumbent is None else [INCUMBENT])}
         order = [each for each in dict.fromkeys(order) if names[each] in kept]
         if self.base.top_two:

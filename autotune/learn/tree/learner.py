@@ -11,7 +11,6 @@ from autotune.learn.data.columns import Array
 from autotune.learn.data.measurements import Measurements
 from autotune.learn.data.pins import pinned_pairs
 from autotune.learn.surrogate.augmentation import augment
-from autotune.learn.surrogate.time_model import TimeModel
 from autotune.learn.tree.assembly import Pins, assemble
 from autotune.learn.tree.bins import Bins, Feature
 from autotune.learn.tree.builder import Branch, TreeBuilder
@@ -43,7 +42,7 @@ class Method:
 class Learner:
     def __init__(self, objective: Objective, measurements: Measurements, method: Method) -> None:
         self._base, self._effort = objective.base, objective.options.effort
-        model = TimeModel(measurements, self._effort) if method.modelled else None
+        model = objective.model(measurements) if method.modelled else None
         costs = objective.measured(measurements, model, ties=not (method.validated and method.modelled))
         pairs, decidable = pinned_pairs(measurements), ~np.isnan(costs.loss).all(axis=1)
         pairs = pairs[decidable[pairs].all(axis=1)]

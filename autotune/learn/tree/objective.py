@@ -1,6 +1,7 @@
 """What each choice costs on each problem: time lost, and the penalty of leaving the incumbent."""
 
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import ndtr
@@ -11,7 +12,10 @@ from autotune.learn.data.columns import Array, Columns, take
 from autotune.learn.data.measurements import LOG_TIE, Measurements
 from autotune.learn.options import FitOptions
 from autotune.learn.surrogate.augmentation import Augmentation
+from autotune.learn.surrogate.parameter_model import ParameterModel
 from autotune.learn.surrogate.time_model import TimeModel
+
+Model: TypeAlias = TimeModel | ParameterModel
 
 # What breaking the guard on a problem costs, in log time, while the tree takes shape.
 _BREACH = 0.5
@@ -22,6 +26,8 @@ _TIE_SHARE = 0.02
 # A tiny cost for naming a variant, so that a leaf says "incumbent" where both choose the same.
 _NAMING = 1e-6
 _BLOCK = 10_000
+# A cell this far behind the winner, in log time, counts half in setting the level of predicted times.
+_NEAR = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +65,20 @@ class Objective:
         """Return the objective of time alone, as if there were no incumbent."""
         return Objective(replace(self.base, table=replace(self.base.table, incumbent=None)), self.options)
 
+    def model(self, measurements: Measurements) -> Model:
+        """Fit the model of time that suits the results."""
+        if self.base.searched:
+            params = [each.params for each in self.base.table.variants]
+            return ParameterModel(measurements, params, self.options.effort)
+        return TimeModel(measurements, self.options.effort)
+
     def measured(
-        self, measurements: Measurements, model: TimeModel | None = None, *, ties: bool = False
+        self, measurements: Measurements, model: Model | None = None, *, ties: bool = False
     ) -> Costs:
         """Return the measured problems' costs. With `ties`, a difference within noise costs little."""
         missing = self._missing(measurements)
         if model is None and missing.any():
-            model = TimeModel(measurements, self.options.effort)
+            model = self.model(measurements)
         # In blocks, since each step makes a temporary of problems by variants.
         blocks = np.array_split(np.arange(len(measurements)), len(measurements) // _BLOCK + 1)
         parts = [self._measured(measurements.subset(rows), missing[rows], model, ties) for rows in blocks]
@@ -75,19 +88,16 @@ class Objective:
         )
         return Costs(measurements.problems, loss, breach)
 
-    def _measured(
-        self, measurements: Measurements, missing: Array, model: TimeModel | None, ties: bool
-    ) -> Costs:
+    def _measured(self, measurements: Measurements, missing: Array, model: Model | None, ties: bool) -> Costs:
         behind, noise = measurements.log_regret.copy(), measurements.noise
         spread = np.zeros(behind.shape, dtype=np.float32)
         if model is not None and len(rows := np.flatnonzero(missing.any(axis=1))):
-            # A cell that was not measured is never assumed fast: at best it is just behind the winner.
             predicted = model.predict(take(measurements.problems, rows))
-            guess = predicted.log_time + np.nanmean(behind[rows] - predicted.log_time, axis=1, keepdims=True)
-            behind[rows] = np.where(missing[rows], np.maximum(guess, 0), behind[rows])
+            guess = self._guess(behind[rows], predicted.log_time)
+            behind[rows] = np.where(missing[rows], guess, behind[rows])
             spread[rows] = np.where(missing[rows], predicted.spread, 0)
-        lost = behind + np.where(missing, spread + LOG_TIE, 0)
-        if ties:
+        lost = behind + (_CAUTION * spread if self.base.searched else np.where(missing, spread + LOG_TIE, 0))
+        if ties and not self.base.searched:
             tie = np.hypot(noise, at(noise, (measurements.log_regret == 0).argmax(axis=1))[:, None])
             lost = np.where(lost < tie, _TIE_SHARE * lost, lost)
         worst = self._worst_model(measurements)
@@ -108,6 +118,15 @@ class Objective:
         np.fmax.at(worst, problem, models.log_time - at(models.log_time, incumbent[problem])[:, None])
         return worst
 
+    def _guess(self, behind: Array, predicted: Array) -> Array:
+        """Return the predicted log times at the level of each problem's measured ones."""
+        if not self.base.searched:
+            # A cell that was not measured is never assumed fast: at best it is just behind the winner.
+            return np.maximum(predicted + np.nanmean(behind - predicted, axis=1, keepdims=True), 0)
+        # After a search the fastest is often untimed. The model is most exact for the cells near it.
+        weight = np.nan_to_num(1 / (1 + (behind / _NEAR) ** 2) + 0 * predicted) + 1e-12
+        return predicted + np.average(np.nan_to_num(behind - predicted), 1, weight, keepdims=True)
+
     def _missing(self, measurements: Measurements) -> Array:
         """Return the untimed cells that a lookup could choose, on problems that have some time."""
         timed = measurements.timed
@@ -116,7 +135,7 @@ class Objective:
         allowed = Chooser(self.base.table, measurements.problems, measurements.variants).admissible()
         return allowed & ~timed & timed.any(axis=1, keepdims=True)
 
-    def predicted(self, measurements: Measurements, augmented: Augmentation, model: TimeModel) -> Costs:
+    def predicted(self, measurements: Measurements, augmented: Augmentation, model: Model) -> Costs:
         # On sparse results an augmented problem has only measured variants, so only a guard needs spread.
         with_spread = not self.base.sparse or self.options.guard is not None
         prediction = model.predict(augmented.problems, with_spread=with_spread)

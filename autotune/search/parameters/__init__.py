@@ -1,1 +1,1 @@
-"""Searching a template's parameters for new variants."""
+"""The search among a kernel's configurations, which serves `grid`, `search` and `--trials`."""

@@ -1,232 +1,295 @@
-"""The search of each template's `search` parameters.
-
-A trial is one configuration: it is compiled once and timed in every region that it is allowed in, until that
-region's study prunes it. The regions take turns to propose. Trials are memos in the store, never cells.
-"""
+"""Timing a few of many configurations on each problem, in rounds, with the model refitted between them."""
 
 import itertools
-import logging
 import math
-import statistics
 import time
-from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
 
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from autotune.learn.data.columns import Array, to_columns
+from autotune.learn.surrogate.gaussian_process import Cells, Kernel
+from autotune.learn.surrogate.parameter_model import (
+    Coordinates,
+    configuration_points,
+    fit_kernel,
+    observed,
+    sample_of,
+)
 from autotune.results.model import Row
-from autotune.runners.protocol import CellError, OutOfTimeError
-from autotune.search.parameters.configurations import Configurations, Point
-from autotune.search.parameters.study import RegionStudy
-from autotune.search.parameters.winners import WINNER, digest, template_key
-from autotune.search.state import SweepState
-from autotune.space.model import VariantSpec
-from autotune.table.source_hash import same_source
+from autotune.search.backlog import Backlog
+from autotune.search.initial_design import even_order
+from autotune.search.parameters.acquisition import Acquisition, Board
+from autotune.search.state import SweepState, Visit
+from autotune.space.model import VariantSpec, scalars
 
-_log = logging.getLogger(__name__)
-# The search's share of a time budget. The rest is for the sweep in which the winners take part.
-_TIME_SHARE = 0.5
-# The trials' share of a template's time. The rest is for its finals.
-_TRIAL_SHARE = 0.85
-# A batch is compiled in parallel, but its trials cannot learn from each other.
-_BATCHES, _SMALLEST_BATCH, _LARGEST_BATCH = 8, 4, 16
-_FINALISTS = 3
-# A winner must beat its template's variants by the first log time, and not trail others by the second.
-_LEAST_GAIN, _FURTHEST_BEHIND = 0.01, 0.25
-
-
-@dataclass
-class _Trial:
-    source_hash: str
-    # For each region, the log times on as many of its probes as the trial reached.
-    log_times: list[list[float]]
-    # Its first failure, which ends it everywhere.
-    failure: str = ""
-
-
-def search_parameters(sweep: SweepState, trials: int, seed: int = 0) -> None:
-    """Bring each template up to `trials` trials, and add the winners to the sweep's variants."""
-    definition, space = sweep.definition, sweep.space
-    found = [
-        Configurations(space, each, definition, sweep.workload) for each in space.templates if each.search
-    ]
-    found = [each for each in found if each.regions]
-    if not found:
-        _log.warning("--trials has no effect: no variant that runs on %s has a `search`.", sweep.run.arch)
-        return
-    end = time.monotonic() + _TIME_SHARE * (sweep.limits.deadline - time.monotonic())
-    for index, configurations in enumerate(found):
-        start = time.monotonic()
-        share_s = (end - start) / (len(found) - index)
-        search = _Search(sweep, configurations, seed)
-        with suppress(OutOfTimeError):
-            search.run_trials(trials, start + _TRIAL_SHARE * share_s)
-        with suppress(OutOfTimeError):
-            search.run_finals(start + share_s)
-        search.summarise()
-    sweep.open_run()
+# The initial design: so many problems, with so many of so many random configurations each.
+_DESIGN_PROBLEMS, _DESIGN_VISIT, _DESIGN_CONFIGURATIONS = 8, 10, 20
+# It takes at most this share of the cells or of the trials.
+_DESIGN_SHARE = 0.25
+# Each round grows the cells by this share, in visits of at least this many.
+_GROWTH, _VISIT = 0.35, 6
+# The configurations that are compiled number this many times the square root of the cells.
+_CONFIGURATIONS_PER_ROOT_CELL = 3.0
+# With few problems there are more, so that each is timed on about this share of the problems.
+_DENSITY = 0.3
+# Trials are made in about this many rounds, of at least and at most so many, with so many cells for each.
+_TRIAL_ROUNDS, _FEWEST_TRIALS, _MOST_TRIALS, _CELLS_PER_TRIAL = 12, 4, 16, 6
+# Under a time budget, a round takes at most this share of the time left, but this many times its planning.
+_PACE, _WORK_PER_PLAN = 0.4, 5
+# The kernel is learnt again whenever the cells have doubled, up to this many.
+_KERNEL_SETTLES = 2_000
+# The problems that one round chooses among, and the most cells of its board.
+_MOST_PROBLEMS, _MOST_BOARD_CELLS = 300, 5_000_000
+# Of earlier results, so many problems are used, with so many of their fastest cells and as many others.
+_EARLIER_PROBLEMS, _EARLIER_CELLS = 80, 5
+# A configuration that has failed this often and never run is not tried again.
+_MOST_FAILURES = 3
 
 
-@dataclass
-class _Search:
-    sweep: SweepState
-    configurations: Configurations
-    seed: int
-    trials: dict[Point, _Trial] = field(default_factory=dict)
+class ParameterSearch:
+    """Searches `variants` on `problems`. With `trials`, it ends when that many more variants have been tried.
 
-    def __post_init__(self) -> None:
-        configurations, sweep = self.configurations, self.sweep
-        self._template = template_key(configurations.template)
-        self._prefix = f"trial {digest([self._template, [each.probes for each in configurations.regions]])} "
-        self._memos = sweep.store.memos(sweep.run_id)
-        for key, memo in self._memos.items():
-            if key.startswith(self._prefix) and (point := self._point(memo["chosen"])) is not None:
-                trial = _Trial(**memo["trial"])
-                now = sweep.definition.source_hash(configurations.variant(point))
-                current = same_source(trial.source_hash, now)
-                if current and not (trial.failure and sweep.limits.retry_failed):
-                    self.trials[point] = trial
-        self._studies = [
-            RegionStudy(configurations, region, int(digest([self.seed, region, len(self.trials)])[:7], 16))
-            for region in range(len(configurations.regions))
-        ]
-        for point, trial in self.trials.items():
-            for study, log_times in zip(self._studies, trial.log_times, strict=True):
-                if point in study.allowed:
-                    study.end(point, log_times, failed=bool(trial.failure))
+    Without a deadline no decision reads the clock, so that a replay can be repeated exactly.
+    """
 
-    @property
-    def count(self) -> int:
-        """The number of trials. Declared variants do not count, since the sweep compiles them anyway."""
-        return len(self.trials.keys() - self.configurations.declared)
+    def __init__(
+        self,
+        sweep: SweepState,
+        variants: Sequence[VariantSpec],
+        problems: Sequence[Row],
+        *,
+        trials: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self._sweep, self._variants, self._problems = sweep, variants, list(problems)
+        self._trials_left = math.inf if trials is None else trials
+        self._trials_a_round = trials and min(max(trials // _TRIAL_ROUNDS, _FEWEST_TRIALS), _MOST_TRIALS)
+        self._rng = np.random.default_rng([seed, sweep.cell_count])
+        self._backlog, self._slots = Backlog(sweep), {each.name: at for at, each in enumerate(variants)}
+        self._masks: dict[int, Array] = {}
+        self._configurations = configuration_points([scalars(each.params) for each in variants])
+        self._earlier = self._earlier_cells()
+        # Problems that a bisection or another workload added are evidence too.
+        self._known = list(dict.fromkeys([*problems, *sweep.log_times]))
+        columns = to_columns(sweep.run.axes, [*self._known, *self._earlier])
+        self._points = Coordinates(columns)(columns)[: len(self._known) + len(self._earlier)]
+        if not sweep.run.axes:
+            self._points = np.empty((1 + len(self._earlier), 0))
+        if self._earlier:
+            # One more coordinate, whose length scale says how far the earlier results can be trusted.
+            self._points = np.column_stack([self._points, np.arange(len(self._points)) >= len(self._known)])
+        self._kernel: Kernel | None = None
+        self._kernel_cells = 0
+        # The configurations that have been asked for.
+        self.chosen = self._tally()[0] > 0
+        self._cell_s = self._plan_s = 0.0
 
-    def run_trials(self, count: int, deadline: float) -> None:
-        size = min(max(count // _BATCHES, _SMALLEST_BATCH), _LARGEST_BATCH)
-        batch = [
-            point
-            for point in self.configurations.declared
-            if point not in self.trials and any(point in study.allowed for study in self._studies)
-        ]
-        turns = itertools.islice(itertools.cycle(self._studies), self.count % len(self._studies), None)
-        while True:
-            for _ in range(min(size, count - self.count)):
-                if time.monotonic() >= deadline:
-                    raise OutOfTimeError
-                proposals = (study.propose(batch) for study in itertools.islice(turns, len(self._studies)))
-                if (proposed := next(filter(None, proposals), None)) is None:
-                    break
-                batch.append(proposed)
-            if not batch:
-                return
-            self._try(batch, deadline)
-            self.sweep.show_progress(f"trials of {self.configurations.template.name}", self.count, count)
-            batch = []
+    def run(self, first: Sequence[VariantSpec] = ()) -> None:
+        """Search until the budget, the trials or the cells are used up. `first` are tried in any case."""
+        sweep, backlog = self._sweep, self._backlog
+        visits = self._design([self._slots[each.name] for each in first])
+        while not sweep.late:
+            backlog.add(visits)
+            self._measure()
+            if sweep.late or not self._trials_left or sweep.room <= backlog.cell_count:
+                break
+            start = time.monotonic()
+            with threadpool_limits(1):
+                visits = self._round() if self._timed_cells() else self._design([])
+            self._plan_s = time.monotonic() - start
+            if not visits and not backlog.visits:
+                break
+        backlog.measure_all()
 
-    def run_finals(self, deadline: float) -> None:
-        """Time each region's best trials again, side by side, since the least of noisy times is biased."""
-        configurations, sweep = self.configurations, self.sweep
-        for study, region in zip(self._studies, configurations.regions, strict=True):
-            key = WINNER + digest([self._template, region.probes])
-            sound = [point for point in study.values if not self.trials[point].failure]
-            best = sorted(sound, key=study.values.__getitem__)[:_FINALISTS]
-            state = digest([(configurations.chosen(each), self.trials[each].source_hash) for each in best])
-            memo = self._memos.get(key, {})
-            if not best or memo.get("finalists") == state:
-                continue
-            holder = self._point(memo.get("chosen"))
-            winner = self._final(study, best, holder if holder in study.allowed else None, deadline)
-            chosen = None if winner is None else configurations.chosen(winner)
-            memo = {"template": self._template, "chosen": chosen, "finalists": state}
-            sweep.store.remember(sweep.run_id, key, memo)
-            if winner is not None:
-                _log.info("%s wins at %s.", configurations.variant(winner).name, region.label)
+    def _measure(self) -> None:
+        sweep, backlog, start = self._sweep, self._backlog, time.monotonic()
+        if sweep.limits.deadline == math.inf:
+            backlog.measure_all()
+            return
+        before, wanted = sweep.cell_count, backlog.cell_count / 2
+        # Up to half may stay behind, so that the compiler has work while the next round is planned.
+        while backlog.cell_count > wanted and not sweep.late:
+            if not backlog.measure_ready():
+                backlog.wait()
+        if sweep.cell_count > before:
+            self._cell_s = (time.monotonic() - start) / (sweep.cell_count - before)
 
-    def summarise(self) -> None:
-        failures = Counter(each.failure.partition(":")[0] for each in self.trials.values() if each.failure)
-        _log.info(
-            "%s: %d trials of %d configurations in %d regions%s.",
-            *(self.configurations.template.name, self.count),
-            len({point for study in self._studies for point in study.allowed}),
-            len(self._studies),
-            "".join(f", {count} {status}" for status, count in sorted(failures.items())),
+    def _design(self, first: list[int]) -> list[Visit]:
+        """Return random configurations on problems that are far apart, unless there is a model already."""
+        sweep, rng = self._sweep, self._rng
+        first = [slot for slot in first if not self.chosen[slot]]
+        modelled = self._earlier or self._timed_cells() >= _DESIGN_CONFIGURATIONS
+        if modelled and not first:
+            return []
+        weights = {row: sweep.workload[row] for row in self._problems if self._open(row).any()}
+        problems = list(itertools.islice(even_order(weights, ()), _DESIGN_PROBLEMS)) if weights else []
+        room = min(sweep.room, max(_DESIGN_SHARE * (sweep.cell_limit - sweep.cell_count), _DESIGN_VISIT))
+        count = min(_DESIGN_CONFIGURATIONS, self._trials_left, max(_DESIGN_SHARE * self._trials_left, 4))
+        count = 0 if modelled else int(count)
+        self.chosen[first] = True
+        untried = rng.permutation(np.flatnonzero(~self.chosen))
+        # A variant of a kind of its own, such as a library's, says nothing about the others. It comes first.
+        kinds = np.unique([" ".join(sorted(each.params)) for each in self._variants], return_inverse=True)[1]
+        untried = untried[np.argsort(np.bincount(kinds)[kinds[untried]] > _DESIGN_VISIT, kind="stable")]
+        visits, uses = [], np.zeros(len(self._variants))
+        for number, problem in enumerate(problems, 1):
+            usable = self._open(problem)
+            share = max(math.ceil(count / (len(problems) - number + 1)), _DESIGN_VISIT // 2)
+            new = untried[usable[untried] & ~self.chosen[untried]][: min(share, count, int(min(room, 99)))]
+            self._choose(new)
+            count -= len(new)
+            slots = rng.permutation(np.flatnonzero(usable & self.chosen))
+            size = max(_DESIGN_VISIT, len(new), int((usable & self.chosen & (uses == 0))[first].sum()))
+            slots = [*self._incumbent(problem), *slots[np.argsort(uses[slots], kind="stable")][:size]]
+            if slots := list(dict.fromkeys(slots))[: int(min(room, size + 1))]:
+                uses[slots], room = uses[slots] + 1, room - len(slots)
+                visits.append((problem, [self._variants[slot] for slot in slots]))
+        return visits
+
+    def _round(self) -> list[Visit]:
+        sweep, (tries, failures) = self._sweep, self._tally()
+        if not (problems := self._some_problems(hopeless := (failures == tries) & (tries >= _MOST_FAILURES))):
+            return []
+        size, cells = self._round_size(int(tries.sum())), self._cells()
+        if 2 * self._kernel_cells <= tries.sum() and self._kernel_cells < _KERNEL_SETTLES:
+            self._kernel = fit_kernel(self._points, self._configurations, cells, self._kernel)
+            self._kernel_cells = max(int(tries.sum()), 1)
+        assert self._kernel
+        board = self._board(problems, hopeless)
+        share = np.divide(failures, tries, out=np.full(len(tries), np.nan), where=tries > 0)
+        acquisition = Acquisition(
+            self._kernel, self._points, self._configurations, cells, board, self.chosen, share, self._rng
         )
+        # A configuration that waits for its first time may still be compiling, and would hold a visit up.
+        eligible, given = tries > 0, dict[int, list[int]]()
+        stuck = not (board.usable & ~board.taken & eligible).any()
+        for slot, row in acquisition.new_configurations(self._new_count(int(tries.sum()), size, stuck)):
+            given.setdefault(row, []).append(slot)
+            self._choose([slot])
+            eligible[slot] = True
+        visits, room = [], sweep.room - self._backlog.cell_count
+        for row in dict.fromkeys([*given, *acquisition.rows_by_expected_regret()]):
+            if room <= 0 or (size <= 0 and row not in given):
+                break
+            problem, count = self._problems[problems[row]], max(_VISIT, math.ceil(size / len(problems)))
+            wanted = dict.fromkeys([*self._incumbent(problem), *given.get(row, ())])
+            slots = acquisition.visit(row, count if size > 0 else 2, [*wanted], eligible)[
+                : int(min(room, 1e9))
+            ]
+            if slots:
+                size, room = size - len(slots), room - len(slots)
+                visits.append((problem, [*(self._variants[slot] for slot in slots), *self._leader(problem)]))
+        return visits
 
-    def _point(self, chosen: dict[str, object] | None) -> Point | None:
-        """Return the point with these parameters, or None if the space no longer lists their values."""
-        with suppress(ValueError):
-            return None if chosen is None else self.configurations.point(chosen)  # type: ignore[arg-type]
-        return None
+    def _round_size(self, cell_count: int) -> int:
+        size = max(_GROWTH * cell_count, _DESIGN_PROBLEMS * _VISIT, self._sweep.executor.size * _VISIT)
+        if self._trials_a_round:
+            size = self._trials_a_round * _CELLS_PER_TRIAL
+        elif self._cell_s:
+            left_s, least_s = self._sweep.limits.deadline - time.monotonic(), _WORK_PER_PLAN * self._plan_s
+            planned_s = max(min(size * self._cell_s, _PACE * left_s), least_s)
+            # The last round takes all that is left, as another would not repay its planning.
+            size = (left_s if left_s < planned_s + least_s else planned_s) / self._cell_s
+        return math.ceil(min(max(size, _VISIT), self._sweep.room - self._backlog.cell_count))
 
-    def _try(self, batch: Sequence[Point], deadline: float) -> None:
-        sweep, variants = self.sweep, {point: self.configurations.variant(point) for point in batch}
-        trials = {
-            point: _Trial(sweep.definition.source_hash(variant), [[] for _ in self._studies])
-            for point, variant in variants.items()
-        }
-        cells = [
-            (probe, variants[point])
-            for study in self._studies
-            for point in batch
-            if point in study.allowed
-            for probe in study.probes
-        ]
-        sweep.executor.build(cells, deadline, lambda *_: None)
-        for region, study in enumerate(self._studies):
-            entered = live = [point for point in batch if point in study.allowed]
-            for probe in study.probes:
-                live = [point for point in live if not trials[point].failure]
-                outcomes = self._time(probe, [variants[point] for point in live], deadline)
-                for point in list(live):
-                    outcome = outcomes[variants[point].name]
-                    if isinstance(outcome, CellError):
-                        trials[point].failure = f"{outcome.status.value}: {outcome.detail}"
-                        continue
-                    trials[point].log_times[region].append(outcome)
-                    if study.should_prune(trials[point].log_times[region]):
-                        live.remove(point)
-            for point in entered:
-                study.end(point, trials[point].log_times[region], failed=bool(trials[point].failure))
-        self.trials |= trials
-        with sweep.store.transaction():
-            for point, trial in trials.items():
-                memo = {"chosen": self.configurations.chosen(point), "trial": asdict(trial)}
-                sweep.store.remember(sweep.run_id, self._prefix + variants[point].name, memo)
-
-    def _final(
-        self, study: RegionStudy, best: list[Point], holder: Point | None, deadline: float
-    ) -> Point | None:
-        configurations = self.configurations
-        declared = [point for point in configurations.declared if point in study.allowed]
-        held = [] if holder is None else [holder]
-        entrants = {point: configurations.variant(point) for point in (*declared, *held, *best)}
-        means, behind = dict.fromkeys(entrants, 0.0), dict.fromkeys(entrants, math.inf)
-        for probe in study.probes:
-            rivals = self.sweep.definition.admissible(self.sweep.declared, probe)
-            field_ = {each.name: each for each in (*entrants.values(), *rivals)}
-            outcomes = self._time(probe, list(field_.values()), deadline)
-            log_times = {name: each for name, each in outcomes.items() if not isinstance(each, CellError)}
-            for point, variant in entrants.items():
-                log_time = log_times.get(variant.name, math.inf)
-                means[point] += log_time / len(study.probes)
-                behind[point] = min(behind[point], log_time - min(log_times.values(), default=0))
-        # A newcomer costs a compilation for every category and a row of cells, so a tie goes against it.
-        handicap = (
-            dict.fromkeys(best, _LEAST_GAIN)
-            | dict.fromkeys(held, _LEAST_GAIN / 2)
-            | dict.fromkeys(declared, 0)
+    def _new_count(self, cell_count: int, size: int, stuck: bool) -> int:
+        """Return how many configurations to compile in a round of `size` cells."""
+        if self._trials_a_round:
+            return int(min(self._trials_a_round, self._trials_left))
+        cells = cell_count + self._backlog.cell_count + size
+        wanted = max(
+            _CONFIGURATIONS_PER_ROOT_CELL * math.sqrt(cells), cells / max(_DENSITY * len(self._problems), 1)
         )
-        winner = min(entrants, key=lambda point: means[point] + handicap[point])
-        lost = winner in declared or means[winner] == math.inf or behind[winner] > _FURTHEST_BEHIND
-        return None if lost else winner
+        return int(np.clip(wanted - self.chosen.sum(), size * stuck, size))
 
-    def _time(
-        self, problem: Row, variants: Sequence[VariantSpec], deadline: float
-    ) -> dict[str, float | CellError]:
-        """Return each variant's log time, or its failure."""
-        outcomes: dict[str, float | CellError] = {}
-        if variants:
-            outcome = self.sweep.try_out(problem, variants, deadline)
-            outcomes |= outcome.failures
-            for name, new in outcome.samples.items():
-                outcomes[name] = math.log(max(statistics.median(each.time for each in new), 1e-9))
-        return outcomes
+    def _choose(self, slots: Sequence[int] | Array) -> None:
+        self.chosen[slots] = True
+        self._trials_left -= len(slots)
+
+    def _allowed(self, problem: Row) -> Array:
+        # Problems that admit the same variants share one list.
+        if id(admissible := self._sweep.admissible(problem)) not in self._masks:
+            mask = self._masks[id(admissible)] = np.zeros(len(self._variants), dtype=bool)
+            mask[[self._slots[each.name] for each in admissible if each.name in self._slots]] = True
+        return self._masks[id(admissible)]
+
+    def _open(self, problem: Row) -> Array:
+        """Return the configurations that may run on the problem and have no cell there."""
+        closed = [*self._sweep.cells.get(problem, ()), *self._sweep.retirement.retired_at(problem)]
+        return self._allowed(problem) & ~self._mask(closed)
+
+    def _mask(self, names: Sequence[str]) -> Array:
+        mask = np.zeros(len(self._variants), dtype=bool)
+        mask[[self._slots[name] for name in names if name in self._slots]] = True
+        return mask
+
+    def _incumbent(self, problem: Row) -> list[int]:
+        """Return the incumbent's choice if it has yet to be timed. A trial is not compared with it."""
+        slot = self._slots.get(self._sweep.definition.incumbent(problem) or "")
+        waiting = any(row == problem for row, _ in self._backlog.visits)
+        if slot is None or self._trials_a_round or waiting or not self._open(problem)[slot]:
+            return []
+        self.chosen[slot] = True
+        return [slot]
+
+    def _leader(self, problem: Row) -> list[VariantSpec]:
+        """Return the problem's fastest variant so far, so that new ones are timed side by side with it."""
+        times = {name: e for name, e in self._sweep.log_times.get(problem, {}).items() if name in self._slots}
+        if self._sweep.executor.setup.recorded or not times:
+            return []
+        return [self._variants[self._slots[min(times, key=times.__getitem__)]]]
+
+    def _some_problems(self, hopeless: Array) -> list[int]:
+        """Return some problems that have cells left to time, the heavy ones more often."""
+        weights = np.array([self._sweep.workload[row] for row in self._problems])
+        order = np.argsort(self._rng.exponential(size=len(weights)) / weights).tolist()
+        unfinished = (at for at in order if (self._open(self._problems[at]) & ~hopeless).any())
+        return list(itertools.islice(unfinished, min(_MOST_PROBLEMS, _MOST_BOARD_CELLS // len(hopeless))))
+
+    def _board(self, problems: list[int], hopeless: Array) -> Board:
+        sweep, rows, waiting = self._sweep, [self._problems[at] for at in problems], dict[Row, list[str]]()
+        for row, variants in self._backlog.visits:
+            waiting.setdefault(row, []).extend(each.name for each in variants)
+        taken = np.array([self._mask([*sweep.log_times.get(row, ()), *waiting.get(row, ())]) for row in rows])
+        usable = taken | (np.array([self._open(row) for row in rows]) & ~hopeless)
+        weight = np.array([sweep.workload[row] for row in rows])
+        return Board(np.array(problems), weight / weight.mean(), usable, taken)
+
+    def _tally(self) -> tuple[Array, Array]:
+        """Return the number of each configuration's cells, and of its failures."""
+        tries, failures = np.zeros((2, len(self._variants)), dtype=np.int64)
+        for cell in self._sweep.all_cells():
+            if (slot := self._slots.get(cell.variant)) is not None:
+                tries[slot] += 1
+                failures[slot] += not cell.times
+        return tries, failures
+
+    def _timed_cells(self) -> int:
+        known = [*(self._sweep.log_times.get(row, {}) for row in self._known), *self._earlier.values()]
+        return sum(name in self._slots for each in known for name in each)
+
+    def _cells(self) -> Cells:
+        known = [*(self._sweep.log_times.get(row, {}) for row in self._known), *self._earlier.values()]
+        found = [
+            (at, self._slots[name], log_time)
+            for at, log_times in enumerate(known)
+            for name, log_time in log_times.items()
+            if name in self._slots
+        ]
+        return sample_of(observed(*map(np.array, zip(*found, strict=True))))
+
+    def _earlier_cells(self) -> dict[Row, dict[str, float]]:
+        """Return a sample of the earlier results, which is small enough not to drown this sweep's cells."""
+        earlier, found = self._sweep.earlier, {}
+        rows = [row for row, times in earlier.items() if len(times.keys() & self._slots.keys()) > 1]
+        spread = itertools.islice(even_order(dict.fromkeys(rows, 1.0), ()), _EARLIER_PROBLEMS) if rows else ()
+        count = _EARLIER_CELLS * _EARLIER_PROBLEMS // max(min(len(rows), _EARLIER_PROBLEMS), 1)
+        for row in spread:
+            names = sorted(
+                (name for name in earlier[row] if name in self._slots), key=earlier[row].__getitem__
+            )
+            others = self._rng.permutation(names[count:])[:count].tolist()
+            found[row] = {name: earlier[row][name] for name in (*names[:count], *others)}
+        return found

@@ -1,14 +1,17 @@
 """The variants that parameter searches have found, as the store remembers them."""
 
 import hashlib
+import itertools
 import json
-from collections.abc import Mapping
+import math
+import random
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from autotune.space.model import Param, Space, Template, VariantSpec
+from autotune.space.model import MAX_VARIANTS, Param, Space, Template, VariantSpec
 
-# The start of a memo's key. Its value has `template` and `chosen`, which is None if no trial won the region.
+# The start of a memo's key. Its value has `template` and `chosen`, which is None if the place is empty.
 WINNER = "winner "
 
 
@@ -23,15 +26,40 @@ def template_key(template: Template) -> str:
 
 def variant_of(space: Space, template: Template, chosen: Mapping[str, Param]) -> VariantSpec:
     """Return the declared variant with these parameters, or else a new one with a name of its own."""
-    variant = template.variant(chosen)
-    for declared in space.variants:
-        if (declared.params, declared.requires.text) == (variant.params, variant.requires.text):
-            return declared
+    return _variants_of(space, template, [chosen])[0]
+
+
+def configurations_of(space: Space, template: Template) -> list[VariantSpec]:
+    """Return the variants that the template's `grid` and `search` can make, or a sample of too many."""
+    values = choices(template)
+    if math.prod(map(len, values.values())) <= MAX_VARIANTS:
+        points = list(itertools.product(*values.values()))
+    else:
+        rng, starts = random.Random(0), (template.grid.get(e) or [template.params[e]] for e in values)
+        points = list(itertools.product(*starts))
+        points += [tuple(map(rng.choice, values.values())) for _ in range(MAX_VARIANTS - len(points))]
+    return _variants_of(space, template, (dict(zip(values, e, strict=True)) for e in dict.fromkeys(points)))
+
+
+def _variants_of(
+    space: Space, template: Template, points: Iterable[Mapping[str, Param]]
+) -> list[VariantSpec]:
+    def identity(variant: VariantSpec) -> tuple[str, str]:
+        return repr(sorted(variant.params.items())), variant.requires.text
+
+    declared = {identity(each): each for each in reversed(space.variants)}
+    names = {each.name for each in space.variants}
     # Templates may share a pattern of names, and then differ in parameters that it does not show.
     shared = sum(each.name == template.name for each in space.templates) > 1
-    if shared or any(each.name == variant.name for each in space.variants):
-        return replace(variant, name=f"{variant.name}_{digest(variant.params)[:4]}")
-    return variant
+    found = []
+    for variant in map(template.variant, points):
+        if same := declared.get(identity(variant)):
+            found.append(same)
+        elif shared or variant.name in names:
+            found.append(replace(variant, name=f"{variant.name}_{digest(variant.params)[:4]}"))
+        else:
+            found.append(variant)
+    return found
 
 
 def stored_winners(space: Space, memos: Mapping[str, Any]) -> list[VariantSpec]:

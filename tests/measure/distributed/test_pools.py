@@ -283,12 +283,13 @@ def test_a_budgeted_tune_confirms_each_kind_s_threshold_on_its_own_cards(cards, 
     }
 
 
-def test_trials_keep_to_one_card_and_their_winner_is_swept_on_all(cards, space, sweep):
+def test_trials_keep_each_problem_to_one_card_and_their_winner_is_swept_on_all(cards, space, sweep):
     fleet = attach(cards, Card(), Card(slowness=5))
     path = space(more='{ name = "t{tile}", params = { tile = 16 }, search = { tile = [1, 4, 16] } }')
     [results] = sweep(path, trials=4)
     assert set(results.samples.query("variant == 't1'").n) == set(range(1, 41))
-    assert sum(any("t4" in names for _, names in card.visits) for card in fleet) == 1
+    first, second = ({n for n, names in card.visits if "t4" in names} for card in fleet)
+    assert first | second and not first & second
 
 
 @pytest.mark.usefixtures("scripted_monitor")

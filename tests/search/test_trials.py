@@ -53,7 +53,7 @@ def test_winners_reach_the_table_with_their_parameters_and_losers_reach_nothing(
     [stored] = load_results(tmp_path / "r.sqlite")
     names = {each.name for each in stored.run.variants}
     assert names == set(stored.samples["variant"])
-    assert 2 <= len(names & tried(runner)) <= 4
+    assert 2 <= len(names & tried(runner)) <= 8
     params = {each.name: each.params for each in fit(stored).table.variants}
     assert params.keys() == names
     for sample in stored.samples.itertuples():
@@ -70,12 +70,9 @@ def test_requires_is_never_broken_and_trials_are_compiled_in_batches(run, runner
     assert len(runner.builds) <= 32 // 4 + 1
 
 
-def test_slow_trials_are_pruned_before_the_last_probe(run, runner):
-    run(SPACE, script, trials=40)
-    first, last = (
-        {n for each, names in runner.visits if each == (m, 512) for n in names} for m in (1000, 1200)
-    )
-    assert len(last) < 0.8 * len(first)
+def test_a_trial_is_timed_on_only_some_of_the_problems(run, runner):
+    run(SPACE.replace(" and tile <= 4 * n", ""), script, trials=40)
+    assert len(set(runner.samples)) < 0.8 * 40 * 12
 
 
 @pytest.mark.parametrize("status", [Status.COMPILE_ERROR, Status.WRONG])

@@ -1,0 +1,53 @@
+"""Visits that wait for the compiler, so that the device can time others meanwhile."""
+
+from collections.abc import Iterable
+
+from autotune.results.model import Row
+from autotune.search.state import SweepState, Visit
+from autotune.space.model import VariantSpec
+
+
+class Backlog:
+    def __init__(self, sweep: SweepState) -> None:
+        self._sweep, self._position = sweep, {problem: at for at, problem in enumerate(sweep.workload)}
+        self.visits: list[Visit] = []
+
+    @property
+    def cell_count(self) -> int:
+        return sum(len(variants) for _, variants in self.visits)
+
+    def add(self, visits: Iterable[Visit]) -> None:
+        visits = list(visits)
+        self._sweep.start_build(visits)
+        self.visits += visits
+
+    def measure_ready(self) -> bool:
+        """Measure the visits that are compiled, in the workload's order. Return whether there were any."""
+        ready: dict[Row, dict[str, VariantSpec]] = {}
+        waiting = []
+        for problem, variants in self.visits:
+            if self._sweep.is_built((problem, variants)):
+                ready.setdefault(problem, {}).update((each.name, each) for each in variants)
+            else:
+                waiting.append((problem, variants))
+        self.visits = waiting
+        # Neighbours in the workload share their weights.
+        order = sorted(ready, key=lambda problem: self._position.get(problem, -1))
+        # A runner that does not compile in the background does so here.
+        self._sweep.build((problem, list(ready[problem].values())) for problem in order)
+        self._sweep.measure(self._not_retired(problem, ready[problem].values()) for problem in order)
+        return bool(ready)
+
+    def wait(self) -> None:
+        """Wait until the oldest visit is compiled."""
+        self._sweep.build(self.visits[:1])
+
+    def measure_all(self) -> None:
+        while self.visits and not self._sweep.late:
+            if not self.measure_ready():
+                self.wait()
+
+    def _not_retired(self, problem: Row, variants: Iterable[VariantSpec]) -> Visit:
+        return problem, [
+            each for each in variants if not self._sweep.retirement.is_retired(each.name, problem)
+        ]
