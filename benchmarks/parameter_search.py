@@ -127,8 +127,9 @@ def main():
             measure_all(exhaustive)
         cells = exhaustive.all_cells()
         print(
-            f"{runner.setup.fingerprint['device']}: {len(variants)} configurations on {len(workload)} problems, "
-            f"{sum(not cell.times for cell in cells)} failed cells, {time.monotonic() - start:.0f} s"
+            f"{runner.setup.fingerprint['device']}: {len(variants)} configurations, "
+            f"{len(workload)} problems, {sum(not cell.times for cell in cells)} failed cells, "
+            f"{time.monotonic() - start:.0f} s"
         )
         if arguments.save:
             samples = to_results(exhaustive.run, cells).samples.assign(arch=runner.setup.arch)
