@@ -17,7 +17,7 @@ from autotune.results.merging import difference, merge
 from autotune.results.model import MODEL, POOLED_MODEL, Results, Status
 from autotune.results.pooling import warn_of_distinct_groups
 from autotune.results.reading import read_files
-from autotune.results.reported import LLAMA_BENCH, MIXED_TEST, by_model, is_reported
+from autotune.results.reported import LLAMA_BENCH, MIXED_TEST, REPORTER, by_model, is_reported
 from autotune.results.store import Store
 from autotune.results.text.columns import Columns
 from autotune.results.text.tidy import arch_name
@@ -119,18 +119,19 @@ def _with_arch(results: Results, arch: str | None, path: Path) -> Results:
 
 def _axes(parts: Sequence[tuple[Source, Results]]) -> dict[tuple[str, str], tuple[str, ...]]:
     """Return the axes of each space and arch. Refuse tables that `load_results` could not merge."""
-    groups: dict[tuple[str, str], list[Part]] = {}
+    groups: dict[tuple[tuple[str, str], str], list[Part]] = {}
     for source, results in parts:
-        groups.setdefault((results.run.space, results.run.arch), []).append(Part(results, source.path))
+        card = (results.run.space, results.run.arch), results.run.fingerprint.get("device", "")
+        groups.setdefault(card, []).append(Part(results, source.path))
     axes = {}
-    for place, group in groups.items():
+    for (place, _), group in groups.items():
         is_report = is_reported(group[0].results)
         cards = by_model(merge([part.results for part in group]) if is_report else merge_newest(group))
-        for card in cards:
-            warn_of_distinct_groups(card)
+        for each in cards:
+            warn_of_distinct_groups(each)
         pooled = (MODEL, "test") if place[0] == LLAMA_BENCH else (POOLED_MODEL,)
         axes[place] = tuple(
-            dict.fromkeys(name for card in cards for name in card.run.axes if name not in pooled)
+            dict.fromkeys(name for each in cards for name in each.run.axes if name not in pooled)
         )
     return axes
 
@@ -150,17 +151,22 @@ def _add(store: Store, results: Results, path: Path) -> int:
     known = {
         key: count for run_id in alike for key, count in store.memos(run_id).items() if key.startswith(_MEMO)
     }
-    fresh, memos = [], {}
+    fresh: list[int] = []
+    memos = {}
     # Stores of format 1 were written without mixed tests and spreads, and their digests must still match.
     is_mixed = samples["n"] == MIXED_TEST if run.space == LLAMA_BENCH else pd.Series(False, samples.index)
     plain = samples.assign(detail=samples["detail"].where(samples["status"] != Status.OK.value, ""))
-    for _, rows in samples.groupby([samples["variant"], is_mixed]):
+    hashes = pd.util.hash_pandas_object(plain[sorted(plain)], index=False).to_numpy()
+    # Another tuner only appends to its file, which may have thousands of variants.
+    is_appended = REPORTER in run.fingerprint and not is_reported(results)
+    groups = samples.groupby([is_mixed] if is_appended else [samples["variant"], is_mixed]).indices
+    counts = set(known.values())
+    for rows in groups.values():
         # A log or a database that has grown since it was imported starts with rows that the store has.
-        hashes = pd.util.hash_pandas_object(plain.loc[rows.index, sorted(rows)], index=False).to_numpy()
-        keys = {n: _MEMO + hashlib.sha256(hashes[:n]).hexdigest() for n in {*known.values(), len(rows)}}
-        fresh.append(rows[max((n for n, key in keys.items() if known.get(key) == n), default=0) :])
+        keys = {n: _MEMO + hashlib.sha256(hashes[rows[:n]]).hexdigest() for n in {*counts, len(rows)}}
+        fresh.extend(rows[max((n for n, key in keys.items() if known.get(key) == n), default=0) :])
         memos[keys[len(rows)]] = len(rows)
-    new = pd.concat(fresh)
+    new = samples.iloc[fresh]
     if not new.empty:
         stored = [each for each in alike.values() if list(each.axes.items()) == list(run.axes.items())]
         variants = {variant.name: variant for each in (*stored, run) for variant in each.variants}

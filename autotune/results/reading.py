@@ -2,6 +2,7 @@
 
 import glob
 import logging
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -90,17 +91,27 @@ def _expand(path: Path) -> list[Path]:
         matches = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207 (the pattern may be absolute)
     found = {each for each in matches if each.is_file()}
     for folder in filter(Path.is_dir, matches):
-        inside = (each for each in folder.rglob("*") if each.is_file() and not is_store(each))
-        found |= {
-            each
-            for each in inside
-            if not any(part.startswith(".") for part in each.relative_to(folder).parts)
-        }
+        found |= set(_files_in(folder))
     if not found:
         raise AutotuneError(
             f"{path}: " + ("the folder holds no files." if matches else "no file matches it.")
         )
     return sorted(found)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """Return a folder's files, without hidden ones and stores. Of a tool's cache, return its timings only."""
+    files = [
+        each
+        for each in folder.rglob("*")
+        if each.is_file() and not any(part.startswith(".") for part in each.relative_to(folder).parts)
+    ]
+    patterns = [importer.pattern for importer in IMPORTERS if importer.pattern]
+    timings = [each for each in files if any(map(each.match, patterns))]
+    if 0 < len(timings) < len(files):
+        names = " and ".join(each for each in patterns if any(path.match(each) for path in timings))
+        log.info("%s: reading only %s, and not its %d other files.", folder, names, len(files) - len(timings))
+    return timings or [each for each in files if not is_store(each)]
 
 
 def _read(source: Source, format: str | None) -> list[Results]:
@@ -114,6 +125,12 @@ def _detect(source: Source) -> Importer:
     """Return the importer that is most confident of the file. A tie is never broken by order."""
     confidence = {each.name: float(each.detect(source) or 0) for each in IMPORTERS}
     first, *tied = [name for name in confidence if confidence[name] == max(confidence.values())]
+    if not confidence[first] and re.match(r'[\s\[{]*"[^"]*"\s*:', source.text):
+        raise source.no_timings(
+            "It is JSON, in none of the forms of `import --list-formats`. Write its times as a CSV with "
+            "a row for each measurement, and name the parameters' columns with --params.",
+            "it has no timings that can be read",
+        )
     if not confidence[first]:
         raise source.no_timings("If it has some, they are in none of the forms of `import --list-formats`.")
     if tied:

@@ -1,4 +1,5 @@
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -69,7 +70,7 @@ def _lines(done: "Sequence[Imported]") -> list[str]:
     lines = []
     for space, arch in dict.fromkeys((each.space, each.arch) for each in done):
         files = [each for each in done if (each.space, each.arch) == (space, arch)]
-        for each in files:
+        for each in files if len(files) <= _MOST_NAMES else [_total(files)]:
             known = f", {each.samples - each.added} already there" if each.added < each.samples else ""
             lines.append(
                 f"{each.path}: {space} on {arch}: {_listed(each.variants)}: {each.added} samples added{known}"
@@ -82,6 +83,16 @@ def _lines(done: "Sequence[Imported]") -> list[str]:
             lines.append(f"  parameters: {', '.join(params)}")
     skipped = [f"  skipped column {title}: {reason}" for title, reason in done[0].skipped.items()]
     return [*lines, *(skipped or ["  skipped columns: none"])]
+
+
+def _total(files: "Sequence[Imported]") -> "Imported":
+    return replace(
+        files[0],
+        path=Path(f"{len(files)} files"),
+        variants=tuple(dict.fromkeys(name for each in files for name in each.variants)),
+        samples=sum(each.samples for each in files),
+        added=sum(each.added for each in files),
+    )
 
 
 def _listed(names: Collection[str]) -> str:

@@ -55,14 +55,16 @@ class Source:
         self.columns.seen.update(title for sheet in sheets for title in sheet.rows)
         return sheets
 
-    def no_timings(self, advice: str = "Did the run fail?") -> NoTimingsError:
+    def no_timings(
+        self, advice: str = "Did the run fail?", fault: str = "it holds no timings"
+    ) -> NoTimingsError:
         """Return the error for a file without timings. It quotes a line that shows a crash."""
         if found := _CRASH.search(self.text):
             number, line = self.text.count("\n", 0, found.start()) + 1, found[0].strip()[:120]
             return NoTimingsError(
                 f"{self.path}: the run crashed or failed, and has no timings. Line {number} says: {line}"
             )
-        return NoTimingsError(f"{self.path}: it holds no timings. {advice}")
+        return NoTimingsError(f"{self.path}: {fault}. {advice}")
 
     def refuse_label(self) -> None:
         if self.label:
@@ -81,6 +83,8 @@ class Importer:
     read: Callable[[Source], Any]
     # The help text for each key that it reads from `Source.options`.
     options: Mapping[str, str] = field(default_factory=dict)
+    # The names of its files, for a tool that keeps them among others. Only these are read from such a folder.
+    pattern: str = ""
 
 
 IMPORTERS = Registry(Importer, "importer", __name__, "autotune.importers")

@@ -50,7 +50,7 @@ class Timings:
 
 def spread_detail(fraction: float) -> str:
     """Return a stated spread in the form in which a sample's `detail` keeps it."""
-    return f"±{100 * fraction:.6g}%" if math.isfinite(fraction) else ""
+    return f"±{100 * fraction:.12g}%" if math.isfinite(fraction) else ""
 
 
 def holds_timings(sheet: Sheet, title: str) -> bool:
