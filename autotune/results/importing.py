@@ -48,7 +48,7 @@ class Imported:
 
 
 def import_files(
-    files: Iterable[File | tuple[str, File]],
+    files: Mapping[str, File] | Iterable[File | tuple[str, File]],
     out: File,
     *,
     arch: str | None = None,

@@ -1,7 +1,7 @@
 """Reading stores and tidy CSVs into the form that the learner takes."""
 
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -110,7 +110,9 @@ def as_results(data: OneCard, arch: str | None = None) -> Results:
 
 
 def listed(given: Any) -> list[Any]:
-    """Return one input, or several, as a list."""
+    """Return one input, or several, as a list. A dict of labels and files gives their pairs."""
+    if isinstance(given, Mapping):
+        return list(given.items())
     return (
         [given] if isinstance(given, str | pd.DataFrame) or not isinstance(given, Iterable) else list(given)
     )

@@ -16,6 +16,7 @@ from autotune.results.loading import File, as_path, frame_text
 from autotune.results.model import Results
 from autotune.results.store.database import is_store
 from autotune.results.text.columns import Columns
+from autotune.results.text.pasted import pasted_tables
 from autotune.results.text.sheets import NoTimingsError, find_sheets
 from autotune.results.text.tidy import has_measure
 
@@ -46,7 +47,7 @@ def read_files(
     groups: dict[str | Path, list[Source]] = {}
     listed = set()
     for each in files:
-        label, given = (each[0], as_path(each[1])) if isinstance(each, tuple) else (None, as_path(each))
+        label, given = _labelled(each)
         paths = _expand(given)
         listed |= set(paths) - {given}
         groups.setdefault(label or given, []).extend(Source(path, label, options, columns) for path in paths)
@@ -79,6 +80,12 @@ def read_files(
         log.warning("Skipping %s", failure)
     _refuse_namesakes(parts)
     return parts
+
+
+def _labelled(file: object) -> tuple[str | None, Path]:
+    if isinstance(file, tuple) and len(file) == 2 and isinstance(file[0], str):
+        return file[0], as_path(file[1])
+    return None, as_path(file)
 
 
 def _expand(path: Path) -> list[Path]:
@@ -125,17 +132,26 @@ def _detect(source: Source) -> Importer:
     """Return the importer that is most confident of the file. A tie is never broken by order."""
     confidence = {each.name: float(each.detect(source) or 0) for each in IMPORTERS}
     first, *tied = [name for name in confidence if confidence[name] == max(confidence.values())]
-    if not confidence[first] and re.match(r'[\s\[{]*"[^"]*"\s*:', source.text):
-        raise source.no_timings(
-            "It is JSON, in none of the forms of `import --list-formats`. Write its times as a CSV with "
-            "a row for each measurement, and name the parameters' columns with --params.",
-            "it has no timings that can be read",
-        )
     if not confidence[first]:
-        raise source.no_timings("If it has some, they are in none of the forms of `import --list-formats`.")
+        raise _unrecognised(source)
     if tied:
         raise AutotuneError(f"{source.path}: it may be {first} or {tied[0]}. Say which with --format.")
     return IMPORTERS.get(first)
+
+
+def _unrecognised(source: Source) -> NoTimingsError:
+    tables = [each for each in pasted_tables(source.text) if len(each.lines) > 1]
+    if re.match(r'[\s\[{]*"[^"]*"\s*:', source.text):
+        what = "It is JSON"
+    elif tables:
+        what = f"It has a table at line {min(tables[0].lines)}"
+    else:
+        return source.no_timings("If it has some, they are in none of the forms of `import --list-formats`.")
+    return source.no_timings(
+        f"{what}, but in none of the forms of `import --list-formats`. Write a CSV with a row for each "
+        "measurement: the sizes, `variant` (or the columns for --params) and `time_us`.",
+        "it holds no timings that can be read",
+    )
 
 
 def _refuse_namesakes(parts: Sequence[tuple[Source, Results]]) -> None:

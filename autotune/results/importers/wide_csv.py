@@ -10,28 +10,37 @@ import pandas as pd
 from autotune.errors import AutotuneError, suggest
 from autotune.results.importers import Importer, Source
 from autotune.results.model import POOLED_MODEL, Results
-from autotune.results.text.sheets import HeaderTest, NoTimingsError, Sheet, has_header, key
+from autotune.results.text.columns import bookkeeping
+from autotune.results.text.sheets import HeaderTest, NoTimingsError, Sheet, has_header, has_number_title, key
 from autotune.results.text.tidy import apart_by_caption, by_arch, labels, problem_columns, row_details
 from autotune.results.text.timings import Timings, holds_timings, read_timings, unit_column
 from autotune.results.text.units import MEASURES, THROUGHPUT, UNIT, Unit, split_title, unit_of
-from autotune.results.text.wide_columns import computed_columns, variant_column, variant_columns
+from autotune.results.text.wide_columns import (
+    VARIANT_TITLES,
+    computed_columns,
+    size_titles,
+    variant_column,
+    variant_columns,
+)
 
 log = logging.getLogger(__name__)
 
 
 def _has_units(keys: Sequence[str]) -> bool:
-    return sum(split_title(each)[1] is not None for each in keys) > 1 and _is_words(["a", "b", *keys])
+    return sum(split_title(each)[1] is not None for each in keys) > 1 and not has_number_title(keys)
 
 
 def _is_words(keys: Sequence[str]) -> bool:
-    return sum(each != "x" for each in keys) > 2 and not any(re.fullmatch(r"x[\d_]+", each) for each in keys)
+    return sum(each != "x" for each in keys) > 2 and not has_number_title(keys)
 
 
 def _header_test(source: Source) -> HeaderTest | None:
     """Return the strictest test that the header of some table of numbers passes."""
     named = set(map(key, source.options.get("variants", ())))
     tests: list[HeaderTest] = [
-        lambda keys: not named.isdisjoint(keys) and _is_words(["a", "b", *keys]),
+        lambda keys: not set(keys).isdisjoint(VARIANT_TITLES) and all(re.match(r"x\d", k) for k in keys[-2:]),
+        lambda keys: bool(named) and named <= set(keys),
+        lambda keys: not named.isdisjoint(keys) and not has_number_title(keys),
         _has_units,
         _is_words,
     ]
@@ -46,12 +55,17 @@ def _read(source: Source) -> list[Results]:
     sheets = source.sheets(_header_test(source) or _is_words, numbers=True)
     if not sheets:
         raise source.no_timings()
-    found = apart_by_caption(sheets, partial(_read_sheet, source), "table")
+    guessed: dict[str, None] = {}
+    found = apart_by_caption(sheets, partial(_read_sheet, source, guessed), "table")
     source.refuse_label()
+    for caption in guessed:
+        message = "%s: %s has no unit, and is read as rates. If lower is better, pass --measure time."
+        log.warning(message, source.path, caption)
     return found
 
 
-def _read_sheet(source: Source, sheet: Sheet) -> list[Results]:
+def _read_sheet(source: Source, guessed: dict[str, None], sheet: Sheet) -> list[Results]:
+    """Return the sheet's results. Add its heading to `guessed` if only that says that it holds rates."""
     columns, named = source.columns, source.options.get("variants", ())
     if columns.params:
         raise AutotuneError(
@@ -65,6 +79,10 @@ def _read_sheet(source: Source, sheet: Sheet) -> list[Results]:
     }
     units = unit_column(sheet)
     titles = [each for each in sheet.rows if each not in (*details.values(), units)]
+    columns.skipped.update(
+        unused := bookkeeping(sheet, [each for each in titles if not columns.is_ignored(each)])
+    )
+    titles = [each for each in titles if each not in unused]
     used = [each for each in titles if not columns.is_ignored(each)]
     by_model = variant_column(sheet, used, named)
     if by_model:
@@ -82,18 +100,30 @@ def _read_sheet(source: Source, sheet: Sheet) -> list[Results]:
     )
     columns.skipped.update(skipped)
     timings = {title: each for title, each in timings.items() if title not in skipped}
-    unit = _common_unit(source, sheet, timings, by_model)
+    # Triton's `perf_report` prints no unit, and its tutorials report rates under such a heading.
+    is_bare = "measure" not in source.options and not any(each.unit for each in timings.values())
+    if (
+        is_bare
+        and re.fullmatch(r"\S*performance\S*", sheet.caption)
+        and not split_title(sheet.caption.replace("-", " "))[1]
+    ):
+        guessed[sheet.caption], unit = None, Unit(THROUGHPUT)
+    else:
+        unit = _common_unit(source, sheet, timings, by_model)
 
     axes = [title for title in titles if title not in (*names, *skipped, by_model)]
     problems = problem_columns(sheet, axes, columns, lower=True)
-    axes = [*problems, *[POOLED_MODEL] * bool(by_model)]
+    # Where the rows name the variants, the titles are sizes or else models.
+    across, values = (by_model and size_titles(timings)) or (POOLED_MODEL, names)
+    axes = [*problems, *[across] * bool(by_model)]
     problems = problems.assign(**row_details(sheet, details))
     # A header such as `N,MMQ_US` was capitalised as a whole.
-    recased = not named and not by_model and not any(title[0].islower() for title in sheet.rows)
+    initials = "".join(title if sheet.delimiter == " " else title[0] for title in sheet.rows)
+    recased = not named and not by_model and not any(map(str.islower, initials))
     parts = []
     for title, each in timings.items():
         name = names[title].lower() if recased else names[title]
-        who = {"variant": labels(sheet, by_model), POOLED_MODEL: name} if by_model else {"variant": name}
+        who = {"variant": labels(sheet, by_model), across: values[title]} if by_model else {"variant": name}
         parts.append(problems.assign(**who, **each.converted(unit).columns())[each.values.notna()])
     if (samples := pd.concat(parts)).empty:
         raise NoTimingsError(f"{sheet.source}: it has a header and no timings.")
@@ -105,17 +135,12 @@ def _common_unit(source: Source, sheet: Sheet, timings: dict[str, Timings], by_m
     measure, listed = source.options.get("measure"), ", ".join(timings)
     if measure is not None and measure not in MEASURES:
         raise AutotuneError(f"--measure: there is no measure {measure!r}. {suggest(measure, MEASURES)}")
-    stated = re.search(rf"(?i)(?:\(|\[|\bin )({UNIT})(?:[)\]]|$)", sheet.caption)
+    stated = re.search(rf"(?i)(?:[-(\[]|\bin )({UNIT})(?:[)\]]|$)", sheet.caption)
     default = unit_of(measure or (stated[1] if stated else ""))
     units = [each.unit or default for each in timings.values()]
-    if not any(units) and re.fullmatch(r"\S*performance\S*", sheet.caption):
-        # Triton's `perf_report` prints no unit, and most of its tutorials report rates under such a title.
-        message = "%s: %s has no unit, and is read as rates. If lower is better, pass --measure time."
-        log.warning(message, sheet.source, sheet.caption)
-        return Unit(THROUGHPUT)
     if None in units:
         layout = (
-            f"it has a row for each {by_model} and a column for each model ({listed})"
+            f"it has a row for each {by_model} and a column for each model, test or size ({listed})"
             if by_model
             else f"the columns {listed} look like variants"
         )

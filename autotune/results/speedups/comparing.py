@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -68,7 +67,7 @@ def compare(
         elif isinstance(each, pd.DataFrame):
             parts += from_frame(each, columns)
         elif not isinstance(each, tuple) and is_store(as_path(each)):
-            parts += from_store(Path(each), columns)
+            parts += from_store(as_path(each), columns)
         else:
             files.append(each)
     read = read_files(files, columns, variants=variants, measure=measure, options=options)

@@ -1,13 +1,31 @@
 """What the user said about the columns of some tables, and what the readers did with them."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from autotune.errors import AutotuneError, suggest
-from autotune.results.text.sheets import key
+from autotune.results.text.sheets import Sheet, key
 
 # A tidy CSV marks the columns that hold the variants' parameters with this prefix.
 PARAMS_PREFIX = "params."
+_REMARKS = re.compile(r"notes?|comments?|remarks?|timestamp")
+_REPEATS = re.compile(r"(run|rep|repeat|repetition|trial)(_(id|idx|index|no|number))?")
+
+
+def bookkeeping(sheet: Sheet, titles: Sequence[str]) -> dict[str, str]:
+    """Return the reason for each of these columns that only numbers the rows or remarks on them."""
+    reasons, rows = {}, len(sheet.rows)
+    for title in titles:
+        cells = sheet.rows[title].cat.categories
+        if _REMARKS.fullmatch(key(title)):
+            reasons[title] = "it holds remarks"
+        elif _REPEATS.fullmatch(key(title)) and all(map(str.isdecimal, cells)) and 2 * len(cells) <= rows:
+            reasons[title] = "it numbers the repeats"
+        # pandas writes its index under no title, and reads that back as `Unnamed: 0`.
+        elif key(title) in ("column_1", "unnamed_0") and set(cells) == set(map(str, range(rows))):
+            reasons[title] = "it numbers the rows"
+    return reasons
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ Params: TypeAlias = Mapping[str, bool | int | float | str]
 _LONGEST_NAME = 120
 _USUAL_TITLES = re.compile(
     r"(block|tile|group)(_size)?_[mnkxyz]|b[mnk]|n(um)?_?(warps|stages|ctas|k?splits?)|warps|stages|kpack"
-    r"|waves_per_eu|matrix_instr_nonkdim|split_?k(_factor)?|k_?splits?|splits?(_count)?|unroll(_\w+)?"
+    r"|waves_per_eu|matrix_instr_nonkdim|split_?k(_factor)?|unroll(_\w+)?"
+    r"|(\w+_|[kn])?(splits?|chunks|partitions|segments)(_count)?"
 )
 
 

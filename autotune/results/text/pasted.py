@@ -10,6 +10,9 @@ from autotune.results.text.units import UNIT
 _NUMBER = re.compile(rf"[+-]?\.?\d[\d.,]*(e[+-]?\d+)?\s*({UNIT}|%|x)?\s*((±|\+/?-).*)?", re.IGNORECASE)
 _RULE = re.compile(r"[\s|:+=\u2500-\u257f-]*[=\u2500\u2501-][\s|:+=\u2500-\u257f-]*")
 _MARKDOWN_RULE = re.compile(r"(?=.*(--|:-|-:|\|-\|))\|?(\s*:?-+:?\s*[|+])*\s*(:?-+:?)?\s*")
+# Tables that tabulate, rich and their kin draw with lines are turned into Markdown.
+_BOX = dict.fromkeys(range(0x2500, 0x2580), "|") | dict.fromkeys((0x2500, 0x2501, 0x2550), "-")
+_GRID_RULE, _GRID = re.compile(r"\s*\+([-=:]+\+)+\s*"), str.maketrans("+=", "|-")
 _LOG = re.compile(r"(\w+_\w+|Device \d+): ")
 _INNER_SPACE = re.compile(rf" *(±|\+/-) *|(?<=\d) (?=(?:{UNIT})(?: |$))", re.IGNORECASE)
 _TITLE = re.compile(r"[^\s(\[]*(?: ?[(\[].*?[)\]])+|\S+")
@@ -25,6 +28,7 @@ class Table:
     caption: str = ""
     # The number of a last line that was cut short.
     cut: int | None = None
+    delimiter: str = "|"
 
     @property
     def header(self) -> list[str]:
@@ -38,7 +42,8 @@ def has_number(cells: list[str]) -> bool:
 @lru_cache(maxsize=1)
 def pasted_tables(text: str) -> list[Table]:
     """Return the Markdown tables in the text, and those whose columns are aligned by spaces."""
-    is_markdown = "|" in text and re.search(r"--:? *\||\| *:?--|\| *:-|-: *\|", text)
+    text = text.translate(_BOX) if any(each in text for each in "\u2502\u2503") else text
+    is_markdown = "|" in text and re.search(r"--:? *\||\| *:?--|\| *:-|-: *\||--\+[-\n]", text)
     is_small = len(text) < _MOST_ALIGNED_CHARACTERS
     lines = text.split("\n") if is_markdown or is_small else []
     tables = [*(_markdown(lines) if is_markdown else ()), *(_aligned(lines) if is_small else ())]
@@ -48,6 +53,7 @@ def pasted_tables(text: str) -> list[Table]:
 
 
 def _markdown(lines: list[str]) -> list[Table]:
+    lines = [line.translate(_GRID) if _GRID_RULE.fullmatch(line) else line for line in lines]
     barred = [(number, line.strip().lstrip("> ")) for number, line in enumerate(lines, 1) if "|" in line]
     # A backend's log may interrupt a table, and Vulkan's holds bars.
     barred = [(number, line) for number, line in barred if line.endswith("|") or not _LOG.match(line)]
@@ -76,7 +82,8 @@ def _markdown(lines: list[str]) -> list[Table]:
 
 
 def _is_row(cells: list[str], table: Table) -> bool:
-    return len(cells) == len(table.header) and has_number(cells[-1:]) and not has_number(table.header[-1:])
+    is_timed = has_number(cells[1:]) and not has_number(table.header[-1:])
+    return len(cells) == len(table.header) and is_timed
 
 
 def _plain(cell: str) -> str:
@@ -95,7 +102,7 @@ def _aligned(lines: list[str]) -> Iterator[Table]:
         ):
             continue
         titles, split, skipped = shape
-        table, at = Table({at: titles}), first
+        table, at = Table({at: titles}, delimiter=" "), first
         while at < len(lines) and (cells := split(lines[at])[skipped:]):
             numbers = sum(has_number([each]) for each in cells)
             if numbers and (len(cells) == len(titles) or 2 * numbers > len(cells)):

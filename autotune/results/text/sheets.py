@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 # Takes the keys of a line's cells, and tells whether that line is the header.
 HeaderTest = Callable[[Sequence[str]], bool]
 _SUMMARIES = ("total", "sum", "mean", "average", "avg", "geomean", "geo_mean", "geometric_mean")
+_SPREAD = re.compile(r"(±|\+/?-|std_?(dev)?|stdev|sd|cv|err(or)?)\W*([nuµm]?s\W*)?", re.IGNORECASE)
 _CUT_SHORT = "%s: line %d looks cut short, and is left out. If it is whole, end it as the other rows end."
 # How far down a header is looked for.
 _TITLE_LINES = 200
@@ -112,9 +113,15 @@ def find_sheets(text: str, source: str, is_header: HeaderTest, *, numbers: bool 
     With `numbers`, a header counts only above a row that holds a number, which rules out lines of a log.
     """
     if tables := _pasted(text, is_header, numbers):
-        return [_from_table(each, source) for each in tables]
+        last_line = text.count("\n") + 1
+        return [_from_table(each, source, last_line) for each in tables]
     header = _delimited_header(text, is_header, numbers)
     return [_delimited(text, source, *header)] if header else []
+
+
+def has_number_title(keys: Sequence[str]) -> bool:
+    """Tell whether a header has a bare number in it, which suggests that it is a row of data."""
+    return any(re.fullmatch(r"x[\d_]+", each) for each in keys)
 
 
 def has_header(text: str, is_header: HeaderTest, *, numbers: bool = False) -> bool:
@@ -130,8 +137,10 @@ def _pasted(text: str, is_header: HeaderTest, numbers: bool) -> list[Table]:
 def _delimited_header(text: str, is_header: HeaderTest, numbers: bool) -> tuple[int, str] | None:
     """Return the number of lines above the header, and its delimiter."""
     lines = text[: _TITLE_LINES * 10_000].split("\n", _TITLE_LINES)[:_TITLE_LINES]
+    # A row of a Markdown table whose header failed the test is no header itself.
+    rows = {number - 1 for table in pasted_tables(text) if table.delimiter == "|" for number in table.lines}
     for number, line in enumerate(lines):
-        for delimiter in filter(line.__contains__, ",;\t|"):
+        for delimiter in filter(line.__contains__, "" if number in rows else ",;\t|"):
             with suppress(csv.Error):
                 titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
                 if len(titles) < 2 or not is_header([key(each.strip()) for each in titles]):
@@ -153,10 +162,12 @@ def _delimited(text: str, source: str, skipped: int, delimiter: str) -> Sheet:
         line = skipped + body.count("\n", 0, body.index("\0")) + 1
         raise AutotuneError(f"{source}: line {line} holds a NUL byte. The file is damaged.")
     try:
-        as_text = {"dtype": "category", "na_filter": False, "skip_blank_lines": False, "low_memory": False}
-        grid = pd.read_csv(
-            io.BytesIO(body.encode()), sep=delimiter, header=None, skipinitialspace=True, **as_text
-        )
+        as_text = {"na_filter": False, "skip_blank_lines": False, "low_memory": False}
+        read = partial(pd.read_csv, sep=delimiter, header=None, skipinitialspace=True, **as_text)
+        grid = read(io.BytesIO(body.encode()), dtype="category")
+        # That is the fast way, but it turns a column whose title is a number into numbers.
+        if not all(isinstance(grid[at].iloc[0], str) for at in grid):
+            grid = read(io.BytesIO(body.encode()), dtype=str).astype("category")
     except pd.errors.ParserError as error:
         if ragged := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
             raise AutotuneError(
@@ -189,7 +200,7 @@ def _is_cut(grid: pd.DataFrame, fields: int) -> bool:
     )
 
 
-def _from_table(table: Table, source: str) -> Sheet:
+def _from_table(table: Table, source: str, last_line: int) -> Sheet:
     lines, width = dict(table.lines), len(table.header)
     if table.cut:
         log.warning(_CUT_SHORT, source, table.cut)
@@ -198,7 +209,10 @@ def _from_table(table: Table, source: str) -> Sheet:
         counts = f"has {len(lines[number])} cells and its header has {width}"
         raise AutotuneError(f"{source}: line {number} {counts}. Mend or delete that line.")
     grid = pd.DataFrame(list(lines.values()), index=list(lines), dtype="category")
-    return replace(_sheet(grid, source, "|"), caption=table.caption)
+    if table.delimiter == " " and last_line in lines and _is_cut(grid, width):
+        log.warning(_CUT_SHORT, source, last_line)
+        grid = grid[:-1]
+    return replace(_sheet(grid, source, table.delimiter), caption=table.caption)
 
 
 def _is_summary(first_column: pd.Series) -> bool:
@@ -219,7 +233,11 @@ def _sheet(grid: pd.DataFrame, source: str, delimiter: str) -> Sheet:
         log.warning("%s: line %d (%s) is not a measurement, and is left out.", source, line, name)
         rows = rows[:-1]
     columns: dict[str, pd.Series] = {}
-    for at, title in enumerate(header):
+    titles = header.tolist()
+    for at, written in enumerate(titles):
+        # A spread often has the same title beside each timing.
+        is_spread = at > 0 and titles.count(written) > 1 and _SPREAD.fullmatch(written)
+        title = f"{titles[at - 1]} {written} spread" if is_spread else written
         if title in columns:
             raise AutotuneError(f"{source}: two columns are called {title!r}. Rename or delete one.")
         if title or (rows[at] != "").any():

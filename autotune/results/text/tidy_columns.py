@@ -7,7 +7,7 @@ import pandas as pd
 
 from autotune.errors import AutotuneError
 from autotune.results.text import derived
-from autotune.results.text.columns import Columns
+from autotune.results.text.columns import Columns, bookkeeping
 from autotune.results.text.numerals import BLANKS, is_number, loose_numbers
 from autotune.results.text.parameters import is_usual_parameter
 from autotune.results.text.sheets import Sheet, key
@@ -51,6 +51,7 @@ def not_axes(sheet: Sheet, titles: Sequence[str], variants: pd.Series, values: p
     rows = sheet.rows[list(titles)]
     reasons = {title: "it is empty" for title in titles if set(rows[title].cat.categories) == {""}}
     reasons |= {title: "computed from the timings" for title in titles if derived.is_certain(title)}
+    reasons |= bookkeeping(sheet, titles)
     suspects = [title for title in titles if title not in reasons and _is_suspect(sheet, title, variants)]
     kept = [title for title in titles if title not in (*reasons, *suspects)]
     for title in suspects:

@@ -14,7 +14,7 @@ from autotune.results.text.timings import Timings, has_units, holds_timings
 from autotune.results.text.units import split_title
 
 _COMPUTED = "computed from the timings"
-_VARIANT_TITLES = (
+VARIANT_TITLES = (
     "variant",
     "kernel",
     "impl",
@@ -26,7 +26,11 @@ _VARIANT_TITLES = (
     "build",
     "branch",
 )
-_MODEL_NAME = re.compile(r"\d[bm](\b|_)|llama|qwen|gemma|mi[sx]tral|phi|deepseek|gpt|glm", re.IGNORECASE)
+# The title of a model or of one of llama-bench's tests.
+_MODEL_NAME = re.compile(
+    r"\d[bm](\b|_)|llama|qwen|gemma|mi[sx]tral|phi|deepseek|gpt|glm|^(pp|tg) ?\d", re.IGNORECASE
+)
+_SIZE_TITLE = re.compile(r"(?:([A-Za-z]\w*) ?= ?)?(\d+)")
 # A column that is under this share of the one whose title it extends, in every row, is its spread.
 _MOST_SPREAD = 0.25
 
@@ -41,11 +45,20 @@ def variant_column(sheet: Sheet, titles: Sequence[str], named: Collection[str]) 
             return title
         if (
             not named
-            and key(title) in _VARIANT_TITLES
-            and (key(title) == "variant" or all(map(_MODEL_NAME.search, rest[:2])))
+            and key(title) in VARIANT_TITLES
+            and (key(title) == "variant" or all(map(_MODEL_NAME.search, rest[:2])) or size_titles(rest[:2]))
         ):
             return title
     return None
+
+
+def size_titles(titles: Collection[str]) -> tuple[str, dict[str, int]] | None:
+    """Return the axis and each title's value on it, for titles such as `n=1` and `n=2`, or `1` and `2`."""
+    matches = {title: match for title in titles if (match := _SIZE_TITLE.fullmatch(split_title(title)[0]))}
+    axes = {match[1] or "size" for match in matches.values()}
+    if len(matches) < len(titles) or len(axes) != 1:
+        return None
+    return axes.pop(), {title: int(match[2]) for title, match in matches.items()}
 
 
 def variant_columns(sheet: Sheet, titles: Sequence[str], named: Collection[str]) -> dict[str, str]:
@@ -98,12 +111,15 @@ def computed_columns(
     reasons = {} if are_named else _false_variants(sheet, names, timings)
     kept = [title for title in names if title not in reasons]
     short = {title: derived.without_average(names[title]) for title in kept}
-    if reasons and len(set(short.values())) == len(short):
+    if any(_extends(names[each], name) for each in reasons for name in short.values()) and len(
+        set(short.values())
+    ) == len(short):
         names.update(short)
     variants = [names[title] for title in kept]
     sources = _sources(sheet, kept, timings)
     first = min(map(list(titles).index, kept), default=0)
     others = [title for title in titles if title not in names]
+    has_early_size = any(sizes(sheet, title) is not None for title in titles[:first])
     doubtful = {}
     for title in others:
         cells = sheet.rows[title].cat.categories.tolist()
@@ -128,6 +144,8 @@ def computed_columns(
             doubtful[title] = "it describes a variant, and not the problem"
         elif is_late and not is_whole and not np.isnan(loose_numbers(filled)).any() and len(filled) > 1:
             doubtful[title] = "it follows the timings, and is not a size"
+        elif is_late and is_whole and has_early_size and len(title) > 1 and len(filled) > 1:
+            doubtful[title] = "it follows the timings, and the columns before them tell the problems apart"
     # A column that alone tells some rows apart is an axis, whatever it looks like.
     axes = [title for title in others if title not in (*reasons, *doubtful)]
     for title, reason in doubtful.items():
@@ -149,7 +167,8 @@ def _false_variants(sheet: Sheet, names: Mapping[str, str], timings: Mapping[str
         name, values = names[title], timings[title].values.to_numpy()
         if len(rest) < 2 and not any(_extends(name, names[each]) for each in rest):
             continue
-        if derived.is_statistic_of(name, [names[each] for each in rest]) or any(
+        is_titled = derived.is_statistic_of(name, [names[each] for each in rest])
+        if (is_titled and _bounds_hold(title, rest, names, timings)) or any(
             _repeats(title, each, names, timings) for each in rest
         ):
             reasons[title] = _COMPUTED
@@ -160,6 +179,17 @@ def _false_variants(sheet: Sheet, names: Mapping[str, str], timings: Mapping[str
             if how := derived.formula(values * (unit.scale if unit else 1), error, sources):
                 reasons[title] = how
     return reasons
+
+
+def _bounds_hold(
+    title: str, others: Sequence[str], names: Mapping[str, str], timings: Mapping[str, Timings]
+) -> bool:
+    """Tell whether `a_max` is never below `a`, and `a_min` never above. That spares `max_pool`."""
+    ours, words = timings[title], derived.words(names[title])
+    sign = ("max" in words) - ("min" in words)
+    stems = [timings[each] for each in others if _extends(names[title], names[each])]
+    stems = [each for each in stems if each.unit == ours.unit]
+    return not stems or any(not (sign * (ours.values - each.values) < 0).any() for each in stems)
 
 
 def _extends(name: str, other: str) -> bool:
