@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from autotune.arguments import checked
 from autotune.errors import AutotuneError
 from autotune.results.frames import IMPORTED, to_cells
 from autotune.results.importers import Source
@@ -47,6 +48,7 @@ class Imported:
     skipped: Mapping[str, str] = field(default_factory=dict)
 
 
+@checked
 def import_files(
     files: Mapping[str, File] | Iterable[File | tuple[str, File]],
     out: File,

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from statistics import median
 
 from autotune.errors import AutotuneError, suggest
 from autotune.files import SQLITE_MAGIC, starts_with
 from autotune.results.loading import File, load_results, stored_runs
 from autotune.results.model import Results, Status
 from autotune.results.reported import narrowed
+from autotune.results.store import Store
 from autotune.results.text.tidy import to_csv
 from autotune.table.display import visible
 
@@ -47,10 +49,18 @@ def summary(paths: Iterable[File], *, arch: str | None = None, space: str | None
             continue
         for results, _, started, run_id in stored_runs(path):
             if arch in (None, results.run.arch) and space in (None, results.run.space):
-                parts += [
-                    _describe(each, f"run {run_id}, started {started}") for each in narrowed(results, ())
-                ]
+                origin, clocks = f"run {run_id}, started {started}", _clocks(path, run_id)
+                parts += [_describe(each, origin) + clocks for each in narrowed(results, ())]
     return "\n\n".join(parts) or "No runs."
+
+
+def _clocks(path: Path, run_id: int) -> str:
+    """Return a line on the device's clock at the run's samples, or "" if it was never read."""
+    with Store(path) as store:
+        clocks = [mhz for each in store.clocks(run_id).values() for mhz in each if mhz]
+    if not clocks:
+        return ""
+    return f"\n  clock at the samples: median {median(clocks):g} MHz, from {min(clocks):g} to {max(clocks):g}"
 
 
 def _describe(results: Results, origin: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
+from autotune.arguments import checked
 from autotune.errors import AutotuneError, suggest
 from autotune.files import SQLITE_MAGIC, starts_with
 from autotune.results.frames import IMPORTED, concatenate, from_columns, with_failures
@@ -55,6 +56,7 @@ class Part(NamedTuple):
         return self._replace(results=Results(run, self.results.samples))
 
 
+@checked
 def load_results(
     paths: File | pd.DataFrame | Iterable[File | pd.DataFrame],
     *,

@@ -1,4 +1,6 @@
-"""The run that tests/fixtures/store-v1.sqlite holds. Its times are made up."""
+"""The run that tests/fixtures/store-v1.sqlite and store-v2.sqlite hold. Its times are made up."""
+
+from dataclasses import replace
 
 from autotune.expr import Version, parse
 from autotune.results.model import Cell, Run, Status
@@ -27,9 +29,17 @@ CELLS = [
     Cell(("q8_0", 8, 1.0), "vec", status=Status.WRONG, detail="error 0.3"),
     Cell(("q8_0", 8, 1.0), "blas", (31.0,)),
 ]
+# Format 2 also keeps the clock.
+CLOCKED_CELLS = [replace(CELLS[0], clocks_mhz=(1502, 1410)), *CELLS[1:]]
 
 
 def write_store(path, run=RUN, cells=CELLS):
     with Store(path, create=True) as store:
         store.add(store.open_run(run), cells)
     return path
+
+
+def cells_of(results):
+    """Return the last time or the failure of each cell, by its axis values and variant."""
+    rows = results.samples[[*results.run.axes, "variant", "time", "status"]].itertuples(index=False)
+    return {tuple(cell): round(time, 6) if status == "ok" else status for *cell, time, status in rows}

@@ -74,3 +74,8 @@ TRACE = """\
 "KERNEL_DISPATCH","fill",9819330200200000,9819330200200500
 "KERNEL_DISPATCH","void gemm<float>(float*, int)",9819330200100000,9819330200101000
 """
+
+
+def bench_table(rate, model="llama 7B Q4_0", build=""):
+    header = "| model | test | t/s |\n| --- | ---: | ---: |\n"
+    return f"{header}| {model} | pp512 | {rate:.2f} ± 0.50 |\n\n" + f"build: {build} (1)\n\n" * bool(build)

@@ -1,3 +1,4 @@
+import random
 import shutil
 import sqlite3
 from contextlib import closing
@@ -7,12 +8,14 @@ from pathlib import Path
 import pytest
 
 from autotune.errors import AutotuneError
+from autotune.results.listing import summary
 from autotune.results.loading import load_results
 from autotune.results.model import Cell, Status
 from autotune.results.store import Store
-from tests.results.example import CELLS, RUN, write_store
+from tests.results.example import CELLS, CLOCKED_CELLS, RUN, write_store
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "store-v1.sqlite"
+FIXTURE_2 = FIXTURE.with_name("store-v2.sqlite")
 PROBLEM = CELLS[0].problem
 
 
@@ -24,6 +27,54 @@ def path(tmp_path):
 def test_a_store_of_format_1_opens_whole(path):
     with Store(path) as store:
         assert (store.runs(), store.cells(1), store.memos(1)) == ({1: RUN}, CELLS, {"search": {"trials": 3}})
+
+
+def contents(path):
+    with Store(path) as store:
+        return store.runs(), store.cells(1), store.memos(1), store.started(1)
+
+
+def test_a_store_of_format_2_opens_whole():
+    assert contents(FIXTURE_2)[:3] == ({1: RUN}, CLOCKED_CELLS, {"search": {"trials": 3}})
+    assert "clock at the samples: median 1456 MHz, from 1410 to 1502" in summary([FIXTURE_2])
+
+
+def test_format_1_is_unchanged_by_reading_and_gets_checksums_by_writing(path):
+    before = contents(path)
+    assert path.read_bytes() == FIXTURE.read_bytes()
+    with Store(path) as store:
+        store.remember(1, "search", {"trials": 3})
+    assert contents(path) == before
+    path.write_bytes(path.read_bytes().replace(b"30.25", b"30.24"))
+    with pytest.raises(AutotuneError, match="its cells do not match their checksum"):
+        load_results(path)
+
+
+def test_a_flipped_bit_is_noticed_or_changes_nothing(tmp_path):
+    clean, expected, path = FIXTURE_2.read_bytes(), contents(FIXTURE_2), tmp_path / "r.sqlite"
+    # Most of so small a file is empty.
+    used, generator, noticed = [at for at, byte in enumerate(clean) if byte], random.Random(0), 0
+    for at in generator.sample(used, 200):
+        path.write_bytes(clean[:at] + bytes([clean[at] ^ 1 << generator.randrange(8)]) + clean[at + 1 :])
+        try:
+            assert contents(path) == expected, at
+        except AutotuneError:
+            noticed += 1
+    assert noticed > 100
+
+
+def test_every_kind_of_write_keeps_the_checksums(tmp_path):
+    path = shutil.copy(FIXTURE_2, tmp_path / "r.sqlite")
+    with Store(path) as one, Store(path) as other:
+        one.add(1, [Cell(PROBLEM, "vec", (11.0,)), Cell(PROBLEM, "blas", status=Status.WRONG, detail="é|\0")])
+        with pytest.raises(KeyError):
+            other.add(1, [Cell(PROBLEM, "vec", (12.0,)), Cell(PROBLEM, "unknown")])
+        other.add(1, [Cell(PROBLEM, "vec", (13.0,), clocks_mhz=(900,))])
+        other.set_weights(1, {PROBLEM: 0.1 + 0.2})
+        one.open_run(replace(RUN, variants=RUN.variants[:1]))
+    first = contents(path)[1][0]
+    assert (first.times, first.clocks_mhz) == ((10.0, 10.5, 11.0, 13.0), (1502, 1410, 0, 900))
+    assert first.weight == 0.1 + 0.2
 
 
 def test_what_is_written_is_read_back(tmp_path):

@@ -39,9 +39,6 @@ class Columns:
     skipped: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name in ("ignore", "params"):
-            if isinstance(text := getattr(self, name), str):
-                object.__setattr__(self, name, [each.strip() for each in text.split(",") if each.strip()])
         if both := [name for name in self.params if self.is_ignored(name)]:
             raise AutotuneError(f"--ignore and --params both name {both[0]}. Leave it out of one.")
 
