@@ -58,7 +58,8 @@ def as_bound(test: Expr) -> tuple[str, int] | None:
 def as_subset(test: Expr) -> tuple[str, frozenset[str]] | None:
     """Return the category and the values of a test such as `type in ("q4_0",)`."""
     match test.tree:
-        case ast.Compare(ast.Name(name), [ast.In()], [ast.Constant(tuple() as values)]):
+        case ast.Compare(ast.Name(name), [ast.In()], [ast.Constant() as listed]):
+            values: Any = listed.value
             if all(isinstance(each, str) for each in values) and not reads_version(test):
                 return name, frozenset(map(str, values))
     return None

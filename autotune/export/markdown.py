@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from itertools import zip_longest
 from typing import Any
 
 from autotune.errors import AutotuneError
@@ -135,7 +134,7 @@ def _table(
     # Each model's times are scaled to a common level, so only their ratios are the user's own figures.
     sides = () if comparison.by_model else ("Before", other)
     cells = []
-    for (*problem, old, new, before, after), verdict in zip_longest(rows, verdicts, fillvalue=""):
+    for (*problem, old, new, before, after), verdict in zip(rows, verdicts or [""] * len(rows), strict=True):
         times = [f"{1 / each if comparison.rate else each:.5g}" if each else "" for each in (before, after)]
         speedup = f"{before / after:.2f}{verdict}" if before and after else "failed before"
         cells.append([*problem, old, new or "none", *times[: len(sides)], speedup])

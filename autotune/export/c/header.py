@@ -23,7 +23,11 @@ def render(request: Request) -> str:
     sections += [*comment("---- Any other arch: unmeasured ----"), "", *arch_section(other, names)]
     arithmetic = definitions("\n".join(sections), names.prefix)
     if arithmetic:
-        arithmetic = [*comment("Integers wrap at 64 bits, division floors, and x / 0 is 0."), *arithmetic, ""]
+        arithmetic = [
+            *comment("Products stop at the ends of 64 bits, division floors, and x / 0 is 0."),
+            *arithmetic,
+            "",
+        ]
     # Two different headers under one name must fail to compile, so they get different guards.
     shape = repr([(axis.name, axis.kind) for axis in request.axes] + request.variants())
     guard = names.constant(f"DISPATCH_{zlib.crc32(shape.encode(errors='replace')):08X}_H")

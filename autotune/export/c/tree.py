@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -14,7 +14,6 @@ from autotune.table import Axis, Leaf, Node, Split, SubsetSplit, Table
 # Gives statements that return on every path.
 LeafWriter: TypeAlias = Callable[[Leaf, Scope], list[str]]
 
-_SHORT = 24
 TYPES: dict[Kind, str] = {"int": "int64_t", "float": "double", "bool": "bool"}
 
 
@@ -29,20 +28,16 @@ def guarded_tree(table: Table, scope: Scope, write: LeafWriter, unmeasured: list
             low = INT_MIN if axis.low is None else math.ceil(axis.low)
             inside = _narrow(inside, axis.name, low, INT_MAX if axis.high is None else math.floor(axis.high))
 
-    features: dict[str, str] = {}
+    declarations: dict[str, list[str]] = {}
     for name, feature in table.features.items():
-        code = to_c(fold(feature, table.facts), inside)
+        code = to_c(fold(feature, {**table.facts, **table.features}), inside)
         kind = check(feature, {**inside.kinds, **table.input_kinds()})
-        features[scope.spelling[name]] = f"const {TYPES[kind]} {scope.spelling[name]} = {code.text};"
+        declarations[name] = wrapped(f"const {TYPES[kind]} {scope.spelling[name]} = {code.text};")
         bounds = {**inside.bounds, name: (code.low, code.high)}
         inside = replace(inside, kinds={**inside.kinds, name: kind}, bounds=bounds)
 
-    body = _Writer(table, write, unmeasured).covered(inside)
-    declarations: list[str] = []
-    for variable, declaration in reversed(features.items()):
-        if variable in mentioned(declarations + body):
-            declarations[:0] = wrapped(declaration)
-    return branch(connect(OR, outside), unmeasured, declarations + body if body != unmeasured else body)
+    body = _Writer(table, write, unmeasured, declarations).covered(inside)
+    return branch(connect(OR, outside), unmeasured, body)
 
 
 def branch(test: Code, yes: list[str], no: list[str]) -> list[str]:
@@ -64,10 +59,10 @@ def narrowed(scope: Scope, test: ast.expr, holds: bool) -> Scope:
 
 
 class _Writer:
-    def __init__(self, table: Table, write: LeafWriter, unmeasured: list[str]) -> None:
-        self._table, self._write, self._unmeasured = table, write, unmeasured
-        # A short feature is written where it is tested, so that only that path pays for it.
-        self._short = {name: each for name, each in table.features.items() if len(each.text) <= _SHORT}
+    def __init__(
+        self, table: Table, write: LeafWriter, unmeasured: list[str], undeclared: Mapping[str, list[str]]
+    ) -> None:
+        self._table, self._write, self._unmeasured, self._undeclared = table, write, unmeasured, undeclared
 
     def covered(self, scope: Scope) -> list[str]:
         """Return the tree behind a test of each listed category. A switch at the root tests its own axis."""
@@ -90,6 +85,12 @@ class _Writer:
             return self._write(node, scope)
         if isinstance(node, SubsetSplit):
             return self._switch(node, scope, None)
+        if node.feature in self._undeclared:
+            # A feature is declared where it is first tested, so that only that path pays for it.
+            rest = {name: each for name, each in self._undeclared.items() if name != node.feature}
+            body = _Writer(self._table, self._write, self._unmeasured, rest).node(node, scope)
+            is_read = scope.spelling[node.feature] in mentioned(body)
+            return [*self._undeclared[node.feature] * is_read, *body]
         test = self._test(node, scope)
         code = to_c(test, scope)
         if code in (TRUE, FALSE):
@@ -99,7 +100,7 @@ class _Writer:
 
     def _test(self, node: Split, scope: Scope) -> Expr:
         kind, limit = scope.kinds.get(node.feature), node.threshold
-        known = {**self._table.facts, **self._short}
+        known = self._table.facts
         if kind == "bool" and 0 <= limit < 1:
             return fold(Expr.of(ast.UnaryOp(ast.Not(), ast.Name(node.feature))), known)
         if kind == "int" and abs(limit) < 2**53:
@@ -135,8 +136,14 @@ class _Writer:
             return default
         body = []
         for case, names in cases.items():
-            body += [*(f"case {scope.constant(axis, name)}:" for name in sorted(names)), *indent(case)]
-        return block(f"switch ({scope.spelling[axis]})", [*body, "default:", *indent(default)])
+            body += [*(f"case {scope.constant(axis, name)}:" for name in sorted(names)), *_case_body(case)]
+        return block(f"switch ({scope.spelling[axis]})", [*body, "default:", *_case_body(default)])
+
+
+def _case_body(lines: Sequence[str]) -> list[str]:
+    """Return the statements under a label, in braces if they declare a variable."""
+    has_variable = any(line.startswith("const ") for line in lines)
+    return ["{", *indent(lines), "}"] if has_variable else indent(lines)
 
 
 def _among(axis: str, values: list[str], scope: Scope, otherwise: list[str], body: list[str]) -> list[str]:

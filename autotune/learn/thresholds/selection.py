@@ -87,7 +87,7 @@ def select_thresholds(
     }
     return Selection(
         fitted[kind],
-        held_out and (held_out.measurements, held_out.picks[kind]),
+        (held_out.measurements, held_out.picks[kind]) if held_out else None,
         {len(fitted[kind].leaves()): regret[kind]},
         free_tree_gain=regret[kind] / regret[_TREE],
     )
