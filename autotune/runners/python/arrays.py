@@ -3,7 +3,8 @@
 import copy
 import dataclasses
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import filterfalse
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -119,7 +120,7 @@ class Guarded:
             self._memory = library.empty(total, dtype=library.uint8, device=like.device)
         start = _GUARD_BYTES + (address_of(like) - address_of(self._memory)) % _ALIGNMENT
         self.data = self._memory[start : start + size]
-        self._guards = self._memory[:start], self._memory[start + size :]
+        self.guards = self._memory[:start], self._memory[start + size :]
         dtype, shape, strides = layout_of(like)
         if library is np:
             self.array: Array = np.ndarray(shape, dtype, self.data, strides=strides)
@@ -129,12 +130,20 @@ class Guarded:
         self.restore_guards()
 
     def restore_guards(self) -> None:
-        for guard in self._guards:
+        for guard in self.guards:
             guard[:] = POISON
 
     def broken_guards(self) -> dict[str, bool]:
-        before, after = (int(guard.min()) != POISON for guard in self._guards)
+        before, after = (int(guard.min()) != POISON for guard in self.guards)
         return {"before": before, "after": after}
 
     def contains(self, array: Array) -> bool:
         return 0 <= address_of(array) - address_of(self._memory) < len(self._memory)
+
+
+def are_guards_intact(blocks: Iterable[Guarded]) -> bool:
+    """Check many blocks' guard zones with one wait for the GPU."""
+    guards = [guard for block in blocks for guard in block.guards]
+    on_gpu = [each for each in guards if is_on_gpu(each)]
+    joined = [library_of(on_gpu[0]).cat(on_gpu)] if on_gpu else []
+    return all(int(each.min()) == POISON for each in (*joined, *filterfalse(is_on_gpu, guards)))

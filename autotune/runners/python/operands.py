@@ -12,6 +12,7 @@ from autotune.runners.python.allocations import guarded_allocations
 from autotune.runners.python.arrays import (
     Array,
     Guarded,
+    are_guards_intact,
     bytes_of,
     cast_like,
     is_array,
@@ -27,6 +28,8 @@ from autotune.runners.python.arrays import (
 from autotune.runners.python.comparison import Expected, default_tolerance
 from autotune.runners.python.program import Arguments, Program
 from autotune.table.values import problem_text
+
+_INTACT = {"before": False, "after": False}
 
 
 @dataclass
@@ -131,9 +134,10 @@ class Operands:
     def observe(self, copy: Copy, values: Values, results: list[Array], *, strict: bool) -> Observation:
         """Compare a launch's results and its copy with the reference's. `strict` is as for `Expected`."""
         damage: list[str] = []
+        intact = are_guards_intact(copy.blocks.values())
         for name, block in copy.blocks.items():
             changed = name not in self.writable and not same_bytes(block.data, values.data[name])
-            damage += damage_to(name, changed=changed, **block.broken_guards())
+            damage += damage_to(name, changed=changed, **(_INTACT if intact else block.broken_guards()))
         pairs = {name: (copy.blocks[name].array, expected) for name, expected in values.written.items()}
         count = len(values.returned)
         named = {"the result" if count == 1 else f"result {at + 1}": each for at, each in enumerate(results)}
@@ -196,8 +200,11 @@ class Operands:
             if name not in self._scratch and (known or not same_bytes(block.data, values.data[name])):
                 values.written[name] = Expected(block.array, values.arrays[name], blank=name in self.blank)
                 self.writable.add(name)
-            for fault in damage_to(name, **block.broken_guards()):
-                raise AutotuneError(f"{program.place}: {program.reference_name} is wrong: {fault}.")
+        if not are_guards_intact(copy.blocks.values()):
+            faults = [
+                e for name, block in copy.blocks.items() for e in damage_to(name, **block.broken_guards())
+            ]
+            raise AutotuneError(f"{program.place}: {program.reference_name} is wrong: {faults[0]}.")
 
 
 def with_forward_strides(arguments: Arguments) -> Arguments:

@@ -1,0 +1,89 @@
+"""The exported `apply`, on Triton's own autotuner around a kernel that only notes its launches."""
+
+import pandas as pd
+import pytest
+
+import autotune
+from autotune.triton.tensors import TensorRecord
+
+
+@pytest.fixture(scope="module")
+def apply(tmp_path_factory):
+    rows = [
+        {"arch": "sm_90", "n": n, "variant": f"b{block}", "BLOCK": block, "time_us": 9 + abs(block - best)}
+        for n, best in [(2**power, 16 if power < 8 else 64) for power in range(2, 14)]
+        for block in (16, 32, 64)
+    ]
+    pd.DataFrame(rows).to_csv(timings := tmp_path_factory.mktemp("table") / "blocks.csv", index=False)
+    fit = autotune.fit(autotune.load_results(timings, params=["BLOCK"]), autotune.FitOptions(effort=0.1))
+    exec(autotune.export_tables(fit, "triton"), module := {})
+    return module["apply"]
+
+
+@pytest.fixture
+def kernel(triton_installed):
+    import triton
+
+    class Kernel:
+        arg_names, fn = ("x", "n", "BLOCK"), staticmethod(lambda x, n, BLOCK: None)
+
+        def run(self, x, n, BLOCK, **_):
+            if x < BLOCK:
+                raise triton.OutOfResources(BLOCK, x, "shared memory")
+            return BLOCK
+
+    def make(**options):
+        configs = [triton.Config({"BLOCK": block}) for block in (16, 32, 64)]
+        return triton.autotune(configs, ["n"], do_bench=lambda call, quantiles: [0], **options)(Kernel())
+
+    return make
+
+
+def test_a_launch_takes_the_tables_choice_and_benchmarks_nothing(apply, kernel):
+    steered = apply(kernel(), "sm_90")
+    assert [steered[1,](99, n) for n in (5, 100, 3000, 5)] == [16, 16, 64, 16]
+    assert steered[1,](n=3001, x=99) == 64
+    assert not steered.cache
+
+
+def test_a_choice_that_does_not_fit_or_is_pruned_gives_way_to_the_next(apply, kernel):
+    assert apply(kernel(), "sm_90")[1,](40, 3000) == 32
+    pruned = kernel(prune_configs_by={"early_config_prune": lambda configs, named, **_: configs[1:]})
+    assert apply(pruned, "sm_90")[1,](99, 5) == 32
+    with pytest.raises(Exception, match="shared memory"):
+        apply(kernel(), "sm_90")[1,](1, 5)
+
+
+def test_the_chosen_configurations_hook_runs_at_every_launch(apply, kernel):
+    steered, seen = apply(kernel(), "sm_90"), []
+    steered.configs[2].pre_hook = lambda named: seen.append((named["n"], named["BLOCK"]))
+    assert [steered[1,](99, n) for n in (3000, 5, 3000)] == [64, 16, 64]
+    assert seen == [(3000, 64)] * 2
+
+
+def test_triton_tunes_as_before_on_an_arch_without_a_table(apply, kernel):
+    steered = apply(kernel(), "gfx942")
+    assert steered[1,](99, 3000) == 16 and steered.cache
+
+
+def test_recording_ends_with_its_block_and_names_mistakes(apply, kernel):
+    steered = apply(kernel(), "sm_90")
+    with autotune.record_triton(steered) as recording:
+        with pytest.raises(autotune.AutotuneError, match="never launched"):
+            autotune.tune_triton(recording)
+        assert steered[1,](99, 3000) == 16
+    assert steered[1,](99, 3000) == 64 and list(recording.counts.values()) == [1]
+    with pytest.raises(autotune.AutotuneError, match=r"no argument 'N'\. Did you mean 'n'"):
+        autotune.record_triton(steered, keys=["N"])
+    with pytest.raises(autotune.AutotuneError, match="not the function that launches it"):
+        autotune.record_triton(print)
+
+
+def test_a_recorded_tensor_comes_back_with_its_layout_and_its_indices(torch):
+    weights = torch.rand(700, 2000).add(1).to(torch.bfloat16)[:, 3:].T
+    made = TensorRecord(weights).make("cpu")
+    assert (made.dtype, made.shape, made.stride()) == (weights.dtype, weights.shape, weights.stride())
+    assert made.data_ptr() % 16 == 6 and made.min() >= 1 and made.max() <= 2
+    assert made.float().std() == pytest.approx(12**-0.5, rel=0.05)
+    for whole in (torch.randperm(50_000), torch.randn(90).to(torch.float8_e5m2), torch.empty(0, 3)):
+        assert torch.equal(TensorRecord(whole).make("cpu").float(), whole.float())
