@@ -8,8 +8,8 @@ from autotune.results.model import Status
 from autotune.runners.protocol import CellError, Runner, Sample
 from autotune.space.model import VariantSpec
 
-# A variant that takes over this many times as long as a right one is not checked again.
-_CONTENDING = 3
+# A variant that takes over this many times as long as a right one is checked again only where it does better.
+_CONTENDING = 1.5
 # A race may spoil only some launches, so the fastest is checked for this long, and at most this often.
 _LEADER_US, _MOST_REPEATS = 200, 4
 

@@ -33,6 +33,10 @@ class Status(StrEnum):
     FAILED = "failed"
 
 
+# The flag of a failure whose variant was also right on the same inputs. It bars the variant everywhere.
+INTERMITTENT = "intermittent"
+
+
 @dataclass(frozen=True)
 class Cell:
     """One problem with one variant."""

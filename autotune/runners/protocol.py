@@ -23,9 +23,9 @@ OnProgress: TypeAlias = Callable[[int, int], None]
 class CellError(Exception):
     """One variant failed on one problem. The runner stays usable."""
 
-    def __init__(self, status: Status, detail: str) -> None:
+    def __init__(self, status: Status, detail: str, flags: tuple[str, ...] = ()) -> None:
         super().__init__(status, detail)
-        self.status, self.detail = status, detail
+        self.status, self.detail, self.flags = status, detail, flags
 
 
 class OutOfTimeError(Exception):

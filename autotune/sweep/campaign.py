@@ -139,7 +139,7 @@ class Campaign(SweepState):
             self._history.queue_retakes(self.cells[problem].values())
 
     def fail(self, problem: Row, name: str, error: CellError) -> None:
-        self._record([Cell(problem, name, status=error.status, detail=error.detail)])
+        self._record([Cell(problem, name, status=error.status, detail=error.detail, flags=error.flags)])
 
     def _of_other_workloads(self) -> set[Row]:
         """Return the stored problems that differ from all the workload's in more than a `between` axis."""

@@ -11,7 +11,7 @@ from autotune.errors import AutotuneError
 from autotune.expr import fold
 from autotune.learn.data.columns import DTYPES, Array, Columns, evaluate_columns, group_ids, take
 from autotune.results.frames import stated_spreads
-from autotune.results.model import MODEL, Results, Status
+from autotune.results.model import INTERMITTENT, MODEL, Results, Status
 from autotune.results.ties import TIE
 
 LOG_TIE = float(np.log(1 + TIE))
@@ -135,6 +135,9 @@ def _summarise(results: Results) -> tuple[Measurements, Array, Array]:
         valid = usable & ~(disturbed & np.isin(cell, cell[usable & ~disturbed]))
     failed = np.zeros(shape, dtype=bool)
     failed.flat[cell[~ok]] = True
+    # A variant that is right on some launches only proves nothing by passing on another problem.
+    if marks := [each for each in frame["flags"].unique() if INTERMITTENT in each.split()]:
+        failed[:, np.unique(cell[frame["flags"].isin(marks).to_numpy(dtype=bool)] % len(variants))] = True
 
     cells, median, noise, repeats = _cell_statistics(cell[valid], time[valid])
     log_time, cell_noise = np.full(shape, np.nan), np.full(shape, LOG_TIE / np.sqrt(2), dtype=np.float32)

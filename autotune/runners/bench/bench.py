@@ -4,15 +4,16 @@ import resource
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
-from autotune.results.model import Status
+from autotune.results.model import INTERMITTENT, Status
 from autotune.runners.bench.verification import (
     FINITE_GARBAGE,
     POISON,
     Observation,
     fault,
     fault_on_other_inputs,
+    is_unlike,
 )
 from autotune.runners.protocol import CellError, Sample
 
@@ -44,7 +45,9 @@ class Bench(ABC):
     shares_operands = True
 
     def __init__(self) -> None:
+        # What each variant's check saw: first on the other inputs, and second on the usual ones.
         self._first: dict[str, Observation] = {}
+        self._second: dict[str, Observation] = {}
 
     @abstractmethod
     def load(self, *problem: Any) -> None:
@@ -95,12 +98,17 @@ class Bench(ABC):
         first_us = self.launch(name, other=True, fill=POISON)
         first = self._first[name] = self.observe(name)
         if first.damage:
-            self._judge(name, "", fault(first, self.tolerance))
+            self._fail(name, fault(first, self.tolerance))
         second_us = self.launch(name, other=False, fill=None)
-        began_right = first.has_reference and not fault(first, self.tolerance)
-        when = "on its second launch, with new input values, " if began_right else ""
-        self._judge(name, when, fault(self.observe(name), self.tolerance))
-        self._judge(name, "on other input values, ", fault_on_other_inputs(first, first, self.tolerance))
+        second = self._second[name] = self.observe(name)
+        if found := fault(second, self.tolerance):
+            began_right = first.has_reference and not fault(first, self.tolerance)
+            when = "on its second launch, with new input values, " if began_right else ""
+            self._fail(name, when + found, self._is_right_next_time(name, second, other=False))
+        if found := fault_on_other_inputs(first, first, self.tolerance):
+            self._fail(
+                name, f"on other input values, {found}", self._is_right_next_time(name, first, other=True)
+            )
         return self.estimate(first_us, second_us)
 
     def sample(self, name: str) -> Sample:
@@ -112,7 +120,7 @@ class Bench(ABC):
             takes.append(self.time(name))
             undisturbed = resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw == before
             if self.shares_operands:
-                self._judge(name, "while it was timed, ", fault(self.observe(name), self.tolerance))
+                self._check_sample(name)
             if undisturbed or not self.host_clock or takes[-1].time > _RETAKEN_BELOW_US:
                 return min(takes, key=lambda each: each.time)
         return Sample(min(each.time for each in takes), ("preempted",))
@@ -120,17 +128,31 @@ class Bench(ABC):
     def recheck(self, name: str) -> None:
         """Launch a variant that has been timed on the other inputs, and raise `CellError` if it is wrong."""
         if not self.shares_operands and self.holds_sample():
-            self._judge(name, "while it was timed, ", fault(self.observe(name), self.tolerance))
+            self._check_sample(name)
         # Not poison, or a variant that skips its work when the output looks computed would pass.
         self.launch(name, other=True, fill=FINITE_GARBAGE)
-        found = fault_on_other_inputs(self.observe(name), self._first[name], self.tolerance)
-        self._judge(name, "after its timing, on other input values, ", found)
+        seen, first = self.observe(name), self._first[name]
+        if found := fault_on_other_inputs(seen, first, self.tolerance):
+            intermittent = not seen.has_reference or is_unlike(seen, first)
+            self._fail(name, f"after its timing, on other input values, {found}", intermittent)
 
     def holds_sample(self) -> bool:
         """Return whether memory is as a sample left it. A bench that does not share operands must say."""
         return False
 
-    def _judge(self, name: str, when: str, found: str) -> None:
-        if found:
-            self.reject(name)
-            raise CellError(Status.WRONG, when + found)
+    def _check_sample(self, name: str) -> None:
+        if found := fault(seen := self.observe(name), self.tolerance):
+            self._fail(name, f"while it was timed, {found}", is_unlike(seen, self._second[name]))
+
+    def _is_right_next_time(self, name: str, wrong: Observation, *, other: bool) -> bool:
+        if wrong.damage:
+            return False
+        self.launch(name, other=other, fill=POISON)
+        again = self.observe(name)
+        return not fault(again, self.tolerance) and is_unlike(wrong, again)
+
+    def _fail(self, name: str, cause: str, intermittent: bool = False) -> NoReturn:
+        self.reject(name)
+        if intermittent:
+            cause += ". It was right on another launch with the same inputs, so it is barred on all problems"
+        raise CellError(Status.WRONG, cause, (INTERMITTENT,) if intermittent else ())

@@ -10,6 +10,8 @@ FINITE_GARBAGE = 0x3C
 PEAK_ALLOWANCE = 200
 # A tolerance is chosen for the usual inputs, so other inputs get this multiple of it, and at least the floor.
 _OTHER_FACTOR, _OTHER_FLOOR = 10, 1e-4
+# Sums in another order change a square error by less than this factor.
+_ROUNDING_SPREAD = 10
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,15 @@ def fault_on_other_inputs(seen: Observation, first: Observation, tolerance: floa
         if math.isfinite(then) and not abs(now - then) <= 2 * math.sqrt(tolerance) + 1e-3 * max(then, 1):
             return f"{name} differs from what its first launch gave for them"
     return ""
+
+
+def is_unlike(wrong: Observation, right: Observation) -> bool:
+    """Return whether a launch failed by more than a right one's rounding could vary, on the same inputs."""
+    return bool(wrong.damage) or any(
+        not now <= _ROUNDING_SPREAD * then
+        for name, errors in wrong.errors.items()
+        for now, then in zip(errors, right.errors.get(name, errors), strict=True)
+    )
 
 
 def _output_fault(name: str, mean: float, peak: float, tolerance: float) -> str:

@@ -60,6 +60,8 @@ class Harness:
         self._device, self._binder, self._memory = device, binder, memory
         self._on_gpu = device.info.target.is_gpu
         self._blocks = 8 * device.info.target.compute_units if self._on_gpu else 1
+        # Each block's findings travel to the host, so the kernels that have any get fewer blocks.
+        self._checking_blocks = -(-self._blocks // 2)
         # The same launches recur many times for each problem, and binding one costs more than running it.
         self._bound = lru_cache(maxsize=256)(self._bind)
 
@@ -90,16 +92,16 @@ class Harness:
         self, spans: Sequence[Span], comparisons: Sequence[Comparison] = ()
     ) -> tuple[list[SpanState], list[tuple[float, float]]]:
         """Return the spans' states and the outputs' mean and largest squared errors, in one download."""
-        found = np.empty((len(spans) + len(comparisons), self._blocks, 2), np.uint64)
+        found = np.empty((len(spans) + len(comparisons), self._checking_blocks, 2), np.uint64)
         start = self._memory.block("findings", found.nbytes)
         slots = iter(range(start, start + found.nbytes, found[0].nbytes))
         for span, slot in zip(spans, slots, strict=False):
             guard = (0, 0) if span.guard_byte is None else (GUARD_BYTES, span.guard_byte)
             layout = span.address, span.size_bytes, span.copies, span.stride
-            self._bound("inspect", self._blocks, *layout, *guard, slot)()
+            self._bound("inspect", self._checking_blocks, *layout, *guard, slot)()
         for each, slot in zip(comparisons, slots, strict=True):
             if each.arguments:
-                self._bound("compare", self._blocks, *each.arguments, slot)()
+                self._bound("compare", self._checking_blocks, *each.arguments, slot)()
         self._device.download(found, start)
         checksums = found[: len(spans), :, 0].sum(axis=1).tolist()
         flags = np.bitwise_or.reduce(found[: len(spans), :, 1], axis=1).tolist()

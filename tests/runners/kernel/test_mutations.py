@@ -62,6 +62,11 @@ def mutations(seed, tile):
         "state_trusts_old_output": (BEGINS, "if (y[r * n + n - 1] == y[r * n + n - 1]) continue;"),
         "state_adds_to_output": ("y[r * n + c] =", "y[r * n + c] +="),
         "state_needs_zeroed_scratch": ("total = 0;", "total = sums[r];"),
+        # Stands in for a race that shows once, on one problem.
+        "rare_on_one_launch": (
+            ENDS,
+            f"{COUNT} {ONCE} if (n + rows == 1088 && launches[r] == {seed % 2}) y[{column}] = 99;",
+        ),
         "input_used_as_scratch": (ENDS, f"if (me == 0) x[r * n + {column}] = mean;"),
         "input_sign_flipped": (ENDS, f"{ONCE} w[{column}] = -w[{column}];"),
         "input_changed_when_timed": (ENDS, f"{COUNT} {ONCE} if (launches[r] == 2) x[{column}] *= 1.0001f;"),
@@ -108,9 +113,9 @@ def test_no_mutant_is_chosen_where_it_is_wrong(cli, device, tmp_path, seed, tile
     [results] = load_results(list(tmp_path.glob("out/results/**/*.sqlite")))
     statuses = results.samples.groupby("variant").status.agg(set)
     assert statuses["slow"] == {"ok"}
-    assert {name: statuses[name] for name in edits if "tail" not in name} == {
-        name: {"wrong"} for name in edits if "tail" not in name
-    }
+    always_wrong = [name for name in edits if name.startswith(("state", "input", "bounds"))]
+    assert {name: statuses[name] for name in always_wrong} == {name: {"wrong"} for name in always_wrong}
+    assert statuses["rare_on_one_launch"] == {"ok", "wrong"}
     [table] = tmp_path.glob("out/models/centre/*.json")
     choose = Lookup(load_table(table))
     for rows in range(ROWS[0], ROWS[-1] + 1, 3):
