@@ -2,14 +2,22 @@
 
 import ctypes
 import math
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 from autotune.devices import DEVICES, DevicePlugin
+from autotune.devices.dtypes import numpy_dtype
 from autotune.errors import AutotuneError
 
-_TYPE_CODES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+# DLPack's type codes. The first names take the number of bits.
+_TYPE_NAMES = {
+    **{0: "int{}", 1: "uint{}", 2: "float{}", 4: "bfloat{}", 5: "complex{}", 6: "bool"},
+    **{7: "float8_e3m4", 8: "float8_e4m3", 9: "float8_e4m3b11fnuz", 10: "float8_e4m3fn"},
+    **{11: "float8_e4m3fnuz", 12: "float8_e5m2", 13: "float8_e5m2fnuz", 14: "float8_e8m0fnu"},
+}
+_READ_ONLY = 1
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -29,13 +37,26 @@ class _Tensor(ctypes.Structure):
     )
 
 
-@dataclass(frozen=True)
-class Borrowed:
-    """A view of an array, valid while the array lives."""
+class _VersionedTensor(ctypes.Structure):
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+class Borrowed(NamedTuple):
+    """A view of an array. The capsule keeps its memory alive."""
 
     address: int
     shape: tuple[int, ...]
     dtype: str
+    # In elements, or None if the array is contiguous and row-major.
+    strides: tuple[int, ...] | None
+    writeable: bool
+    capsule: object
 
 
 @cache
@@ -44,17 +65,45 @@ def plugin_for_type(dlpack_type: int) -> DevicePlugin | None:
 
 
 def borrow(array: Any, name: str, stream: int | None) -> Borrowed:
-    """Return a view of a contiguous array. Its library orders any pending work on it before `stream`."""
+    """Return a view of an array. Its library orders any pending work on it before `stream`."""
     if stream == 0 and (plugin := plugin_for_type(array.__dlpack_device__()[0])):
         stream = plugin.dlpack_default_stream
     try:
-        capsule = array.__dlpack__(stream=stream)
+        try:
+            capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
+        except TypeError:
+            # This is how the protocol says to recognise a library from before version 1.
+            capsule = array.__dlpack__() if stream is None else array.__dlpack__(stream=stream)
     except BufferError as error:
         raise AutotuneError(f"{name} cannot be shared through DLPack: {error}") from error
-    tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+    pointer = _capsule_pointer(capsule, kind := _capsule_name(capsule))
+    if kind == b"dltensor":
+        tensor, writeable = _Tensor.from_address(pointer), True
+    else:
+        versioned = _VersionedTensor.from_address(pointer)
+        tensor, writeable = versioned.tensor, not versioned.flags & _READ_ONLY
+    if tensor.type_code not in _TYPE_NAMES or tensor.type_lanes != 1:
+        raise AutotuneError(f"{name} has a packed or unknown element type. Pass a view of it as uint8.")
     shape = tuple(tensor.shape[: tensor.ndim])
-    for axis, stride in enumerate(tensor.strides[: tensor.ndim] if tensor.strides else ()):
-        if shape[axis] > 1 and stride != math.prod(shape[axis + 1 :]):
-            raise AutotuneError(f"{name} must be contiguous and row-major.")
-    dtype = f"{_TYPE_CODES.get(tensor.type_code, 'unknown')}{tensor.type_bits}"
-    return Borrowed((tensor.data or 0) + tensor.byte_offset, shape, dtype)
+    strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides and 0 not in shape else ()
+    strided = any(shape[i] > 1 and stride != math.prod(shape[i + 1 :]) for i, stride in enumerate(strides))
+    address, dtype = (
+        (tensor.data or 0) + tensor.byte_offset,
+        _TYPE_NAMES[tensor.type_code].format(tensor.type_bits),
+    )
+    return Borrowed(address, shape, dtype, strides if strided else None, writeable, capsule)
+
+
+def as_numpy(view: Borrowed) -> Any:
+    """Return a NumPy view of host memory. `np.from_dlpack` would refuse bfloat16 and float8."""
+    import numpy as np
+
+    dtype = numpy_dtype(view.dtype)
+    interface = {
+        "version": 3,
+        "data": (view.address, not view.writeable),
+        "shape": view.shape,
+        "typestr": f"|V{dtype.itemsize}",
+        "strides": view.strides and tuple(stride * dtype.itemsize for stride in view.strides),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=view)).view(dtype)

@@ -1,4 +1,4 @@
-"""What CUDA's driver API and HIP do in the same way, under names that differ only in their prefix."""
+"""The code that CUDA and HIP devices share. The two APIs differ here only in the prefix of their names."""
 
 import ctypes
 from abc import ABC, abstractmethod
@@ -6,27 +6,29 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from autotune.devices.protocol import DeviceError, Monitor, Product, Sensors, Work
+from autotune.devices.protocol import Address, DeviceError, Monitor, Product, Sensors, Work, as_pointer
 
 if TYPE_CHECKING:
     import numpy as np
 
 # The values of cudaDataType, which hipDataType shares.
-DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "int8": 3, "int32": 10}
+DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "int8": 3, "int32": 10, "bfloat16": 14}
 
 
 class GpuDevice(ABC):
     """The stream, events, modules and graphs of one GPU."""
 
     host_was_late = False
-    _stream: Any
+    stream: int | None
     _events: list[Any]
     _capture_mode: Any
-    # The function that makes a graph runnable. It takes the graph and flags.
+    # The name of the function that instantiates a graph. It takes the graph and flags.
     _instantiate: str
 
-    def __init__(self, monitor: Monitor, owns_stream: bool) -> None:
-        self._monitor, self._owns_stream = monitor, owns_stream
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._own_stream: int | None = None
+        self._workspace = 0
         # The keys also keep each binary alive, since HIP may read it after it has loaded the module.
         self._modules: dict[bytes, Any] = {}
         self._graphs: list[tuple[Any, Any]] = []
@@ -35,14 +37,20 @@ class GpuDevice(ABC):
     def _api(self, name: str, *arguments: Any) -> Any:
         """Call the function `cuNAME` or `hipNAME`, and return its result."""
 
+    @abstractmethod
+    def allocate(self, size_bytes: int) -> int: ...
+
+    @abstractmethod
+    def free(self, address: int) -> None: ...
+
     def capture(self, work: Work) -> Work | None:
         graph = None
         try:
-            self._api("StreamBeginCapture", self._stream, self._capture_mode)
+            self._api("StreamBeginCapture", self.stream, self._capture_mode)
             try:
                 work()
             finally:
-                graph = self._api("StreamEndCapture", self._stream)
+                graph = self._api("StreamEndCapture", self.stream)
             runnable = self._api(self._instantiate, graph, 0)
         except DeviceError:
             if graph is not None:
@@ -50,7 +58,7 @@ class GpuDevice(ABC):
                     self._api("GraphDestroy", graph)
             return None
         self._graphs.append((graph, runnable))
-        return lambda: self._api("GraphLaunch", runnable, self._stream)
+        return lambda: self._api("GraphLaunch", runnable, self.stream)
 
     def drop_graphs(self) -> None:
         if self._graphs:
@@ -62,9 +70,9 @@ class GpuDevice(ABC):
 
     def time_us(self, work: Work) -> float:
         start, stop = self._events
-        self._api("EventRecord", start, self._stream)
+        self._api("EventRecord", start, self.stream)
         work()
-        self._api("EventRecord", stop, self._stream)
+        self._api("EventRecord", stop, self.stream)
         # The query fails as "not ready" while the GPU has not reached the event. A fault shows in the wait.
         self.host_was_late = False
         with suppress(DeviceError):
@@ -74,7 +82,7 @@ class GpuDevice(ABC):
         return 1000 * self._api("EventElapsedTime", start, stop)
 
     def synchronize(self) -> None:
-        self._api("StreamSynchronize", self._stream)
+        self._api("StreamSynchronize", self.stream)
 
     def sensors(self) -> Sensors:
         return self._monitor.read()
@@ -84,26 +92,33 @@ class GpuDevice(ABC):
             self._modules[binary] = self._api("ModuleLoadData", binary)
         return self._api("ModuleGetFunction", self._modules[binary], symbol.encode())
 
+    def _workspace_or_own(self, given: Address | None, size_bytes: int) -> ctypes.c_void_p:
+        if given is None and not self._workspace:
+            self._workspace = self.allocate(size_bytes)
+        return as_pointer(self._workspace if given is None else given)
+
     def _release_handles(self) -> None:
+        if self._workspace:
+            self.free(self._workspace)
         for module in self._modules.values():
             self._api("ModuleUnload", module)
         for event in self._events:
             self._api("EventDestroy", event)
-        if self._owns_stream:
-            self._api("StreamDestroy", self._stream)
+        if self._own_stream is not None:
+            self._api("StreamDestroy", self._own_stream)
 
 
 class PackedArguments:
-    """Kernel arguments for a launch. `address` is an array of pointers to them, valid while this lives."""
+    """Kernel arguments for a launch. `pointers` points to each of `values`, which this keeps alive."""
 
-    def __init__(self, arguments: "Sequence[np.generic]") -> None:
-        import numpy as np
-
-        padded = b"".join(each.tobytes().ljust(8, b"\0") for each in arguments)
-        self._values = np.frombuffer(padded, np.uint64)
-        first = self._values.ctypes.data
-        self._pointers = np.arange(first, first + 8 * len(arguments), 8, dtype=np.uint64)
-        self.address: int = self._pointers.ctypes.data
+    def __init__(self, arguments: "Sequence[np.generic | ctypes.c_void_p]") -> None:
+        self.values = [
+            each
+            if isinstance(each, ctypes.c_void_p)
+            else (ctypes.c_char * each.nbytes).from_buffer_copy(each.tobytes())
+            for each in arguments
+        ]
+        self.pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, self.values))
 
 
 def blas_layouts(product: Product) -> list[tuple[str, int, int]]:
@@ -116,7 +131,7 @@ def blas_layouts(product: Product) -> list[tuple[str, int, int]]:
 
 
 def list_pci_bus_ids(get_count: Callable[..., int], write_id: Callable[[Any, int, int], Any]) -> list[str]:
-    """Ask a driver's C functions, so that runners of other programs' builds need no Python bindings."""
+    """Return the cards' PCI addresses from a driver's C functions, which needs no Python bindings."""
     count = ctypes.c_int()
     texts = (
         []

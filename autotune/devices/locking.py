@@ -1,4 +1,4 @@
-"""A lock on a physical card, which all users of a machine share and which ends with its process."""
+"""A lock on a physical card, which all users of a machine share. It is released when its process ends."""
 
 import logging
 import os
@@ -12,9 +12,9 @@ from pathlib import Path
 from autotune.errors import AutotuneError
 
 _log = logging.getLogger(__name__)
-# Not under TMPDIR, which differs between users and between batch jobs.
+# The folder is not under TMPDIR, which differs between users and between batch jobs.
 _FOLDER = "/tmp/dispatch-autotune-locks"
-# A holder that was told to stop a moment ago may need this long to go.
+# A process that has just been told to stop may take this long to release the lock.
 _WAIT_S = 0.5
 _NOTE_CHARACTERS = 300
 
@@ -34,7 +34,7 @@ class CardLock:
         self._note = folder / f"{address}.holder"
         self._lock = FileLock(folder / f"{address}.lock", mode=0o666, thread_local=False)
         try:
-            # Not sticky, so that anyone can replace the note of a holder that was killed.
+            # The folder is not sticky, so that anyone can replace the note of a holder that was killed.
             with suppress(FileExistsError):
                 folder.mkdir(parents=True)
                 folder.chmod(0o777)

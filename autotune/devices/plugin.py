@@ -1,4 +1,4 @@
-"""What a kind of device declares to the registry."""
+"""The declaration by which a kind of device joins the registry."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

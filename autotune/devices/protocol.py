@@ -1,9 +1,10 @@
-"""What the rest of the package may ask of a device and of its compiler."""
+"""The protocols that a device and its compiler implement, and the values that they exchange."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from ctypes import c_void_p
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -11,15 +12,21 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 from autotune.devices.usage import Usage
 from autotune.space.catalogue import arch_facts
 
-# A sweep starts a process for each card, and one that only runs commands needs no NumPy.
+# NumPy is imported only for type checking, because the workers that run commands start faster without it.
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
 # The name of a device plug-in, such as "cpu", "cuda" or "hip".
 DeviceKind: TypeAlias = str
-# Enqueues work on the device's stream. Everything that can be prepared beforehand has been.
+# A function that enqueues prepared work on the device's stream.
 Work: TypeAlias = Callable[[], None]
+# An address in device memory. Work reads a `c_void_p` each time it runs, so its value may change in between.
+Address: TypeAlias = int | c_void_p
+
+
+def as_pointer(address: Address) -> c_void_p:
+    return address if isinstance(address, c_void_p) else c_void_p(address)
 
 
 class DeviceError(Exception):
@@ -36,7 +43,7 @@ class CompileError(Exception):
 
 @dataclass(frozen=True)
 class Target:
-    """What kernels are compiled and planned for."""
+    """The kind of device, arch and size that kernels are compiled and planned for."""
 
     kind: DeviceKind
     arch: str
@@ -63,16 +70,18 @@ class Target:
 
 @dataclass(frozen=True)
 class DeviceInfo:
+    """The properties of an open device."""
+
     target: Target
     name: str
     memory_bytes: int
     # The last-level cache, Infinity Cache included.
     llc_bytes: int
-    # The most that memory can deliver, where that is known.
+    # The memory's peak bandwidth, or None if it is unknown.
     peak_bytes_per_s: float | None
-    # Driver, libraries and the environment variables that steer them.
+    # The versions of the driver and the libraries, and the environment variables that affect them.
     fingerprint: Mapping[str, str]
-    # What conditions read as `toolchain.NAME`. None is a version that could not be read.
+    # The versions that conditions read as `toolchain.NAME`. A version that could not be read is None.
     versions: Mapping[str, str | None]
 
 
@@ -87,16 +96,17 @@ class Sensors:
 
 @dataclass(frozen=True)
 class Source:
-    """One translation unit, with its macros and local headers written in."""
+    """One translation unit, with its macros defined and its local headers inlined."""
 
     name: str
     text: str
     wave_size: int | None = None
-    # A generated source lacks the rest of its text until `written`, and `recipe` tells it apart.
+    # A generated source holds only its macros until `written` calls `generate`. `recipe` is its cache key.
     recipe: str = ""
     generate: Callable[[], str] | None = field(default=None, compare=False, repr=False)
 
     def written(self) -> Source:
+        """Return the source with all its text, which may mean generating it."""
         return Source(self.name, self.text + self.generate(), self.wave_size) if self.generate else self
 
 
@@ -117,7 +127,7 @@ class Product:
     @property
     def sum_type(self) -> str:
         """Return the type that BLAS computes in, which is also the type of its alpha and beta."""
-        return "float32" if self.result == "float16" else self.result
+        return "float32" if self.result in ("float16", "bfloat16") else self.result
 
     def require_default_library(self) -> None:
         if self.library != "default":
@@ -137,27 +147,28 @@ class Monitor(Protocol):
 class Compiler(Protocol):
     """A compiler for one target. It needs no device. It may crash or hang, so sweeps run it in a worker."""
 
-    # Name, version and options: everything but the source and the target that decides the binary.
+    # The compiler's name, version and options. With the source and the target, they determine the binary.
     identity: str
     suffix: str
-    # What conditions read as `toolchain.NAME`, as far as the compiler knows.
+    # The versions that conditions read as `toolchain.NAME`, as far as the compiler knows them.
     versions: Mapping[str, str | None]
 
     def compile(self, source: Source) -> bytes: ...
 
 
 class Device(Protocol):
-    """One device and one stream on it. Addresses are plain integers."""
+    """One device, and the stream on which its work is enqueued."""
 
     info: DeviceInfo
+    # The stream's handle. It may be replaced, and prepared work then runs on the new stream too.
     stream: int | None
-    # Empty for the CPU.
+    # The PCI address, which is empty for the CPU.
     pci_bus_id: str
     # Whether the last `time_us` began on the device before the host had queued all of its work.
     host_was_late: bool
 
     def current(self) -> AbstractContextManager[None]:
-        """Make the device current. Every other method is called inside this context."""
+        """Return a context in which the device is current. Every other method is called inside it."""
 
     def allocate(self, size_bytes: int) -> int:
         """Return the address of new memory, aligned to 256 bytes."""
@@ -180,15 +191,24 @@ class Device(Protocol):
     def launcher(
         self,
         function: Any,
-        arguments: Sequence[np.generic],
+        arguments: Sequence[np.generic | c_void_p],
         grid: Sequence[int],
         block: Sequence[int],
         shared_bytes: int,
         overlap: bool,
     ) -> Work:
-        """Prepare a launch. Pointers are `np.uint64`, sizes come in threes, and `overlap` is a hint."""
+        """Prepare a launch. `grid` and `block` have three sizes each, and `overlap` is a hint.
 
-    def gemm(self, a: int, b: int, c: int, product: Product) -> Work: ...
+        A pointer argument is a `c_void_p`, which the work must read each time it runs.
+        """
+
+    def workspace_bytes(self, product: Product) -> int:
+        """Return the size of the workspace that BLAS needs for the product."""
+
+    def gemm(
+        self, a: Address, b: Address, c: Address, product: Product, workspace: Address | None = None
+    ) -> Work:
+        """Prepare a BLAS call. Without `workspace`, the device uses one that it owns."""
 
     def capture(self, work: Work) -> Work | None:
         """Return `work` as a graph that is valid until `drop_graphs`, or None if capture fails."""

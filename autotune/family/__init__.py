@@ -1,4 +1,4 @@
-"""What a kernel family is written with. docs/own-kernel.md is the guide."""
+"""The classes with which a kernel family describes its kernels. docs/own-kernel.md is the guide."""
 
 from autotune.devices.protocol import Target
 from autotune.family.interface import Array, Gemm, Generated, Kernel, Launch, Params, Plan, Pooled, Problem

@@ -40,7 +40,7 @@ class BinaryCache:
 
 
 class CachingCompiler:
-    """Compiles what the cache lacks. Recipes that generate the same text are compiled once."""
+    """Compiles the sources that are not in the cache. Generated sources with equal text share a binary."""
 
     def __init__(self, target: Target) -> None:
         self.compiler = open_compiler(target)

@@ -1,4 +1,4 @@
-"""Generated sources: their key in the cache, and how their generator reaches a compile worker."""
+"""Give a generated source its cache key, and make its generator picklable for the compile workers."""
 
 import pickle
 from pathlib import Path
@@ -7,11 +7,11 @@ from typing import Any
 from autotune.devices.protocol import CompileError, Source
 from autotune.errors import AutotuneError
 from autotune.family.interface import Generated
-from autotune.family.loading import Family, family_holding
+from autotune.family.loading import Family, family_defining
 
 
-class Recipe:
-    """Calls a generator. Unpickling it imports the family first, without which the generator is not found."""
+class SourceGenerator:
+    """Calls a source's generator. Unpickling it first imports the family that defines the generator."""
 
     def __init__(self, generated: Generated) -> None:
         self._generated = generated
@@ -29,20 +29,22 @@ class Recipe:
         return text
 
     def __reduce__(self) -> tuple[Any, ...]:
-        family = family_holding(self._generated.write)
+        family = family_defining(self._generated.write)
         return _unpickle, (family and family.path, pickle.dumps(self._generated))
 
 
 def deferred_source(generated: Generated, macros: list[str], wave_size: int | None) -> Source:
     """Return a source whose text is generated later. Its key holds the family's code, and not its path."""
     module = generated.write.__module__
-    if family := family_holding(generated.write):
+    if family := family_defining(generated.write):
         module = f"{family.digest} {module.removeprefix(family.module_name)}"
     text = "".join(f"{line}\n" for line in macros)
-    return Source(generated.name, text, wave_size, f"{module}.{generated.signature}", Recipe(generated))
+    return Source(
+        generated.name, text, wave_size, f"{module}.{generated.signature}", SourceGenerator(generated)
+    )
 
 
-def _unpickle(family: Path | None, generated: bytes) -> Recipe:
+def _unpickle(family: Path | None, generated: bytes) -> SourceGenerator:
     if family is not None:
         Family(family)
-    return Recipe(pickle.loads(generated))
+    return SourceGenerator(pickle.loads(generated))

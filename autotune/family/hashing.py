@@ -19,7 +19,7 @@ from autotune.table.source_hash import SourceHash
 
 
 def carried_path(family: Family) -> Path:
-    """Return the file that lists, by arch, the earlier hashes that each current hash stands for."""
+    """Return the file that lists, by arch, the earlier hashes that are equivalent to each current one."""
     return family.path / "carried.json" if family.path.is_dir() else family.path.with_suffix(".carried.json")
 
 

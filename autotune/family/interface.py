@@ -6,14 +6,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+import ml_dtypes  # noqa: F401  (lets a family write `astype("bfloat16")`)
 import numpy as np
 from numpy.typing import NDArray
+
+from autotune.devices.dtypes import numpy_dtype
 
 Problem: TypeAlias = Mapping[str, Any]
 Params: TypeAlias = Mapping[str, Any]
 
 _GEMM_RESULTS = {
     "float16": ("float16", "float32"),
+    "bfloat16": ("bfloat16", "float32"),
     "float32": ("float32",),
     "float64": ("float64",),
     "int8": ("int32",),
@@ -28,6 +32,11 @@ class Array:
     dtype: str
     role: Literal["weights", "input", "output", "inout"] = "input"
 
+    def __post_init__(self) -> None:
+        given: Any = self.dtype
+        if isinstance(given, type):
+            object.__setattr__(self, "dtype", numpy_dtype(given).name)
+
     @property
     def is_read(self) -> bool:
         return self.role != "output"
@@ -38,12 +47,12 @@ class Array:
 
     @property
     def size_bytes(self) -> int:
-        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+        return math.prod(self.shape) * numpy_dtype(self.dtype).itemsize
 
 
 @dataclass(frozen=True, eq=False)
 class Pooled:
-    """The matrix `pool[rows][:, columns]`, which a GPU builds and compares without the host.
+    """The matrix `pool[rows][:, columns]`. A GPU gathers and compares it, so the host never holds all of it.
 
     It can also stand for an array of more dimensions, whose leading ones together are its rows.
     """
@@ -111,7 +120,7 @@ class Launch:
     grid: tuple[int, ...] = (1,)
     block: tuple[int, ...] = (1,)
     shared_bytes: int = 0
-    # It may start before the step before it ends, where the GPU allows. See kernels/extensions.h.
+    # Whether it may start while the previous step runs, if the GPU can. See kernels/extensions.h.
     overlap: bool = False
 
 
@@ -129,8 +138,8 @@ class Gemm:
     m: int
     n: int
     k: int
-    dtype: Literal["float16", "float32", "float64", "int8"]
-    result: Literal["float16", "float32", "float64", "int32"] = "float32"
+    dtype: Literal["float16", "bfloat16", "float32", "float64", "int8"]
+    result: Literal["float16", "bfloat16", "float32", "float64", "int32"] = "float32"
     batch: int = 1
     beta: float = 0.0
     a_by_rows: bool = True

@@ -1,4 +1,4 @@
-"""Import a family from its path, and turn its mistakes into messages."""
+"""Import a family from its path, and report its errors with the file and line."""
 
 import hashlib
 import importlib.util
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autotune.devices.dtypes import epsilon
 from autotune.devices.protocol import Target
 from autotune.errors import AutotuneError, suggest
 from autotune.family.interface import Array, Launch, Params, Plan, Pooled, Problem
@@ -27,7 +28,7 @@ _OWNERS: dict[str, "Family"] = {}
 _IMPORTED: dict[Path, dict[Path, tuple[str, bytes]]] = {}
 
 
-def family_holding(function: Callable[..., Any]) -> "Family | None":
+def family_defining(function: Callable[..., Any]) -> "Family | None":
     return _OWNERS.get(function.__module__)
 
 
@@ -80,17 +81,19 @@ class Family:
 
     def tolerance(self, problem: Problem) -> float:
         with self._reporting("TOLERANCE is no number", problem):
-            given = getattr(self._module, "TOLERANCE", _DEFAULT_TOLERANCE)
-            return float(given(problem) if callable(given) else given)
+            if (given := getattr(self._module, "TOLERANCE", None)) is not None:
+                return float(given(problem) if callable(given) else given)
+        # Rounding a result to its type gives a normalised mean square error of about epsilon^2 / 20.
+        coarsest = max(epsilon(each.dtype) for each in self.arrays(problem).values() if each.is_written)
+        return max(_DEFAULT_TOLERANCE, coarsest**2 / 4)
 
     def arrays(self, problem: Problem) -> dict[str, Array]:
         with self._reporting("arrays() failed", problem):
             arrays = dict(self._module.arrays(problem))
             for name, array in arrays.items():
-                if (
-                    array.role not in ("weights", "input", "output", "inout")
-                    or min(*array.shape, array.size_bytes) < 1
-                ):
+                # Under torch.compile sizes are symbols, and `min` would specialise on their order.
+                empty = any(size < 1 for size in (*array.shape, array.size_bytes))
+                if empty or array.role not in ("weights", "input", "output", "inout"):
                     raise ValueError(
                         f"{name} needs positive sizes and the role weights, input, output or inout"
                     )
@@ -130,6 +133,16 @@ class Family:
         """Return the axis values that the inputs' shapes reveal."""
         with self._reporting("problem_of() failed"):
             return dict(self._module.problem_of(shapes)) if hasattr(self._module, "problem_of") else {}
+
+    def types_of(self, dtypes: Mapping[str, str]) -> dict[str, Any]:
+        """Return the problem's entries that the element types of a caller's arrays reveal."""
+        with self._reporting("types_of() failed"):
+            return dict(self._module.types_of(dtypes)) if hasattr(self._module, "types_of") else {}
+
+    @property
+    def batched(self) -> tuple[str, ...]:
+        """Return the arrays whose first dimension a caller may give as any number of leading dimensions."""
+        return tuple(getattr(self._module, "BATCHED", ()))
 
     def _validated(self, problem: Problem, given: Mapping[str, Any], *, outputs: bool) -> dict[str, Any]:
         wanted = {

@@ -1,4 +1,4 @@
-"""The user's own Python modules that a family reaches, and a digest of their code."""
+"""Find the user's own Python modules that a family imports, and compute a digest of their code."""
 
 import ast
 import hashlib
@@ -84,8 +84,8 @@ def _imported_by(file: Path, module: str) -> Iterator[ModuleSpec]:
                     yield from _specs(
                         [*(package if name.startswith(".") else ()), *name.lstrip(".").split(".")]
                     )
-    # A module that was loaded by its path, or by a computed name, shows only among the importer's globals.
-    # So do a package's own modules, whoever imported them, and those must not count.
+    # A module that was loaded by its path, or by a computed name, appears only in the importer's globals.
+    # A package's submodules appear there too, whoever imported them, so they are skipped.
     for value in list(getattr(sys.modules.get(module), "__dict__", {}).values()):
         if isinstance(value, ModuleType) and value.__spec__ and not value.__name__.startswith(f"{module}."):
             yield value.__spec__

@@ -1,4 +1,4 @@
-"""A kernel as one self-contained translation unit, so that every compiler and the cache see the same text."""
+"""Turn a kernel into one translation unit, so that every compiler and the cache see the same text."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Running the variant that a table chooses."""
+"""Run the variant that a table chooses. docs/dispatcher.md is the guide."""
 
 from autotune.runtime.dispatcher import Dispatcher
 

@@ -1,90 +1,99 @@
-"""The caller's arrays as device addresses."""
+"""Calls on NumPy arrays, and on the arrays of any library that supports DLPack."""
 
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import array_api_compat
 import numpy as np
 
-from autotune.devices.dlpack import borrow, plugin_for_type
-from autotune.devices.protocol import Device
+from autotune.devices.dlpack import Borrowed, as_numpy, borrow, plugin_for_type
 from autotune.errors import AutotuneError
 from autotune.family import Array
+from autotune.family.binding import BoundPlan
+from autotune.runtime.planning import Call
+from autotune.runtime.session import ALIGNMENT_BYTES, CACHED_PLANS, DeviceSession
 
-_ALIGNMENT_BYTES = 16
 
+class ArrayCalls:
+    """Uses arrays on the device where they are, and copies host arrays to and from a GPU at each call."""
 
-class Arrays:
-    """Host arrays are copied to and from a GPU at each call. Arrays on the device are used where they are."""
+    def __init__(self, session: DeviceSession, waits: bool) -> None:
+        self._session, self._device, self._waits = session, session.device, waits
+        self._on_gpu = session.device.info.target.is_gpu
+        self._bound = lru_cache(CACHED_PLANS)(self._bind)
 
-    def __init__(self, device: Device, index: int) -> None:
-        self._device, self._place = device, (device.info.target.kind, index)
-        self._on_gpu = device.info.target.is_gpu
-        self._blocks: dict[str, tuple[int, int]] = {}
-        self._allocations: list[int] = []
+    def __call__(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], variant: str | None, axes: Mapping[str, Any]
+    ) -> Sequence[Any]:
+        session, device = self._session, self._device
+        names = session.planner.names(len(inputs), len(outputs))
+        device.stream = session.stream
+        with device.current():
+            views = list(map(self._view, names, (*inputs, *outputs)))
+            call, plan = self._bound(variant, tuple(axes.items()), *[(v.shape, v.dtype) for v in views])
+            if not outputs:
+                outputs = [_empty(call.arrays[name], inputs, views) for name in session.planner.outputs]
+                views += map(self._view, session.planner.outputs, outputs)
+            if not plan.steps:
+                return outputs
+            addresses = list(map(self._address, call.arrays, call.arrays.values(), views))
+            plan.run(addresses, session.block("scratch", plan.scratch_bytes))
+            for view, address in zip(views[len(inputs) :], addresses[len(inputs) :], strict=True):
+                if isinstance(view, np.ndarray) and (self._on_gpu or address != view.ctypes.data):
+                    device.download(view, address)
+            if self._waits:
+                device.synchronize()
+        return outputs
 
-    def block(self, name: str, size_bytes: int) -> int:
-        """Return a block of device memory. An outgrown one is kept, since a captured graph may use it."""
-        if self._blocks.get(name, (0, -1))[1] < size_bytes:
-            size_bytes = max(size_bytes, 2 * self._blocks.get(name, (0, 0))[1])
-            self._allocations.append(self._device.allocate(size_bytes))
-            self._blocks[name] = self._allocations[-1], size_bytes
-        return self._blocks[name][0]
+    def _bind(self, variant: str | None, axes: Any, *types: Any) -> tuple[Call, BoundPlan]:
+        return self._session.bind([(shape, str(dtype)) for shape, dtype in types], variant, dict(axes))
 
-    def empty(self, array: Array, beside: list[Any]) -> Any:
-        """Return an output of the same library as the inputs that are on a GPU, or else a NumPy array."""
-        for other in beside:
-            if not on_host(other):
-                library = array_api_compat.array_namespace(other)
-                dtype = getattr(library, array.dtype)
-                return library.empty(array.shape, dtype=dtype, device=array_api_compat.device(other))
-        return np.empty(array.shape, array.dtype)
-
-    def address(self, name: str, given: Any, array: Array) -> int:
-        if not on_host(given):
+    def _view(self, name: str, given: Any) -> Any:
+        """Return a NumPy array for an array on the host, and a `Borrowed` for one on the GPU."""
+        if isinstance(given, np.ndarray):
+            return given
+        if not hasattr(given, "__dlpack__"):
+            raise AutotuneError("Pass NumPy arrays, or arrays that support DLPack.")
+        try:
             dlpack_type, index = given.__dlpack_device__()
-            kind = plugin.name if (plugin := plugin_for_type(dlpack_type)) else "another device"
-            if (kind, index) != self._place:
-                raise AutotuneError(f"{name} is on {kind}:{index}, not on {':'.join(map(str, self._place))}.")
-            view = borrow(given, name, self._device.stream)
-            _expect(name, view.shape, view.dtype, array)
-            if view.address % _ALIGNMENT_BYTES:
-                raise AutotuneError(f"{name} must start at a multiple of {_ALIGNMENT_BYTES} bytes. Copy it.")
-            return view.address
-        host = _as_numpy(given)
-        _expect(name, host.shape, str(host.dtype), array)
-        if array.is_written and not (host.flags.c_contiguous and host.flags.writeable):
+        except ValueError as error:
+            raise AutotuneError(f"{name} cannot be shared through DLPack: {error}") from error
+        plugin = plugin_for_type(dlpack_type)
+        if plugin and not plugin.is_gpu:
+            return as_numpy(borrow(given, name, None))
+        place = f"{plugin.name if plugin else 'another device'}:{index}"
+        if place != (wanted := f"{self._device.info.target.kind}:{self._session.index}"):
+            raise AutotuneError(f"{name} is on {place}, not on {wanted}.")
+        return borrow(given, name, self._device.stream)
+
+    def _address(self, name: str, array: Array, view: Any) -> int:
+        """Return the array's address on the device, after copying it there if that is needed."""
+        on_device = isinstance(view, Borrowed)
+        contiguous = view.strides is None if on_device else view.flags.c_contiguous
+        if array.is_written and not (contiguous and (view if on_device else view.flags).writeable):
             raise AutotuneError(f"{name} must be contiguous, row-major and writeable.")
-        if self._usable_in_place(host):
-            return int(host.ctypes.data)
-        address = self.block(f"array {name}", array.size_bytes)
+        if on_device:
+            if not contiguous:
+                raise AutotuneError(f"{name} must be contiguous and row-major.")
+            if view.address % ALIGNMENT_BYTES:
+                raise AutotuneError(f"{name} must start at a multiple of {ALIGNMENT_BYTES} bytes. Copy it.")
+            return view.address
+        if not self._on_gpu and contiguous and (address := view.ctypes.data) % ALIGNMENT_BYTES == 0:
+            return address
+        address = self._session.block(f"array {name}", array.size_bytes)
         if array.is_read:
-            self._device.upload(address, np.ascontiguousarray(host))
+            self._device.upload(address, np.ascontiguousarray(view))
         return address
 
-    def deliver(self, given: Any, address: int) -> None:
-        """Copy an output to the caller's array, unless it was computed there."""
-        if on_host(given) and not self._usable_in_place(host := _as_numpy(given)):
-            self._device.download(host, address)
 
-    def close(self) -> None:
-        while self._allocations:
-            self._device.free(self._allocations.pop())
-
-    def _usable_in_place(self, host: Any) -> bool:
-        return not self._on_gpu and host.flags.c_contiguous and host.ctypes.data % _ALIGNMENT_BYTES == 0
-
-
-def on_host(array: Any) -> bool:
-    if isinstance(array, np.ndarray):
-        return True
-    plugin = plugin_for_type(array.__dlpack_device__()[0])
-    return plugin is not None and not plugin.is_gpu
-
-
-def _as_numpy(array: Any) -> Any:
-    return array if isinstance(array, np.ndarray) else np.from_dlpack(array)
-
-
-def _expect(name: str, shape: tuple[int, ...], dtype: str, array: Array) -> None:
-    if (shape, dtype) != (tuple(array.shape), array.dtype):
-        raise AutotuneError(f"{name} must be {array.dtype}{list(array.shape)}, not {dtype}{list(shape)}.")
+def _empty(array: Array, inputs: Sequence[Any], views: Sequence[Any]) -> Any:
+    """Return an output of the same library as the first input on a GPU, or else a NumPy array."""
+    on_gpu = [(given, view) for given, view in zip(inputs, views, strict=True) if isinstance(view, Borrowed)]
+    if not on_gpu:
+        return np.empty(array.shape, array.dtype)
+    library, device = array_api_compat.array_namespace(on_gpu[0][0]), array_api_compat.device(on_gpu[0][0])
+    # CuPy has no names for the types of ml_dtypes, and takes NumPy's objects.
+    return library.empty(
+        array.shape, dtype=getattr(library, array.dtype, np.dtype(array.dtype)), device=device
+    )

@@ -1,36 +1,39 @@
-"""A table, its space and a device as one callable."""
+"""The callable that runs, for each problem, the variant that a table chooses."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import lru_cache
+import sys
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from numbers import Integral
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from autotune.devices import default_device, open_device, parse_device, plugin_for_arch
 from autotune.devices.protocol import CompileError, DeviceError
-from autotune.errors import AutotuneError, suggest
-from autotune.expr import parse
-from autotune.family import Array, Plan
-from autotune.family.binding import Binder
-from autotune.results.model import Row
+from autotune.errors import AutotuneError
 from autotune.runners.kernel.options import family_of
-from autotune.runtime.arrays import Arrays
-from autotune.runtime.tables import find, for_device
-from autotune.space.conditions import Conditions
-from autotune.space.model import VariantSpec
-from autotune.space.toolchain import probe
-from autotune.space.workload import declared_workload, value_of
-from autotune.table import Lookup, Table
-from autotune.table.values import problem_text
+from autotune.runtime.arrays import ArrayCalls
+from autotune.runtime.operator_names import reserve_name
+from autotune.runtime.planning import Planner
+from autotune.runtime.session import DeviceSession
+from autotune.runtime.tables import find_tables, table_for_device
+from autotune.table import Table
+
+if TYPE_CHECKING:
+    from autotune.runtime.tensors import TensorCalls
 
 
 class Dispatcher:
-    """Runs the variant that a table chooses, compiling it the first time. Use one for each thread.
+    """Runs the variant that a table chooses for the arrays of each call.
 
-    `table` is a table, its file, a folder of tables, or a built-in space's name for the tables that ship.
-    `space` is needed unless it is built in. `device` defaults to the first of the tables' kind.
-    Without `stream` a call waits for its result. With a stream's handle it only enqueues on device arrays,
-    so it can be captured in a graph after one call with the same sizes.
+    The first call with given shapes and types plans the launches, and compiles any kernel that is not in the
+    cache. A later one only sets pointers and launches. Threads may share a dispatcher, and take turns in it.
+
+    `table` is a table, its file, a folder of tables, or the name of a built-in space, which means the tables
+    that ship. `space` is the space's TOML file, unless the space is built in. `device` is by default the
+    first device of the kind that the tables were measured on.
+
+    Without `stream`, a call waits for its result. With "current", a call on PyTorch tensors is enqueued on
+    PyTorch's current stream and does not wait. With a stream's handle, every call is enqueued on that stream.
     """
 
     def __init__(
@@ -39,92 +42,76 @@ class Dispatcher:
         space: str | PathLike[str] | None = None,
         *,
         device: str | None = None,
-        stream: int | None = None,
+        stream: int | Literal["current"] | None = None,
     ) -> None:
-        tables, self._space = find(table, space)
-        if any(entry.operators for entry in self._space.workload):
+        if not (stream is None or stream == "current" or isinstance(stream, Integral)):
             raise AutotuneError(
-                f"The kernels of {self._space.name} are each made for one matrix, so a call cannot pass one. "
+                f'stream must be "current" or an integer handle, such as Stream.cuda_stream, not {stream!r}.'
+            )
+        tables, loaded = find_tables(table, space)
+        if any(entry.operators for entry in loaded.workload):
+            raise AutotuneError(
+                f"The kernels of {loaded.name} are each made for one matrix, so a call cannot pass one. "
                 "Use `autotune export` to give the table to the program that generates them."
             )
-        self._family = family_of(self._space)
+        family = family_of(loaded)
         kinds = {plugin.name if (plugin := plugin_for_arch(each.arch)) else "cpu" for each in tables}
-        if device is None and len(kinds) == 1 and table != self._space.name:
+        if device is None and len(kinds) == 1 and table != loaded.name:
             device = kinds.pop()
         device = device or default_device(insist_on_gpu=False)
-        self._device, self._waits = open_device(device, stream), stream is None
-        info = self._device.info
-        self.table = for_device(tables, self._space, info.target, info.name)
-
-        toolchain = probe(self._space, info.versions)
-        self._conditions = Conditions(self._space, info.target.facts, toolchain)
-        self._variants = {variant.name: variant for variant in self._space.variants}
-        options: Any = self.table.provenance.get("options", {})
-        left_out = {name for name, text in options.get("requires", {}).items() if text == "False"}
-        for each in self.table.variants:
-            # The table's parameters are those that were measured, and a search's winners are only there.
-            declared = self._variants.get(each.name)
-            if declared or each.params:
-                params = {**(declared.params if declared else {}), **each.params}
-                # One that the fit was told to leave out can still be asked for by name.
-                requires = declared.requires if declared and each.name in left_out else each.requires
-                self._variants[each.name] = VariantSpec(each.name, params, requires or parse("True"))
-        versions = {name: str(tool.version) if tool.version else None for name, tool in toolchain.items()}
-        self._lookup = Lookup(self.table, available=self._variants.keys(), toolchain=versions)
-
-        example = next(iter(declared_workload(self._space, info.target.facts)))
-        roles = self._family.arrays(self._space.problem(example))
-        self._inputs = [name for name, array in roles.items() if not array.is_written]
-        self._outputs = [name for name, array in roles.items() if array.is_written]
-        self._binder, self._arrays = Binder(self._device), Arrays(self._device, parse_device(device)[1])
-        self._planned = lru_cache(maxsize=1024)(self._plan)
-        self._closed = False
+        handle = None if stream is None or stream == "current" else int(stream)
+        opened = open_device(device, handle)
+        self.table = table_for_device(tables, loaded, opened.info.target, opened.info.name)
+        self._planner = Planner(self.table, loaded, family, opened.info)
+        self._session = DeviceSession(opened, parse_device(device)[1], self._planner)
+        self._array_calls = ArrayCalls(self._session, waits=handle is None)
+        self._stream = stream if handle is None else handle
+        self._operator_name = reserve_name(loaded.name, self)
 
     def choose(self, **problem: Any) -> str:
-        """The name of the variant that a call would run."""
-        return self._choose(self._row(problem))
+        """Return the name of the variant that the table chooses for these values of the axes."""
+        return self._planner.choose(self._planner.space.problem(self._planner.row(problem)))
 
     def __call__(self, *inputs: Any, out: Any = None, variant: str | None = None, **axes: Any) -> Any:
-        """The output, or a tuple of several. `axes` are those that the inputs' shapes do not reveal.
+        """Run the chosen variant, and return its output, or a tuple if it has several.
 
-        Inputs are NumPy arrays or DLPack arrays on the device. `variant` overrides the table.
+        The inputs are NumPy arrays, PyTorch tensors or other DLPack arrays, in the family's order. `axes` are
+        the values that their shapes do not reveal. `out` takes the result, and `variant` overrides the table.
         """
-        if self._closed:
-            raise AutotuneError("The dispatcher is closed.")
-        given_outputs = [] if out is None else list(out) if isinstance(out, tuple) else [out]
-        if len(inputs) != len(self._inputs) or len(given_outputs) not in (0, len(self._outputs)):
-            raise AutotuneError(
-                f"{self._space.name} takes {', '.join(self._inputs)} and gives {', '.join(self._outputs)}."
-            )
-        if not all(hasattr(each, "__dlpack__") for each in (*inputs, *given_outputs)):
-            raise AutotuneError("Pass NumPy arrays, or arrays that support DLPack.")
-        shapes = {name: tuple(each.shape) for name, each in zip(self._inputs, inputs, strict=True)}
-        arrays, plan = self._planned(self._row({**self._family.problem_of(shapes), **axes}), variant)
-        if not given_outputs and (updated := [name for name in self._outputs if arrays[name].is_read]):
-            raise AutotuneError(f"{', '.join(updated)} is updated in place here, so pass it as out=.")
-        outputs = given_outputs or [self._arrays.empty(arrays[name], list(inputs)) for name in self._outputs]
+        torch = sys.modules.get("torch")
+        has_tensors = torch is not None and len(inputs) > 0 and isinstance(inputs[0], torch.Tensor)
+        if torch is not None and has_tensors and torch.compiler.is_compiling():
+            from autotune.runtime.custom_op import trace
 
-        given = dict(zip([*self._inputs, *self._outputs], [*inputs, *outputs], strict=True))
-        with self._on_device():
-            addresses = {name: self._arrays.address(name, each, arrays[name]) for name, each in given.items()}
-            scratch = {
-                name: self._arrays.block(f"scratch {name}", size) for name, size in plan.scratch.items()
-            }
-            self._binder.bind(plan, scratch | addresses)()
-            for name in self._outputs:
-                self._arrays.deliver(given[name], addresses[name])
-            if self._waits:
-                self._device.synchronize()
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+            return trace(self._operator_name, inputs, out, variant, axes)
+        outputs = () if out is None else out if isinstance(out, tuple) else (out,)
+        results = self._run(inputs, outputs, variant, axes, self._stream, has_tensors)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def torch_operator(self) -> Any:
+        """Return this dispatcher as a PyTorch custom operator, `torch.ops.autotune.NAME`.
+
+        It takes the inputs, the axes and `variant`, and is enqueued on PyTorch's current stream.
+        """
+        import torch
+
+        from autotune.runtime.custom_op import define
+
+        define(self._operator_name, self._planner, self._run_operator)
+        return getattr(torch.ops.autotune, self._operator_name)
 
     def close(self) -> None:
-        """Release the device memory and the kernels."""
-        if not self._closed:
-            self._closed = True
-            with self._on_device():
-                self._device.synchronize()
-                self._arrays.close()
-                self._device.close()
+        """Wait for the calls that are in flight, and release the device memory and the kernels."""
+        with self._session.lock:
+            if self._session.closed:
+                return
+            self._session.closed = True
+            if "_tensor_calls" in vars(self):
+                self._tensor_calls.wait()
+            try:
+                self._session.close()
+            except DeviceError as error:
+                raise self._session.failure(error) from error
 
     def __enter__(self) -> Self:
         return self
@@ -132,36 +119,41 @@ class Dispatcher:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _row(self, problem: Mapping[str, Any]) -> Row:
-        names = self._space.axis_names
-        for name in problem.keys() - names:
-            raise AutotuneError(f"{self._space.name} has no axis {name!r}. {suggest(name, names)}")
-        if missing := [name for name in names if name not in problem]:
-            raise AutotuneError(f"Pass {', '.join(f'{name}=...' for name in missing)} as well.")
-        return tuple(value_of(axis, problem[axis.name], self._space.name) for axis in self._space.axes)
+    @cached_property
+    def _tensor_calls(self) -> "TensorCalls":
+        from autotune.runtime.tensors import TensorCalls
 
-    def _choose(self, row: Row) -> str:
-        problem = self._space.problem(row)
-        if (name := self._lookup(*(problem[axis.name] for axis in self.table.axes))) is None:
-            raise AutotuneError(f"No variant in the table can run {problem_text(problem)}.")
-        return name
+        return TensorCalls(self._session)
 
-    def _plan(self, row: Row, forced: str | None) -> tuple[dict[str, Array], Plan]:
-        problem = self._space.problem(row)
-        arrays, name = self._family.arrays(problem), forced or self._choose(row)
-        if name not in self._variants:
-            raise AutotuneError(f"There is no variant {name!r}. {suggest(name, self._variants)}")
-        variant = self._variants[name]
-        if not self._conditions.admits(variant, row):
-            raise AutotuneError(
-                f"{name} cannot run {problem_text(problem)} here: it requires {variant.requires}."
-            )
-        return arrays, self._family.plan(problem, variant.params, self._device.info.target)
+    def _run_operator(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], variant: str | None, axes: Mapping[str, Any]
+    ) -> Sequence[Any]:
+        for each in (*inputs, *outputs):
+            if each.device != self._tensor_calls.place:
+                where = self._tensor_calls.place or "a device that this build of PyTorch cannot use"
+                raise AutotuneError(f"A tensor is on {each.device}, and the dispatcher is on {where}.")
+        return self._run(inputs, outputs, variant, axes, "current", True)
 
-    @contextmanager
-    def _on_device(self) -> Iterator[None]:
-        try:
-            with self._device.current():
-                yield
-        except (CompileError, DeviceError) as error:
-            raise AutotuneError(f"{self._space.name} failed on {self._device.info.name}: {error}") from error
+    def _run(
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        variant: str | None,
+        axes: Mapping[str, Any],
+        stream: int | str | None,
+        has_tensors: bool,
+    ) -> Sequence[Any]:
+        with self._session.lock:
+            if self._session.closed:
+                raise AutotuneError("The dispatcher is closed.")
+            try:
+                results = self._tensor_calls(inputs, outputs, variant, axes, stream) if has_tensors else None
+                return results or self._array_calls(inputs, outputs, variant, axes)
+            except (CompileError, DeviceError) as error:
+                raise self._session.failure(error) from error
+            except TypeError as error:
+                # The values are part of the key under which a plan is kept.
+                for name, value in {**axes, "variant": variant}.items():
+                    if not isinstance(value, Hashable):
+                        raise AutotuneError(f"{name} takes one value here, not {value!r}.") from error
+                raise

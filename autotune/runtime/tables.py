@@ -17,7 +17,9 @@ from autotune.table.folders import table_files
 _log = logging.getLogger(__name__)
 
 
-def find(source: Table | str | PathLike[str], space: str | PathLike[str] | None) -> tuple[list[Table], Space]:
+def find_tables(
+    source: Table | str | PathLike[str], space: str | PathLike[str] | None
+) -> tuple[list[Table], Space]:
     """Return the tables of a file, a folder or a built-in space, together with their space."""
     if isinstance(source, Table):
         tables = [source]
@@ -39,7 +41,7 @@ def find(source: Table | str | PathLike[str], space: str | PathLike[str] | None)
     return tables, loaded
 
 
-def for_device(tables: list[Table], space: Space, target: Target, card: str) -> Table:
+def table_for_device(tables: list[Table], space: Space, target: Target, card: str) -> Table:
     """Return this card's table, or else its arch's, or else one that always gives the incumbent."""
     if matching := [table for table in tables if table.arch == target.arch]:
         return next((table for table in matching if table.provenance.get("device") == card), matching[0])

@@ -1,6 +1,7 @@
 """Run by test_device.py, one a process, on a stand-in with two cards."""
 
 import sys
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -9,8 +10,8 @@ import pytest
 from autotune.devices import open_compiler, open_device
 from autotune.devices.hip import bindings
 from autotune.devices.protocol import CompileError, DeviceError, OutOfMemoryError, Product, Source
-from autotune.family import Gemm, Kernel, Launch
-from autotune.family.binding import Binder
+from autotune.family import Gemm, Kernel, Launch, Plan
+from autotune.family.binding import Binder, BoundPlan
 from autotune.runtime import Dispatcher
 from autotune.shipped import KERNELS
 from tests.amd.stand_in.entry import machine
@@ -55,6 +56,7 @@ def both_libraries_multiply_every_layout():
     device, random = open_device("hip:1"), np.random.default_rng(0)
     assert "hipBLASLt 9.8.7" in device.info.fingerprint["blas"]
     types = [("float16", "float16"), ("float16", "float32"), ("int8", "int32"), ("float64", "float64")]
+    types += [("bfloat16", "bfloat16"), ("bfloat16", "float32")]
     with device.current():
         for library, (dtype, result), batch, by_rows in product(
             ["default", "lt"], types, [1, 3], [True, False]
@@ -75,6 +77,38 @@ def both_libraries_multiply_every_layout():
                 device.free(address)
         device.close()
     assert (machine().handles, machine().blocks) == ({}, {})
+
+
+def a_bound_plan_follows_its_addresses_and_the_stream():
+    device, hip, random = open_device("hip:0"), bindings.load("hip"), np.random.default_rng(0)
+    expand = Launch(Kernel(HARNESS, "expand"), ["a", "pool", "rows", np.int64(28)], (5,), (256,))
+    products = [Gemm("a", "b", c, 5, 2, 7, "float32", library=c) for c in ("default", "lt")]
+    plan = BoundPlan(
+        Binder(device), device, Plan([expand, *products], {"a": 140}), ["pool", "rows", "b", "default", "lt"]
+    )
+    own, (other, capturing) = (
+        device.stream,
+        (int(bindings.call(hip.hipStreamCreateWithFlags, 1)) for _ in range(2)),
+    )
+    for device.stream in (own, other, capturing):
+        pool, rows, b = (
+            random.random((3, 7), np.float32),
+            np.int32([2, 0, 1, 2, 0]),
+            random.random((2, 7), np.float32),
+        )
+        addresses = [placed(device, each) for each in (pool, rows, b, *np.zeros((2, 2, 5), np.float32))]
+        work = partial(plan.run, addresses, scratch := device.allocate(plan.scratch_bytes))
+        (device.capture(work) if device.stream == capturing else work)()
+        # The stand-in runs only the stream that is waited for.
+        for address in addresses[3:]:
+            device.download(c := np.empty((2, 5), np.float32), address)
+            np.testing.assert_allclose(c, b @ pool[rows].T, rtol=1e-5)
+        for address in (*addresses, scratch):
+            device.free(address)
+    # Streams that may run at once have a handle each, and a capture may create none.
+    assert [kind for kind, *_ in machine().handles.values()].count("BLAS handle") == 2
+    device.close()
+    assert (set(machine().handles), machine().blocks) == ({other, capturing}, {})
 
 
 def mistakes_in_a_kernel_are_named():

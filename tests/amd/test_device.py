@@ -108,6 +108,7 @@ def test_the_selftest_checks_every_variant_and_prints_a_report(stand_in):
     [
         "second_card_leaves_nothing_behind",
         "both_libraries_multiply_every_layout",
+        "a_bound_plan_follows_its_addresses_and_the_stream",
         "mistakes_in_a_kernel_are_named",
         "stand_in_refuses_misuse",
     ],

@@ -77,8 +77,7 @@ def test_dlpack_gives_the_address_shape_and_type():
     a = matrix(6, 10)[2:]
     view = borrow(a, "a", None)
     assert (view.address, view.shape, view.dtype) == (a.ctypes.data, (4, 10), "float32")
-    with pytest.raises(AutotuneError, match="a must be contiguous"):
-        borrow(a.T, "a", None)
+    assert view.strides is None and borrow(a.T, "a", None).strides == (1, 10)
 
 
 def test_a_folder_gives_this_archs_table_and_an_unmeasured_arch_gets_the_incumbent(tmp_path, caplog):

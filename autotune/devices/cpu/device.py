@@ -1,10 +1,11 @@
 """The CPU as a device: kernels are C functions, and BLAS is NumPy's."""
 
 import ctypes
+import math
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,39 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from autotune.devices.cpu.host import host_info
-from autotune.devices.protocol import DeviceError, OutOfMemoryError, Product, Sensors, Work
+from autotune.devices.dtypes import numpy_dtype
+from autotune.devices.protocol import (
+    Address,
+    DeviceError,
+    OutOfMemoryError,
+    Product,
+    Sensors,
+    Work,
+    as_pointer,
+)
 
 
-def host_array(address: int, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+def host_array(address: int, shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
     """Return a NumPy view of host memory."""
-    size_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    return np.frombuffer((ctypes.c_char * size_bytes).from_address(address), dtype).reshape(shape)
+    size_bytes = math.prod(shape) * numpy_dtype(dtype).itemsize
+    memory: Any = (ctypes.c_char * size_bytes).from_address(address)
+    return np.frombuffer(memory, dtype).reshape(shape)
+
+
+class _OneBlasThread:
+    """A `with` block in which BLAS uses one thread, as the C kernels do."""
+
+    def __init__(self, libraries: Sequence[Any]) -> None:
+        self._libraries = libraries
+
+    def __enter__(self) -> None:
+        self._before = [(each, count) for each in self._libraries if (count := each.get_num_threads()) != 1]
+        for library, _ in self._before:
+            library.set_num_threads(1)
+
+    def __exit__(self, *_: object) -> None:
+        for library, count in self._before:
+            library.set_num_threads(count)
 
 
 class CpuDevice:
@@ -30,13 +57,10 @@ class CpuDevice:
         self.info = host_info()
         self._allocations: dict[int, NDArray[np.uint8]] = {}
         self._libraries: dict[bytes, ctypes.CDLL] = {}
-        self._pools = ThreadpoolController()
+        self._blas_libraries = ThreadpoolController().select(user_api="blas").lib_controllers
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        # The C kernels use one thread, so BLAS must too.
-        with self._pools.limit(limits=1, user_api="blas"):
-            yield
+    def current(self) -> _OneBlasThread:
+        return _OneBlasThread(self._blas_libraries)
 
     def allocate(self, size_bytes: int) -> int:
         # The system would grant more than it has, and kill the process later.
@@ -82,31 +106,51 @@ class CpuDevice:
     def launcher(
         self,
         function: Any,
-        arguments: Sequence[np.generic],
+        arguments: Sequence[np.generic | ctypes.c_void_p],
         grid: Sequence[int],
         block: Sequence[int],
         shared_bytes: int,
         overlap: bool,
     ) -> Work:
-        values = [np.ctypeslib.as_ctypes_type(each.dtype.str)(each.item()) for each in arguments]
-        return lambda: function(*values)
+        values = [
+            np.ctypeslib.as_ctypes_type(each.dtype.str)(each.item()) if isinstance(each, np.generic) else each
+            for each in arguments
+        ]
+        return partial(function, *values)
 
-    def gemm(self, a: int, b: int, c: int, product: Product) -> Work:
+    def workspace_bytes(self, product: Product) -> int:
+        return 0
+
+    def gemm(
+        self, a: Address, b: Address, c: Address, product: Product, workspace: Address | None = None
+    ) -> Work:
         product.require_default_library()
         batch, m, n, k = product.batch, product.m, product.n, product.k
-        left, out = host_array(b, (batch, n, k), product.dtype), host_array(c, (batch, n, m), product.result)
-        right = host_array(a, (batch, m, k) if product.a_by_rows else (batch, k, m), product.dtype)
-        if product.a_by_rows:
-            right = right.transpose(0, 2, 1)
-        # NumPy has no beta, so the products go through memory of their own.
-        sums = np.empty(out.shape, product.sum_type) if product.beta else out
-        beta = np.array(product.beta, product.result)
+        a, b, c = map(as_pointer, (a, b, c))
+        beta = np.array(product.beta, numpy_dtype(product.result))
+
+        @lru_cache(maxsize=1)
+        def views(a: int, b: int, c: int) -> tuple[NDArray[Any], ...]:
+            right = host_array(a, (batch, m, k) if product.a_by_rows else (batch, k, m), product.dtype)
+            out = host_array(c, (batch, n, m), product.result)
+            # NumPy has no beta, so the products then need memory of their own.
+            sums = np.empty(out.shape, product.sum_type) if product.beta else out
+            return (
+                host_array(b, (batch, n, k), product.dtype),
+                right.mT if product.a_by_rows else right,
+                sums,
+                out,
+            )
 
         def work() -> None:
+            left, right, sums, out = views(a.value, b.value, c.value)
             np.matmul(left, right, out=sums, dtype=product.sum_type)
             if product.beta:
                 np.add(sums, out if product.beta == 1 else beta * out, out=out)
 
+        # Fixed addresses get their views now, outside the timed work.
+        if a and b and c:
+            views(a.value, b.value, c.value)
         return work
 
     def capture(self, work: Work) -> Work | None:

@@ -11,7 +11,7 @@ from autotune.devices.gpu import list_pci_bus_ids
 from autotune.devices.plugin import DevicePlugin, MonitorSpec
 from autotune.errors import AutotuneError
 
-# WSL has no device file of NVIDIA's, and Windows puts the driver's library here.
+# Either file shows that a driver is installed. WSL has no device file, and has the library instead.
 _DRIVER_FILES = (Path("/dev/nvidiactl"), Path("/usr/lib/wsl/lib/libcuda.so.1"))
 
 

@@ -1,9 +1,8 @@
 """One NVIDIA GPU through the driver API, in its primary context, which other libraries share."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from ctypes import c_void_p
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,18 @@ from numpy.typing import NDArray
 
 from autotune.devices.cuda.blas import WORKSPACE_BYTES, Cublas
 from autotune.devices.cuda.compiler import USE_CUDA_12, Nvrtc
+from autotune.devices.cuda.launching import CurrentContext, prepare_launch
 from autotune.devices.cuda.sensors import Nvml
 from autotune.devices.gpu import GpuDevice, PackedArguments
-from autotune.devices.protocol import DeviceError, DeviceInfo, OutOfMemoryError, Product, Target, Work
+from autotune.devices.protocol import (
+    Address,
+    DeviceError,
+    DeviceInfo,
+    OutOfMemoryError,
+    Product,
+    Target,
+    Work,
+)
 from autotune.errors import AutotuneError
 
 _ENVIRONMENT = ("CUDA_LAUNCH_BLOCKING", "CUBLAS_WORKSPACE_CONFIG", "NVIDIA_TF32_OVERRIDE")
@@ -26,20 +34,6 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
         failure = OutOfMemoryError if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY else DeviceError
         raise failure(f"{function.__name__}: {status.name}")
     return results[0] if results else None
-
-
-@lru_cache(maxsize=256)
-def _overlapping(sizes: tuple[int, ...], shared_bytes: int, stream: int) -> Any:
-    """Return the configuration of a programmatic dependent launch."""
-    attribute = driver.CUlaunchAttribute()
-    attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-    attribute.value.programmaticStreamSerializationAllowed = 1
-    config = driver.CUlaunchConfig()
-    config.gridDimX, config.gridDimY, config.gridDimZ = sizes[:3]
-    config.blockDimX, config.blockDimY, config.blockDimZ = sizes[3:]
-    config.sharedMemBytes, config.hStream = shared_bytes, driver.CUstream(stream)
-    config.attrs, config.numAttrs = [attribute], 1
-    return config
 
 
 def _check_driver(version: int) -> None:
@@ -72,19 +66,18 @@ class CudaDevice(GpuDevice):
 
     def __init__(self, index: int, stream: int | None) -> None:
         self._card = _call(driver.cuDeviceGet, index)
-        self._context = _call(driver.cuDevicePrimaryCtxRetain, self._card)
+        self._current = CurrentContext(int(_call(driver.cuDevicePrimaryCtxRetain, self._card)))
         self._blas = Cublas()
         self.pci_bus_id: str = _call(driver.cuDeviceGetPCIBusId, 32, self._card).partition(b"\0")[0].decode()
-        super().__init__(Nvml(self.pci_bus_id), stream is None)
+        super().__init__(Nvml(self.pci_bus_id))
         self.info = self._describe()
         self._can_overlap = int(self.info.target.arch.removeprefix("sm_")) >= 90
-        self._workspace = 0
         with self.current():
             if stream is None:
-                stream = int(_call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
+                flags = driver.CUstream_flags.CU_STREAM_NON_BLOCKING
+                stream = self._own_stream = int(_call(driver.cuStreamCreate, flags))
             self._events = [_call(driver.cuEventCreate, 0) for _ in range(2)]
-        self.stream: int | None = stream
-        self._stream = driver.CUstream(stream)
+        self.stream = stream
 
     def _api(self, name: str, *arguments: Any) -> Any:
         return _call(getattr(driver, f"cu{name}"), *arguments)
@@ -112,13 +105,8 @@ class CudaDevice(GpuDevice):
             versions={**Nvrtc(target).versions, "cublas": self._blas.version},
         )
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        _call(driver.cuCtxPushCurrent, self._context)
-        try:
-            yield
-        finally:
-            driver.cuCtxPopCurrent()
+    def current(self) -> CurrentContext:
+        return self._current
 
     def allocate(self, size_bytes: int) -> int:
         return int(_call(driver.cuMemAlloc, max(size_bytes, 1)))
@@ -127,18 +115,18 @@ class CudaDevice(GpuDevice):
         _call(driver.cuMemFree, address)
 
     def upload(self, address: int, array: NDArray[Any]) -> None:
-        _call(driver.cuMemcpyHtoDAsync, address, array.ctypes.data, array.nbytes, self._stream)
+        _call(driver.cuMemcpyHtoDAsync, address, array.ctypes.data, array.nbytes, self.stream)
         self.synchronize()
 
     def download(self, array: NDArray[Any], address: int) -> None:
-        _call(driver.cuMemcpyDtoHAsync, array.ctypes.data, address, array.nbytes, self._stream)
+        _call(driver.cuMemcpyDtoHAsync, array.ctypes.data, address, array.nbytes, self.stream)
         self.synchronize()
 
     def copy(self, to: int, source: int, size_bytes: int) -> None:
-        _call(driver.cuMemcpyDtoDAsync, to, source, size_bytes, self._stream)
+        _call(driver.cuMemcpyDtoDAsync, to, source, size_bytes, self.stream)
 
     def fill(self, address: int, byte: int, size_bytes: int) -> None:
-        _call(driver.cuMemsetD8Async, address, byte, size_bytes, self._stream)
+        _call(driver.cuMemsetD8Async, address, byte, size_bytes, self.stream)
 
     def load(self, binary: bytes, entry: str) -> Any:
         return self._function(binary, entry)
@@ -146,7 +134,7 @@ class CudaDevice(GpuDevice):
     def launcher(
         self,
         function: Any,
-        arguments: Sequence[np.generic],
+        arguments: Sequence[np.generic | c_void_p],
         grid: Sequence[int],
         block: Sequence[int],
         shared_bytes: int,
@@ -156,31 +144,26 @@ class CudaDevice(GpuDevice):
             key = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             if shared_bytes > _call(driver.cuFuncGetAttribute, key, function):
                 _call(driver.cuFuncSetAttribute, function, key, shared_bytes)
-        packed = PackedArguments(arguments)
-        if overlap and self._can_overlap:
-            config = _overlapping((*grid, *block), shared_bytes, int(self._stream))
-            return lambda: _call(driver.cuLaunchKernelEx, config, function, packed.address, 0)
-        fixed = (function, *grid, *block, shared_bytes, self._stream)
-        return lambda: _call(driver.cuLaunchKernel, *fixed, packed.address, 0)
+        packed, overlap = PackedArguments(arguments), overlap and self._can_overlap
+        return prepare_launch(self, int(function), packed, grid, block, shared_bytes, overlap)
 
-    def gemm(self, a: int, b: int, c: int, product: Product) -> Work:
+    def workspace_bytes(self, product: Product) -> int:
+        return WORKSPACE_BYTES
+
+    def gemm(
+        self, a: Address, b: Address, c: Address, product: Product, workspace: Address | None = None
+    ) -> Work:
         product.require_default_library()
-        if not self._workspace:
-            workspace = self.allocate(WORKSPACE_BYTES)
-            self._blas.start(int(self._stream), workspace)
-            self._workspace = workspace
-        return self._blas.gemm(a, b, c, product)
+        return self._blas.gemm(self, a, b, c, product, self._workspace_or_own(workspace, WORKSPACE_BYTES))
 
     def capture(self, work: Work) -> Work | None:
         if launch := super().capture(work):
             # Otherwise the first launch would pay for the upload.
-            _call(driver.cuGraphUpload, self._graphs[-1][1], self._stream)
+            _call(driver.cuGraphUpload, self._graphs[-1][1], self.stream)
         return launch
 
     def close(self) -> None:
         self.synchronize()
         self.drop_graphs()
         self._blas.close()
-        if self._workspace:
-            self.free(self._workspace)
         self._release_handles()

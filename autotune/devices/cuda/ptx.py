@@ -1,4 +1,4 @@
-"""PTX to a cubin through nvJitLink, which needs no driver. NVRTC cannot read PTX."""
+"""Assemble PTX into a cubin with nvJitLink, which needs no driver. NVRTC cannot read PTX."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Temperature, throttling and other processes through NVML, which is only ever read."""
+"""Read an NVIDIA card's temperature, clock, throttling and processes through NVML. Nothing is ever set."""
 
 from typing import Any
 
@@ -43,9 +43,9 @@ class Nvml:
         """Return who is using the card. Under MIG and WSL, NVML lacks some or all of this."""
         if self._card is None:
             raise RuntimeError("NVML does not serve the card")
-        lists = (self._ask(f"nvmlDeviceGet{kind}RunningProcesses") for kind in ("Compute", "Graphics"))
+        lists = (self._query(f"nvmlDeviceGet{kind}RunningProcesses") for kind in ("Compute", "Graphics"))
         holders = frozenset(each.pid for processes in lists for each in processes or ())
-        rates = self._ask("nvmlDeviceGetUtilizationRates")
+        rates = self._query("nvmlDeviceGetUtilizationRates")
         return Usage(holders, self._worked(), busy=None if rates is None else rates.gpu / 100)
 
     def _worked(self) -> frozenset[int] | None:
@@ -55,12 +55,12 @@ class Nvml:
             if error.value != self._nvml.NVML_ERROR_NOT_FOUND:
                 return None
             samples = []
-        # The first answer is the driver's whole history.
+        # The first query returns the driver's whole history, which says nothing about the present.
         new = () if self._seen_us is None else samples
         self._seen_us = max([self._seen_us or 0, *(each.timeStamp for each in samples)])
         return frozenset(each.pid for each in new if BUSY <= each.smUtil / 100 <= 1)
 
-    def _ask(self, function: str) -> Any:
+    def _query(self, function: str) -> Any:
         try:
             return getattr(self._nvml, function)(self._card)
         # With a driver that lacks the function's newest version, pynvml raises no NVMLError.

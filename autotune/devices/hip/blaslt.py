@@ -1,16 +1,16 @@
 """The part of hipBLASLt that plans use. It is called through ctypes, since only hip-python 10 binds it."""
 
 import ctypes
-from collections.abc import Callable
 from ctypes import byref, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from autotune.devices.gpu import DATA_TYPES, blas_layouts
+from autotune.devices.gpu import DATA_TYPES, GpuDevice, blas_layouts
 from autotune.devices.hip import bindings
-from autotune.devices.protocol import CompileError, DeviceError, Product, Work
+from autotune.devices.hip.handles import StreamHandles
+from autotune.devices.protocol import Address, CompileError, DeviceError, Product, Work, as_pointer
 from autotune.space.installations import rocm_root
 
 # hipBLASLt offers only the algorithms whose workspace fits, and stream-k needs tens of MiB.
@@ -24,56 +24,51 @@ _Heuristic = c_uint64 * 32
 
 
 class Hipblaslt:
-    """hipBLASLt on one stream, with the first algorithm that it suggests. It is loaded at the first use."""
+    """The hipBLASLt library, which is loaded at its first use. Its first suggested algorithm is used."""
 
-    def __init__(self, allocate: Callable[[int], int]) -> None:
-        self._allocate = allocate
-        neighbour = bindings.loaded_library("libhipblas") or bindings.loaded_library("libamdhip64")
-        folders = [*([neighbour.parent] if neighbour else []), rocm_root() / "lib"]
+    def __init__(self) -> None:
+        loaded = bindings.loaded_library("libhipblas") or bindings.loaded_library("libamdhip64")
+        folders = [*([loaded.parent] if loaded else []), rocm_root() / "lib"]
         files = [each for folder in folders for each in sorted(folder.glob("libhipblaslt.so*"))]
         # rocBLAS may have loaded it already, and a process must not have two copies.
         self.file: Path | None = bindings.loaded_library("libhipblaslt") or next(iter(files), None)
-        self.workspace = 0
-        self._handle = c_void_p()
+        self._handles = StreamHandles(lambda: self._create(""))
         self._prepared: dict[Product, tuple[c_void_p, list[c_void_p], Any]] = {}
         self._created: list[tuple[str, c_void_p]] = []
 
-    def gemm(self, stream: int, a: int, b: int, c: int, product: Product) -> Work:
+    def gemm(
+        self, device: GpuDevice, a: Address, b: Address, c: Address, product: Product, workspace: c_void_p
+    ) -> Work:
         try:
-            if not self.workspace:
+            if not self._created:
                 self._start()
             if product not in self._prepared:
-                self._prepared[product] = self._prepare(product)
+                self._prepared[product] = self._prepare(self._handles.get(device.stream), product)
         except (OSError, AttributeError) as error:
             raise CompileError(f"hipBLASLt cannot be loaded ({error}). Install ROCm's hipblaslt.") from error
         operation, (left, right, out), algorithm = self._prepared[product]
         scalar = np.ctypeslib.as_ctypes_type(product.sum_type)
         alpha, beta = (byref(scalar(each)) for each in np.array([1, product.beta], product.sum_type).tolist())
         arguments = (
-            *(self._handle, operation, alpha, c_void_p(a), left, c_void_p(b), right, beta),
+            *(operation, alpha, as_pointer(a), left, as_pointer(b), right, beta),
             # The matrix that beta scales is also the result.
-            *(c_void_p(c), out, c_void_p(c), out, algorithm),
-            *(c_void_p(self.workspace), c_size_t(WORKSPACE_BYTES), c_void_p(stream)),
+            *(as_pointer(c), out, as_pointer(c), out, algorithm, workspace, c_size_t(WORKSPACE_BYTES)),
         )
-        return lambda: self._call("Matmul", *arguments)
+        handles = self._handles
+        return lambda: self._call("Matmul", handles.get(device.stream), *arguments, c_void_p(device.stream))
 
     def close(self) -> None:
-        """Destroy the descriptors and the handle. The caller frees `workspace`."""
+        """Destroy the descriptors and the handles."""
         while self._created:
             kind, handle = self._created.pop()
             self._call(f"{kind}Destroy", handle)
 
     def _start(self) -> None:
-        if not self._handle:
-            self._library = ctypes.CDLL(str(self.file or "libhipblaslt.so"))
-            self._preference = self._create("MatmulPreference")
-            self._set(
-                "MatmulPreference", self._preference, _PREFERENCE_MAX_WORKSPACE, c_uint64(WORKSPACE_BYTES)
-            )
-            self._handle = self._create("")
-        self.workspace = self._allocate(WORKSPACE_BYTES)
+        self._library = ctypes.CDLL(str(self.file or "libhipblaslt.so"))
+        self._preference = self._create("MatmulPreference")
+        self._set("MatmulPreference", self._preference, _PREFERENCE_MAX_WORKSPACE, c_uint64(WORKSPACE_BYTES))
 
-    def _prepare(self, product: Product) -> tuple[c_void_p, list[c_void_p], Any]:
+    def _prepare(self, handle: c_void_p, product: Product) -> tuple[c_void_p, list[c_void_p], Any]:
         """Return the descriptors of the operation and of A, B and C, and the algorithm."""
         operation = self._create("MatmulDesc", _COMPUTE_TYPES[product.sum_type], DATA_TYPES[product.sum_type])
         self._set("MatmulDesc", operation, _DESC_TRANSA, c_int(_OP_T if product.a_by_rows else _OP_N))
@@ -85,7 +80,7 @@ class Hipblaslt:
                 self._set("MatrixLayout", layout, _LAYOUT_BATCH_COUNT, c_int(product.batch))
                 self._set("MatrixLayout", layout, _LAYOUT_BATCH_STRIDE, c_int64(size))
         best, found = _Heuristic(), c_int()
-        request = self._handle, operation, *layouts, layouts[-1], self._preference, 1, best, byref(found)
+        request = handle, operation, *layouts, layouts[-1], self._preference, 1, best, byref(found)
         status = self._library.hipblasLtMatmulAlgoGetHeuristic(*request)
         if status or not found.value:
             raise CompileError(

@@ -1,4 +1,4 @@
-"""What an AMD code object says about its kernels."""
+"""Read the metadata of the kernels in an AMD code object."""
 
 import io
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ _METADATA_NOTE = 32
 
 @dataclass(frozen=True)
 class KernelInfo:
-    # Mangled, unless the kernel is extern "C".
+    # The name is mangled, unless the kernel is extern "C".
     symbol: str
     wave_size: int
     max_threads: int
@@ -17,10 +17,10 @@ class KernelInfo:
     scratch_bytes: int
     registers: int
     spilled_registers: int
-    # Without those that the runtime adds.
+    # The size of each argument, without the hidden ones that the runtime adds.
     argument_bytes: tuple[int, ...]
 
-    def is_called(self, entry: str) -> bool:
+    def has_name(self, entry: str) -> bool:
         return self.symbol == entry or self.symbol.startswith(f"_Z{len(entry)}{entry}")
 
 

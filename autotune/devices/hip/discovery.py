@@ -1,4 +1,4 @@
-"""Finding AMD GPUs, and saying why when there is none."""
+"""Find and describe AMD GPUs, or explain why none can be used."""
 
 import ctypes
 import os
@@ -23,7 +23,8 @@ _ENVIRONMENT = (
     *("HIP_FORCE_DEV_KERNARG", "HIP_LAUNCH_BLOCKING", "AMD_SERIALIZE_KERNEL"),
     *("ROCBLAS_USE_HIPBLASLT", "ROCBLAS_TENSILE_LIBPATH", "ROCBLAS_TENSILE_GEMM_OVERRIDE_PATH"),
 )
-# The largest of any card. Too much only costs time, whereas too little would leave "cold" weights cached.
+# The cache size assumed for an unlisted arch is the largest of any card. Too large a guess only costs time,
+# whereas too small a guess would leave "cold" weights in the cache.
 _UNLISTED_LLC_BYTES = 256 << 20
 # The most transfers that memory makes in a cycle of the clock that the driver reports: HBM2, HBM3 and GDDR6.
 _TRANSFERS = {
@@ -52,7 +53,7 @@ def arch_of(index: int) -> str:
 def describe(index: int, *, driver: str, blas: str) -> DeviceInfo:
     hip, properties = bindings.load("hip"), _properties(index)
     arch, colon, suffix = _text(properties.gcnArchName).partition(":")
-    # RDNA, which is what runs 32 lanes, counts work-group processors of two compute units each.
+    # On RDNA, whose waves have 32 lanes, HIP counts work-group processors of two compute units each.
     paired = properties.warpSize == 32 and os.environ.get("GPU_ENABLE_WGP_MODE") not in ("0", "false")
     target = Target("hip", arch, properties.multiProcessorCount * (2 if paired else 1), colon + suffix)
     runtime, library = _runtime_version(hip), bindings.loaded_library("libamdhip64")
@@ -96,7 +97,7 @@ def _properties(index: int) -> Any:
     try:
         return call(hip.hipGetDeviceProperties, index)
     except TypeError:
-        # Before version 10 the caller brings the struct.
+        # Before hip-python 10, the caller passes in the struct to fill.
         properties = hip.hipDeviceProp_t()
         call(hip.hipGetDeviceProperties, properties, index)
         return properties

@@ -31,7 +31,7 @@ class Hiprtc:
             "hip": version,
             "rocm": rocm_version(root) if root else None,
         }
-        # For rocWMMA and its kin.
+        # ROCm's headers are on the include path, for kernels that use libraries such as rocWMMA.
         self._includes = [f"-I{root / 'include'}"] if root and (root / "include" / "hip").is_dir() else []
         appended = os.environ.get("HIPRTC_COMPILE_OPTIONS_APPEND", "").split()
         self.identity = " ".join(["hipRTC", label, *_OPTIONS, *appended])

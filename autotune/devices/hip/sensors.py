@@ -1,4 +1,4 @@
-"""Temperature, clock, throttling and other processes through amdsmi, which is only ever read."""
+"""Read an AMD card's temperature, clock, throttling and processes through amdsmi. Nothing is ever set."""
 
 import io
 import math
@@ -18,7 +18,7 @@ _LIMITS = ("prochot", "ppt", "socket_thm", "vr_thm", "hbm_thm")
 _RDNA_HOT_C = 100
 # Counters that are older than this say nothing about the samples just taken.
 _COUNTERS_STALE_S = 2.0
-# They also claim to be fully busy while an idle process has queues open, and then their memory is still.
+# RDNA cards report full load while an idle process has queues open, but then report no memory activity.
 _RDNA_LEAST_MEMORY_PERCENT = 3
 
 
@@ -44,11 +44,13 @@ class AmdSmi:
         if self._card is None:
             return Sensors()
         edge_c, hot_spot_c = self._temperature_c("EDGE"), self._temperature_c("HOTSPOT")
-        metrics: Mapping[str, Any] = self._ask("amdsmi_get_gpu_metrics_info") or {}
+        metrics: Mapping[str, Any] = self._query("amdsmi_get_gpu_metrics_info") or {}
         claimed = bool(_number(metrics.get("throttle_status")))
         believed = claimed and (not self._is_rdna or (hot_spot_c or 0) >= _RDNA_HOT_C)
         # MI300 has no edge sensor.
-        return Sensors(edge_c or hot_spot_c, self._counters_ran(metrics) or believed, self._clock_mhz())
+        return Sensors(
+            edge_c or hot_spot_c, self._limit_counters_advanced(metrics) or believed, self._clock_mhz()
+        )
 
     def usage(self) -> Usage:
         """Return who is using the card. amdsmi lists only compute processes, and omits their HIP work."""
@@ -56,10 +58,10 @@ class AmdSmi:
             raise RuntimeError("amdsmi does not serve the card")
         # The first releases of ROCm 6 list bare handles.
         processes = [
-            each for each in self._ask("amdsmi_get_gpu_process_list") or () if isinstance(each, Mapping)
+            each for each in self._query("amdsmi_get_gpu_process_list") or () if isinstance(each, Mapping)
         ]
         waves = {each["pid"]: _number(each.get("cu_occupancy")) for each in processes}
-        activity = self._ask("amdsmi_get_gpu_activity") or {}
+        activity = self._query("amdsmi_get_gpu_activity") or {}
         percent, memory_percent = (_number(activity.get(f"{each}_activity")) for each in ("gfx", "umc"))
         if percent and self._is_rdna and (memory_percent or 0) < _RDNA_LEAST_MEMORY_PERCENT:
             percent = 0
@@ -67,19 +69,19 @@ class AmdSmi:
         return Usage(frozenset(waves), None, frozenset(pid for pid in waves if waves[pid]), busy)
 
     def _clock_mhz(self) -> float | None:
-        clock = self._ask("amdsmi_get_clock_info", self._smi.AmdSmiClkType.GFX) or {}
+        clock = self._query("amdsmi_get_clock_info", self._smi.AmdSmiClkType.GFX) or {}
         return _number(clock.get("clk", clock.get("cur_clk")))
 
-    def _counters_ran(self, metrics: Mapping[str, Any]) -> bool:
+    def _limit_counters_advanced(self, metrics: Mapping[str, Any]) -> bool:
         total = sum(int(_number(metrics.get(f"{name}_residency_acc")) or 0) for name in _LIMITS)
         (then, before), self._counters = self._counters, (time.monotonic(), total)
         return total > before and time.monotonic() - then < _COUNTERS_STALE_S
 
     def _temperature_c(self, sensor: str) -> float | None:
         where, what = self._smi.AmdSmiTemperatureType[sensor], self._smi.AmdSmiTemperatureMetric.CURRENT
-        return _number(self._ask("amdsmi_get_temp_metric", where, what))
+        return _number(self._query("amdsmi_get_temp_metric", where, what))
 
-    def _ask(self, function: str, *arguments: Any) -> Any:
+    def _query(self, function: str, *arguments: Any) -> Any:
         try:
             return getattr(self._smi, function)(self._card, *arguments)
         except self._smi.AmdSmiException:

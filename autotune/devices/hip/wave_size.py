@@ -1,4 +1,4 @@
-"""Asking either compiler for a wave size, and checking that it obeyed."""
+"""Select the wave size in hipRTC or clang, and check that the binary has it."""
 
 from autotune.devices.hip.code_object import kernels_in
 from autotune.devices.protocol import CompileError, Source, Target

@@ -6,16 +6,19 @@ import math
 import os
 from ctypes import c_int, c_longlong, c_void_p
 
+import ml_dtypes
 import numpy as np
 
 from tests.amd.stand_in.machine import Machine, Refusal, need
 
 _OP_N, _OP_T = 111, 112
-_TYPES = {0: np.float32, 1: np.float64, 2: np.float16, 3: np.int8, 10: np.int32}
+_TYPES = {0: np.float32, 1: np.float64, 2: np.float16, 3: np.int8, 10: np.int32, 14: ml_dtypes.bfloat16}
 # For the types of A, B and C: the compute type, and the type of alpha and beta.
 _COMPUTE = {
     (2, 2, 2): (2, np.float32),
     (2, 2, 0): (2, np.float32),
+    (14, 14, 14): (2, np.float32),
+    (14, 14, 0): (2, np.float32),
     (0, 0, 0): (2, np.float32),
     (1, 1, 1): (7, np.float64),
     (3, 3, 10): (9, np.int32),
@@ -172,7 +175,6 @@ def _matrices(m, address, data_type, op, rows, columns, leading, batch, stride):
     need(leading >= height > 0 < width, f"a leading dimension of {leading} for {height} rows")
     size = np.dtype(_TYPES[data_type]).itemsize
     values = m.view(address, size * (stride * (batch - 1) + leading * (width - 1) + height))
-    stored = np.lib.stride_tricks.as_strided(
-        values.view(_TYPES[data_type]), (batch, height, width), (size * stride, size, size * leading)
-    )
+    strides = size * stride, size, size * leading
+    stored = np.ndarray((batch, height, width), _TYPES[data_type], values, 0, strides)
     return stored if op == _OP_N else stored.transpose(0, 2, 1)

@@ -208,6 +208,10 @@ def hipStreamBeginCapture(m: Machine, handle: c_void_p, mode: c_int):
     stream.captured, stream.capture_broken = [], False
 
 
+def hipStreamIsCapturing(m: Machine, handle: c_void_p, out: c_void_p):
+    _give(out, c_int, m.get("stream", handle).captured is not None)
+
+
 def hipStreamEndCapture(m: Machine, handle: c_void_p, out: c_void_p):
     stream = m.get("stream", handle)
     need(stream.captured is not None, "no capture has begun")
