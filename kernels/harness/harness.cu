@@ -1,6 +1,7 @@
 // The measurement's own kernels: they keep large operands on the device. Any GPU arch; 256 threads a block.
 // `compare` and `inspect` also compile as C99, for a CPU, where they run as one block of one thread.
 #include "portability.h"
+#include "small_floats.h"
 
 typedef unsigned long long u64;
 
@@ -64,7 +65,7 @@ KERNEL(THREADS) delay(i64 steps, u32 *sink) {
 
 #endif
 
-enum Type { FLOAT16, FLOAT32, FLOAT64, INT32 };
+enum Type { FLOAT16, FLOAT32, FLOAT64, INT32, BFLOAT16, E4M3FN, E5M2, E4M3FNUZ, E5M2FNUZ };
 #define STRIP 1024
 
 DEVICE double value_at(const void *values, i64 at, i64 type) {
@@ -74,6 +75,11 @@ DEVICE double value_at(const void *values, i64 at, i64 type) {
         return (bits & 0x7c00) == 0x7c00 ? 1e300 : half_to_float(bits);
     }
     if (type == FLOAT32) return ((const float *)values)[at];
+    if (type == BFLOAT16) return bfloat_to_float(((const u16 *)values)[at]);
+    if (type == E4M3FN) return e4m3fn_to_float(((const u8 *)values)[at]);
+    if (type == E5M2) return e5m2_to_float(((const u8 *)values)[at]);
+    if (type == E4M3FNUZ) return e4m3fnuz_to_float(((const u8 *)values)[at]);
+    if (type == E5M2FNUZ) return e5m2fnuz_to_float(((const u8 *)values)[at]);
     return type == FLOAT64 ? ((const double *)values)[at] : ((const int *)values)[at];
 }
 

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from autotune.devices.dtypes import is_float
 from autotune.errors import AutotuneError
 from autotune.family import Pooled
 
@@ -81,7 +82,7 @@ def _offers(inputs: Values) -> dict[str, tuple[_Change, ...]]:
     for name, values in inputs.items():
         if isinstance(values, Pooled):
             data[name] = (_next_in_pool,)
-        elif values.dtype.kind in "fc":
+        elif is_float(values.dtype) or values.dtype.kind == "c":
             if (np.isfinite(values) & (values != 0)).any():
                 data[name] = (_shrunk, _reversed)
         elif values.dtype.kind in "iu" and values.itemsize == 1 and values.ndim > 1 and len(values) > 1:
@@ -96,7 +97,7 @@ def _offers(inputs: Values) -> dict[str, tuple[_Change, ...]]:
 
 def _shrunk(values: NDArray[Any]) -> NDArray[Any]:
     """Halve positive values and quarter negative ones. That is exact, and no normalisation undoes it."""
-    return np.where(values.real < 0, values / 4, values / 2)
+    return np.where(values.real < 0, values / 4, values / 2).astype(values.dtype)
 
 
 def _reversed(values: NDArray[Any]) -> NDArray[Any]:

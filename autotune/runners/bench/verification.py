@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-POISON = 0xFF  # NaN in every float type, and -1 in an integer
+POISON = 0xFF  # -1 in an integer, the lowest value in the fnuz types of fp8, and NaN in every other float
 FINITE_GARBAGE = 0x3C
 # One value may be this many times the tolerance off. Without it, a few wrong values would drown in the mean.
 PEAK_ALLOWANCE = 200

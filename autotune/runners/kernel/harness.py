@@ -21,7 +21,8 @@ _THREADS = 256
 # Below this many values, a transfer is quicker than a launch.
 _SMALL = 1 << 14
 # The output types that `compare` reads, in the order of its enum.
-_COMPARED = ["float16", "float32", "float64", "int32"]
+_COMPARED = ["float16", "float32", "float64", "int32", "bfloat16"]
+_COMPARED += ["float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"]
 # A reference that would take more than this share of the device's memory stays on the host.
 _REFERENCE_SHARE = 1 / 16
 _FIRST_ROW = np.zeros(1, np.int32)

@@ -6,6 +6,7 @@ from autotune.family import Array, Gemm, Plan, Pooled
 
 FORMS = {
     "halves": {"dtype": "float16", "result": "float16", "batch": 500},
+    "bfloats": {"dtype": "bfloat16", "result": "bfloat16", "batch": 50},
     "bytes": {"dtype": "int8", "result": "int32", "batch": 500},
     "widening": {"dtype": "float16", "result": "float32", "batch": 3, "beta": -2.0, "a_by_rows": False},
     "doubles": {"dtype": "float64", "result": "float64", "m": 3001, "beta": 1.0, "a_by_rows": False},
@@ -28,7 +29,9 @@ def _sizes(problem):
 
 
 def TOLERANCE(problem):
-    return {"float16": 1e-6, "float32": 1e-10, "float64": 1e-24, "int32": 0}[_sizes(problem)["result"]]
+    return {"float16": 1e-6, "bfloat16": 2e-5, "float32": 1e-10, "float64": 1e-24, "int32": 0}[
+        _sizes(problem)["result"]
+    ]
 
 
 def arrays(problem):
