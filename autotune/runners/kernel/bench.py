@@ -1,6 +1,6 @@
 """The worker's side of the kernel runner: it owns the device, and launches and times plans on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from autotune.runners.kernel.bandwidth import copy_bytes_per_s
 from autotune.runners.kernel.blas_probe import multiply_once
 from autotune.runners.kernel.harness import Harness
 from autotune.runners.kernel.memory import Memory
-from autotune.runners.kernel.operands import InputSet, Operands
+from autotune.runners.kernel.operands import InputSet, Operands, arrays_of
 from autotune.runners.protocol import Sample
 from autotune.space.model import Timing
 
@@ -72,14 +72,14 @@ class KernelBench(Bench):
 
     def admit(self, name: str, params: Params) -> None:
         plan = self._family.plan(self._problem, params, self._device.info.target)
-        self._bind(name, plan, 0)
+        self._bind(name, plan)
         self._plans[name] = plan
 
     def launch(self, name: str, *, other: bool, fill: int | None) -> float:
         plan, self._sampled = self._plans[name], ()
         self._operands.use(other=other)
         self._operands.reset(plan, fill)
-        return self._device.time_us(self._bind(name, plan, 0))
+        return self._device.time_us(self._bind(name, plan))
 
     def observe(self, name: str) -> Observation:
         return self._operands.observe(self._plans[name], self._sampled)
@@ -130,18 +130,22 @@ class KernelBench(Bench):
             self._device, self._memory, self._harness, arrays, self._usual, self._other, cold_launches
         )
 
-    def _bind(self, name: str, plan: Plan, copy: int) -> Work:
-        addresses = self._operands.addresses(plan, copy)
-        if (key := (name, *addresses.values())) not in self._bound:
-            self._bound[key] = self._binder.bind(plan, addresses)
-        return self._bound[key]
-
-    def _repeated(self, name: str, first_copy: int) -> Work:
-        copies = range(first_copy, first_copy + self._launches)
-        launches = [self._bind(name, self._plans[name], copy) for copy in copies]
+    def _bind(self, name: str, plan: Plan, copies: Iterable[int] = (0,)) -> Work:
+        """Return work that runs the plan on each of these copies of the weights in turn."""
+        steps = []
+        for copy in copies:
+            addresses = self._operands.addresses(plan, copy)
+            for at, step in enumerate(plan.steps):
+                # Binding costs more than a short kernel, so a step that reads no weights is bound only once.
+                if (key := (name, at, *map(addresses.get, arrays_of(step)))) not in self._bound:
+                    self._bound[key] = self._binder.bind_step(step, addresses)
+                steps.append(self._bound[key])
 
         def work() -> None:
-            for launch in launches:
-                launch()
+            for step in steps:
+                step()
 
         return work
+
+    def _repeated(self, name: str, first_copy: int) -> Work:
+        return self._bind(name, self._plans[name], range(first_copy, first_copy + self._launches))

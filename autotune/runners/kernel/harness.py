@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,8 +28,7 @@ _REFERENCE_SHARE = 1 / 16
 _FIRST_ROW = np.zeros(1, np.int32)
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     """Memory to inspect: the checksum of `copies` arrays, and the first's guard zones if it has any."""
 
     address: int
@@ -39,8 +38,7 @@ class Span:
     guard_byte: int | None = None
 
 
-@dataclass(frozen=True)
-class SpanState:
+class SpanState(NamedTuple):
     checksum: int
     written_before: bool
     written_after: bool
@@ -64,7 +62,7 @@ class Harness:
         # Each block's findings travel to the host, so the kernels that have any get fewer blocks.
         self._checking_blocks = -(-self._blocks // 2)
         # The same launches recur many times for each problem, and binding one costs more than running it.
-        self._bound = lru_cache(maxsize=256)(self._bind)
+        self._bound = lru_cache(maxsize=1024)(self._bind)
 
     def writer(self, name: str, address: int, values: NDArray[Any] | Pooled, *, other: bool = False) -> Work:
         """Return work that writes the values. `other` keeps their parts apart from those of the usual set."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.devices.protocol import Device
-from autotune.family import Array, Gemm, Plan, Pooled
+from autotune.family import Array, Gemm, Launch, Plan, Pooled
 from autotune.runners.bench.other_inputs import Values
 from autotune.runners.bench.verification import POISON, Observation, damage_to
 from autotune.runners.kernel.harness import GUARD_BYTES, Harness, Span
@@ -43,6 +43,12 @@ class Operands:
         """`cold_launches` is the most launches that a sample has, or 0 to time the weights warm."""
         assert usual.expected
         self._device, self._memory, self._harness, self._arrays = device, memory, harness, arrays
+        # The byte of each array's guard zones, and the address and size around which they were last filled.
+        self._guards = {
+            name: _FIRST_GUARD_BYTE + slot % _GUARD_BYTE_CHOICES if each.is_written else POISON
+            for slot, (name, each) in enumerate(arrays.items())
+        }
+        self._guarded_at: dict[str, tuple[int, int]] = {}
         self._addresses = {name: self._guarded(name, each.size_bytes) for name, each in arrays.items()}
         self._changed = {name for name, values in other.inputs.items() if values is not usual.inputs[name]}
         self._other_has_reference = other.expected is not None
@@ -58,6 +64,7 @@ class Operands:
                 for name, values in expected.items()
             }
             self._mean_squares[is_other] = {name: _mean_square(values) for name, values in expected.items()}
+        self._sizes = {name: each.size_bytes for name, each in arrays.items()}
         self._checksums: dict[bool, dict[str, int]] = {}
         self._in_place: bool | None = None
         self.use(other=False)
@@ -84,7 +91,7 @@ class Operands:
             self._writers[other][name]()
         self._in_place = other
         if other not in self._checksums and names:
-            states, _ = self._harness.inspect([Span(self._addresses[e], self._size(e)) for e in names])
+            states, _ = self._harness.inspect([Span(self._addresses[e], self._sizes[e]) for e in names])
             self._checksums[other] = {name: each.checksum for name, each in zip(names, states, strict=True)}
 
     def reset(self, plan: Plan, fill: int | None) -> None:
@@ -106,7 +113,7 @@ class Operands:
         """Inspect the plan's memory after one launch, or after a sample on these copies of the weights."""
         other, addresses = bool(self._in_place), self.addresses(plan)
         checksums = self._checksums.get(other, {})
-        sizes = {name: self._size(name) for name in self._arrays} | dict(plan.scratch)
+        sizes = self._sizes | dict(plan.scratch)
         spans = [
             (name, Span(addresses[name], size, int(name in checksums), 0, self._guard(name)))
             for name, size in sizes.items()
@@ -118,8 +125,9 @@ class Operands:
         damage: dict[str, None] = {}
         for (name, span), state in zip(spans, states, strict=True):
             changed = state.checksum != span.copies * checksums.get(name, 0) % 2**64
-            found = damage_to(name, before=state.written_before, after=state.written_after, changed=changed)
-            damage |= dict.fromkeys(found)
+            before, after = state.written_before, state.written_after
+            if changed or before or after:
+                damage |= dict.fromkeys(damage_to(name, before=before, after=after, changed=changed))
         scales = self._mean_squares[other]
         return Observation(
             {
@@ -132,8 +140,7 @@ class Operands:
 
     def _has_inputs_built_in(self, plan: Plan) -> bool:
         """Return whether the plan is passed only some changed inputs, as a kernel generated for one is."""
-        steps = ((e.a, e.b, e.c) if isinstance(e, Gemm) else e.arguments for e in plan.steps)
-        passed = self._changed & {each for arguments in steps for each in arguments if isinstance(each, str)}
+        passed = self._changed & {name for step in plan.steps for name in arrays_of(step)}
         return 0 < len(passed) < len(self._changed)
 
     def _updates_in_place(self) -> bool:
@@ -145,25 +152,24 @@ class Operands:
         for _, group in groupby(enumerate(used), lambda pair: pair[1] - pair[0]):
             run = [copy for _, copy in group]
             for name, stride in self._strides.items():
-                yield name, Span(self._more[name] + (run[0] - 1) * stride, self._size(name), len(run), stride)
-
-    def _size(self, name: str) -> int:
-        return self._arrays[name].size_bytes
+                yield (
+                    name,
+                    Span(self._more[name] + (run[0] - 1) * stride, self._sizes[name], len(run), stride),
+                )
 
     def _guard(self, name: str) -> int:
-        if name not in self._arrays:
-            return _FIRST_GUARD_BYTE + _GUARD_BYTE_CHOICES
-        slot = list(self._arrays).index(name)
-        return _FIRST_GUARD_BYTE + slot % _GUARD_BYTE_CHOICES if self._arrays[name].is_written else POISON
+        return self._guards.get(name, _FIRST_GUARD_BYTE + _GUARD_BYTE_CHOICES)
 
     def _block(self, name: str, size_bytes: int) -> int:
         return self._memory.block(f"array {name}", size_bytes + 2 * GUARD_BYTES) + GUARD_BYTES
 
     def _guarded(self, name: str, size_bytes: int) -> int:
-        """Return the address of an array or of scratch memory, after filling the guard zones around it."""
+        """Return the address of an array or of scratch memory, with guard zones around it."""
         address = self._block(name, size_bytes)
-        for start in (address - GUARD_BYTES, address + size_bytes):
-            self._device.fill(start, self._guard(name), GUARD_BYTES)
+        if self._guarded_at.get(name) != (address, size_bytes):
+            for start in (address - GUARD_BYTES, address + size_bytes):
+                self._device.fill(start, self._guard(name), GUARD_BYTES)
+            self._guarded_at[name] = address, size_bytes
         return address
 
     def _copies_needed(self, most_launches: int) -> int:
@@ -186,6 +192,12 @@ class Operands:
                 done += more
             self._memory.contents[key] = (values, count)
         return address
+
+
+def arrays_of(step: Launch | Gemm) -> list[str]:
+    """Return the names of the arrays and scratch memory that a step is passed."""
+    arguments = (step.a, step.b, step.c) if isinstance(step, Gemm) else step.arguments
+    return [each for each in arguments if isinstance(each, str)]
 
 
 def _mean_square(values: NDArray[Any] | Pooled) -> float:
