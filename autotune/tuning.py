@@ -183,11 +183,10 @@ def run_tuning(
     if faults:
         others = f" The other cards' tables are in {folder}." if done else ""
         raise AutotuneError(f"{faults[0]} The measurements are kept in {store}.{others}")
-    if format == "c" and plugin_of(space).runs_ggml(space):
+    # A space that comes as an object is of `tune --source`, which writes the rule into the source itself.
+    if format == "c" and space is not source and plugin_of(space).runs_ggml(space):
         tables = shlex.join(str(each.table_path) for each in done)
-        _log.info(
-            "For a function to paste into ggml, run: autotune export %s --format ggml --out FILE", tables
-        )
+        _log.info("For lines to paste into ggml, run: autotune export %s --format ggml-inline", tables)
     return done
 
 

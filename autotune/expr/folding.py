@@ -49,7 +49,7 @@ def fold(expr: Expr, known: Mapping[str, Value | Expr]) -> Expr:
     return Expr.of(visit(expr.tree))
 
 
-def settle(
+def fold_versions(
     condition: Expr, known: Mapping[str, Value | Expr], versions: Mapping[str, Version | None]
 ) -> Expr:
     """Fold a condition for one arch and toolchain. It is false if it still depends on an unknown version."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from autotune.errors import AutotuneError
-from autotune.expr import TOOLCHAIN, compile_expr, fold, outcomes, settle
+from autotune.expr import TOOLCHAIN, compile_expr, fold, fold_versions, outcomes
 from autotune.measure.executor import Executor
 from autotune.results.model import Row, Run
 from autotune.runners.protocol import Setup
@@ -78,7 +78,7 @@ class SpaceDefinition:
         self._records = {each.name: each for each in records}
         versions = {name: tool.version for name, tool in self.toolchain.items()}
         self._incumbent = space.incumbent and compile_expr(
-            settle(space.incumbent, {**self.facts, **space.features}, versions), space.axis_names
+            fold_versions(space.incumbent, {**self.facts, **space.features}, versions), space.axis_names
         )
 
     def suits_arch(self, variant: VariantSpec) -> bool:

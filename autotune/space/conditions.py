@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from autotune.expr import Expr, Value, compile_expr, fold, settle
+from autotune.expr import Expr, Value, compile_expr, fold, fold_versions
 from autotune.space.model import Space, VariantSpec
 from autotune.table import Tool
 
@@ -26,6 +26,6 @@ class Conditions:
         text = variant.requires.text
         if text not in self._tests:
             self._tests[text] = compile_expr(
-                settle(variant.requires, self._known, self._versions), self._names
+                fold_versions(variant.requires, self._known, self._versions), self._names
             )
         return bool(self._tests[text](row))

@@ -38,7 +38,7 @@ from autotune.space.toolchain import DEVICE_TOOLS, ToolSpec
 from autotune.space.workload import value_of
 from autotune.table.model import EXPR_KINDS
 
-# The other columns of results.
+# Results have columns of these names, so no axis may take one.
 _RESERVED = {"arch", "toolchain", "variant", "time", "weight", "status", "detail", "flags", "throughput"}
 _RESERVED |= {f"time_{unit}" for unit in ("s", "ms", "us", "ns")}
 
@@ -48,7 +48,7 @@ def built_in_spaces() -> list[str]:
 
 
 def load_space(name_or_path: str | PathLike[str]) -> Space:
-    """A built-in space by name, or a TOML file."""
+    """Load a built-in space by its name, or a TOML file by its path."""
     path = Path(name_or_path)
     if str(name_or_path) in built_in_spaces():
         path = SPACES / f"{name_or_path}.toml"

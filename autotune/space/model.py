@@ -1,4 +1,4 @@
-"""One tuning job."""
+"""A space as typed objects: the axes, variants and workload of one tuning job."""
 
 import ast
 import re
@@ -34,7 +34,7 @@ class AxisSpec:
 class VariantSpec:
     name: str
     params: Mapping[str, Any]
-    # The parameters are folded in.
+    # The variant's parameters are already folded into this condition.
     requires: Expr
     returns: str = ""
 
@@ -51,7 +51,7 @@ class Template:
     returns: str = ""
 
     def variant(self, chosen: Mapping[str, Param]) -> VariantSpec:
-        """The variant with `chosen` in place of the defaults. Its name gains what it does not show."""
+        """Return the variant with these parameter values, which are appended to a name that lacks them."""
         params = {**self.params, **chosen}
         name = re.sub(r"\{(\w+)\}", lambda match: _label(params[match[1]]), self.name)
         for key, value in sorted(chosen.items()):
@@ -60,7 +60,7 @@ class Template:
         return VariantSpec(name, params, self._condition(scalars(params)), self.returns)
 
     def _condition(self, params: Mapping[str, Param]) -> Expr:
-        """Fold the parameters into `requires`. A clause reads only a few, so its result is mostly known."""
+        """Return `requires` with the parameters folded in, clause by clause so that results can be cached."""
         clauses = (
             _folded(e, *(params.get(name) for name in sorted(e.names))) for e in _clauses(self.requires)
         )
@@ -97,7 +97,7 @@ class Space:
     templates: tuple[Template, ...]
     variants: tuple[VariantSpec, ...]
     workload: tuple[WorkloadSpec, ...]
-    # `kind` names a module of `autotune.runners`, which reads the other keys.
+    # `kind` names a runner plug-in, which reads the other keys.
     runner: Mapping[str, Any]
     features: Mapping[str, Expr] = field(default_factory=dict)
     incumbent: Expr | None = None
@@ -110,7 +110,7 @@ class Space:
     timing: Timing = Timing()
     # The `[toolchain.NAME]` entries, as `autotune.space.toolchain.ToolSpec`.
     toolchain: Mapping[str, Any] = field(default_factory=dict)
-    # Those of `--operators`, which take the place of the workload's own.
+    # The matrices that `--operators` names, which replace those of the workload.
     given_operators: tuple[Operator, ...] = ()
     # A combination of the axes' values is a problem only if it meets all of these.
     conditions: tuple[Expr, ...] = ()
@@ -123,25 +123,25 @@ class Space:
         return [axis.name for axis in self.axes]
 
     def problem(self, row: tuple[AxisValue, ...]) -> dict[str, Any]:
-        """The axes' values by name, and under "operator" the one that they describe, if any does."""
+        """Return the axes' values by name, with the constant matrix that they describe as "operator"."""
         problem: dict[str, Any] = dict(zip(self.axis_names, row, strict=True))
         if self._operators and (operator := self._operators.get(self.describing(problem))):
             problem["operator"] = operator
         return problem
 
     def describing(self, values: Mapping[str, Any]) -> tuple[Any, ...]:
-        """Those of `values` by which the space tells operators apart."""
+        """Return the values of the axes that identify an operator, such as its sizes."""
         return tuple(values[axis.name] for axis in self.axes if axis.name in OPERATOR_AXES)
 
     @cached_property
     def _operators(self) -> dict[tuple[Any, ...], Operator]:
-        # Of several that the axes cannot tell apart, the first stands for all.
+        # If several operators have the same values on those axes, the first is timed for all of them.
         listed = [*self.given_operators, *(each for entry in self.workload for each in entry.operators)]
         return {self.describing(each.axes): each for each in reversed(listed)}
 
 
 def scalars(params: Mapping[str, Any]) -> dict[str, Param]:
-    """The parameters that a condition can read."""
+    """Return the parameters that a condition can read: numbers, booleans and strings."""
     return {name: each for name, each in params.items() if isinstance(each, bool | int | float | str)}
 
 

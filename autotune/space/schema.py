@@ -75,7 +75,7 @@ class SpaceFile(Section):
 
 
 def validated(model: type[_Model], data: Mapping[str, Any], *place: str) -> _Model:
-    """`data` as `model`, or one message about its first mistake. `place` is where `data` is in the file."""
+    """Return `data` as a `model`, or raise about its first mistake. `place` is its key in the file."""
     try:
         return model.model_validate(data)
     except ValidationError as error:

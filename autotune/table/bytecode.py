@@ -9,11 +9,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
-from autotune.expr import Expr, Version, fold, parse, settle
+from autotune.expr import Expr, Version, fold, fold_versions, parse
 from autotune.expr.to_python import FUNCTIONS, ToPython, call, load
 from autotune.table.model import EXPR_KINDS, Axis
 from autotune.table.nodes import INCUMBENT, Leaf, Node, Split
-from autotune.table.rule import Rule, both, settled_incumbent
+from autotune.table.rule import Rule, both, folded_incumbent
 
 _GLOBALS = {"__builtins__": {"abs": abs, "float": float, "max": max, "min": min}, **FUNCTIONS}
 
@@ -52,7 +52,7 @@ class _Writer:
         self._python = ToPython(
             {axis.name: EXPR_KINDS[axis.kind] for axis in axes}, self.variables, inline=True
         )
-        self._settle: Callable[[Expr], Expr] = lambda condition: settle(condition, {}, versions)
+        self._fold_versions: Callable[[Expr], Expr] = lambda condition: fold_versions(condition, {}, versions)
         self._entries: dict[str | None, list[ast.stmt]] = {
             each.name: self._offer(each.name, both(rule.requires[each.name], rule.measured[each.name]))
             for each in rule.table.variants
@@ -64,7 +64,7 @@ class _Writer:
             test = ast.Compare(found, [ast.IsNot()], [ast.Constant(None)])
             self._entries[INCUMBENT] = [ast.If(test, [ast.Return(load("name"))], [])]
         else:
-            incumbent = settled_incumbent(rule, versions)
+            incumbent = folded_incumbent(rule, versions)
             self._entries[INCUMBENT] = [] if incumbent is None else self._branches(incumbent.tree)
 
     def body(self) -> list[ast.stmt]:
@@ -107,7 +107,7 @@ class _Writer:
     def _offer(self, name: str, condition: Expr) -> list[ast.stmt]:
         if self._available is not None and name not in self._available:
             return []
-        test, give = self._settle(condition).tree, list[ast.stmt]([ast.Return(ast.Constant(name))])
+        test, give = self._fold_versions(condition).tree, list[ast.stmt]([ast.Return(ast.Constant(name))])
         if isinstance(test, ast.Constant):
             return give if test.value else []
         return [ast.If(self._python.tree(test), give, [])]

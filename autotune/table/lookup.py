@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from autotune.arguments import ArgumentError, checked
-from autotune.expr import Expr, Version, compile_expr, fold, parse, settle
+from autotune.expr import Expr, Version, compile_expr, fold, fold_versions, parse
 from autotune.table.bytecode import assemble
 from autotune.table.model import Table
 from autotune.table.nodes import INCUMBENT, Leaf, Split
-from autotune.table.rule import ALWAYS, Rule, resolve, settled_incumbent
+from autotune.table.rule import ALWAYS, Rule, folded_incumbent, resolve
 from autotune.table.values import problem_row
 
 _Source: TypeAlias = Literal["leaf", "incumbent", "overall"]
@@ -56,9 +56,9 @@ class Lookup:
             name: None if text is None else Version.parse(text) for name, text in (toolchain or {}).items()
         }
         self._functions: dict[str, Callable[[Sequence[Any]], Any]] = {}
-        self._settled: dict[Expr, Expr] = {}
+        self._folded: dict[Expr, Expr] = {}
         self._features: dict[tuple[int, str], Expr] = {}
-        self._incumbents = {id(rule): settled_incumbent(rule, self._versions) for rule in self._rule.chain()}
+        self._incumbents = {id(rule): folded_incumbent(rule, self._versions) for rule in self._rule.chain()}
         self._choose = assemble(self._rule, table.axes, available, self._versions)
 
     def __call__(self, *row: Any, **named: Any) -> str | None:
@@ -132,17 +132,17 @@ class Lookup:
     def _objection(self, rule: Rule, name: str, row: Sequence[Any], source: _Source) -> str:
         if self._available is not None and name not in self._available:
             return "not available"
-        if not self._function(self._settle(rule.requires.get(name, ALWAYS)))(row):
+        if not self._function(self._fold_versions(rule.requires.get(name, ALWAYS)))(row):
             written = next((each.requires for each in rule.table.variants if each.name == name), None)
             return f"requires {written or rule.requires[name]}"
-        if source != "incumbent" and not self._function(self._settle(rule.measured[name]))(row):
+        if source != "incumbent" and not self._function(self._fold_versions(rule.measured[name]))(row):
             return f"measured only where {rule.measured[name]}"
         return ""
 
-    def _settle(self, condition: Expr) -> Expr:
-        if condition not in self._settled:
-            self._settled[condition] = settle(condition, {}, self._versions)
-        return self._settled[condition]
+    def _fold_versions(self, condition: Expr) -> Expr:
+        if condition not in self._folded:
+            self._folded[condition] = fold_versions(condition, {}, self._versions)
+        return self._folded[condition]
 
     def _feature(self, rule: Rule, name: str) -> Expr:
         if (id(rule), name) not in self._features:

@@ -33,7 +33,7 @@ def resolve(table: Table) -> Rule:
     return _resolve(table, {}, {})
 
 
-def settled_incumbent(rule: Rule, versions: Mapping[str, Version | None]) -> Expr | None:
+def folded_incumbent(rule: Rule, versions: Mapping[str, Version | None]) -> Expr | None:
     """Return the incumbent's expression on this toolchain, or None if it reads an unknown version."""
     if not isinstance(rule.incumbent, Expr):
         return None

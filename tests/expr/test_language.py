@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autotune.errors import AutotuneError
-from autotune.expr import INT_MAX, INT_MIN, Version, check, evaluate, fold, outcomes, parse, settle
+from autotune.expr import INT_MAX, INT_MIN, Version, check, evaluate, fold, fold_versions, outcomes, parse
 from tests.expr.generation import EDGES, FLOATS, Expressions
 
 KINDS = {"n": "int", "x": "float", "type": "str", "arch.waves": "list", "toolchain.rocm": "version"}
@@ -45,12 +45,12 @@ def test_versions_compare_as_versions():
 
 @pytest.mark.parametrize("text", ['toolchain.rocm >= "6"', 'not toolchain.rocm == "6"'])
 def test_a_condition_on_an_unknown_version_never_holds(text):
-    assert settle(parse(text), {}, {"rocm": None}).text == "False"
+    assert fold_versions(parse(text), {}, {"rocm": None}).text == "False"
 
 
 def test_an_unknown_version_does_not_matter_where_the_arch_decides():
     condition = parse('arch.family != "cdna" or toolchain.rocm >= "6"')
-    assert settle(condition, {"arch.family": "rdna"}, {}).text == "True"
+    assert fold_versions(condition, {"arch.family": "rdna"}, {}).text == "True"
 
 
 @pytest.mark.parametrize(

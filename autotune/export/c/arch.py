@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from autotune.export.c.names import Names
 from autotune.export.c.syntax import block, comment, indent, mentioned, word, wrapped
-from autotune.export.c.toolchain import known, settled, split, tools_read
+from autotune.export.c.toolchain import known, split, tools_read, versioned_condition
 from autotune.export.c.tree import TYPES, branch, guarded_tree, narrowed
 from autotune.export.request import candidates
 from autotune.expr import Expr
@@ -44,7 +44,9 @@ class _Section:
 
     def lines(self) -> list[str]:
         macros, requires = self._requires()
-        measured = {name: settled(each, self._scope) for name, each in self._rule.measured.items()}
+        measured = {
+            name: versioned_condition(each, self._scope) for name, each in self._rule.measured.items()
+        }
         conditions = {"admits": requires, "measured": measured}
         tested = {job: codes for job, codes in conditions.items() if set(codes.values()) - {TRUE}}
         return [

@@ -50,7 +50,7 @@ def known(expr: Expr, scope: Scope) -> Code:
     return connect(AND, [condition(f"{scope.spelling[name]} >= 0") for name in tools_read(expr)])
 
 
-def settled(expr: Expr, scope: Scope) -> Code:
+def versioned_condition(expr: Expr, scope: Scope) -> Code:
     """Return a condition in C, which is false if it reads an unknown version."""
     return connect(AND, [known(expr, scope), to_c(expr, scope)])
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from autotune.export.c.syntax import block, indent, mentioned, wrapped
-from autotune.export.c.toolchain import settled
+from autotune.export.c.toolchain import versioned_condition
 from autotune.export.decisions import (
     Decision,
     If,
@@ -80,7 +80,11 @@ class Writer:
     def _code(self, expr: Expr, known: Known, holds: bool = True, level: int = 0) -> str:
         scope = replace(self.scope, bounds={**self.scope.bounds, **_within(self.scope.bounds, known.bounds)})
         if reads_version(expr):
-            return settled(expr, scope).at(level) if holds else f"!{settled(expr, scope).at(ATOM)}"
+            return (
+                versioned_condition(expr, scope).at(level)
+                if holds
+                else f"!{versioned_condition(expr, scope).at(ATOM)}"
+            )
         return to_c(expr if holds else Expr.of(_negated(expr.tree)), scope).at(level)
 
     def _branch(self, decision: If, known: Known) -> list[str]:

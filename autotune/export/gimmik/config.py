@@ -28,7 +28,7 @@ from autotune.export.gimmik.conditions import (
 )
 from autotune.export.provenance import opening, sentences
 from autotune.export.request import Request, measured_bounds
-from autotune.expr import Expr, Value, check, fold, parse, settle
+from autotune.expr import Expr, Value, check, fold, fold_versions, parse
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
 from autotune.table.rule import Rule, resolve
 
@@ -183,4 +183,4 @@ class _Ranker:
             yield str(node.value), path
 
     def _condition(self, expr: Expr) -> Condition:
-        return translated(settle(fold(expr, self._known), self._given, self._versions))
+        return translated(fold_versions(fold(expr, self._known), self._given, self._versions))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from autotune.expr import TOOLCHAIN, Expr, fold, outcomes, parse, settle
+from autotune.expr import TOOLCHAIN, Expr, fold, fold_versions, outcomes, parse
 from autotune.learn.data.columns import Array, Columns, evaluate_columns, length
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
 from autotune.table.rule import ALWAYS, Rule, both, resolve
@@ -73,7 +73,9 @@ class Chooser:
                 rule.requires.get(name, ALWAYS), rule.measured.get(name, ALWAYS) if ranked else ALWAYS
             )
             if condition != ALWAYS:
-                allowed[:, slot] = evaluate_columns(settle(condition, {}, self._versions), self._problems)
+                allowed[:, slot] = evaluate_columns(
+                    fold_versions(condition, {}, self._versions), self._problems
+                )
         return allowed if self._available is None else allowed & self._available
 
     def _choices(self, rule: Rule) -> Array:
