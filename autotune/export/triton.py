@@ -135,8 +135,8 @@ def render(request: Request) -> str:
             "the results of tune_triton, on Triton's own *.autotune.json, or with --params."
         )
     axes = {axis.name: axis.kind for axis in request.axes}
-    sources = map(inspect.getsource, (key_value, axis_value, config_parameters))
-    readers = [re.sub(r"(: | -> )(Any|str)(?=[,):])", "", each) for each in sources]
+    functions: list[Any] = [key_value, axis_value, config_parameters]
+    readers = [re.sub(r"(: | -> )(Any|str)(?=[,):])", "", inspect.getsource(each)) for each in functions]
     parts = [python.render(request), f"_AXES = {axes!r}", _LAUNCHER, *readers]
     return "\n\n\n".join(each.strip() for each in parts) + "\n"
 

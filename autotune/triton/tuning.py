@@ -13,6 +13,7 @@ from autotune.arguments import checked
 from autotune.errors import AutotuneError
 from autotune.export.triton import axis_value
 from autotune.learn import FitOptions
+from autotune.results.text.parameters import variant_name
 from autotune.space.loading import space_of
 from autotune.sweep.sweeping import SweepOptions
 from autotune.triton.digest import code_digest
@@ -98,7 +99,7 @@ def _variants(
     for identity, number in sorted(numbers.items(), key=lambda item: item[1]):
         if any(each is None or number in each for each in allowed):
             params = dict(sorted(identity))
-            # Each has all its parameters in its name, so that it keeps that name when others are added.
-            shown = [f"{name}={value}" for name, value in params.items() if (name, value) != ("num_ctas", 1)]
-            variants[number] = {"name": " ".join(shown), "params": params}
+            # Triton's own files are imported under the same names.
+            name = variant_name(dict(identity - {("num_ctas", 1)}))
+            variants[number] = {"name": name, "params": params}
     return variants

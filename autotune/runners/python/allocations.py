@@ -5,6 +5,7 @@ only part of its output would pass on that.
 """
 
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -15,14 +16,17 @@ import numpy as np
 
 from autotune.runners.python.arrays import Array, Guarded, is_array
 
+# Listed memory cannot be freed, so only the latest allocations are listed.
+_MOST_LISTED = 128
+
 
 @contextmanager
-def guarded_allocations(fill: int) -> Iterator[list[Guarded]]:
+def guarded_allocations(fill: int) -> Iterator[deque[Guarded]]:
     """Make `empty` and its relatives return guarded memory full of the byte `fill`, and list that memory."""
-    made: list[Guarded] = []
+    made, active = deque[Guarded](maxlen=_MOST_LISTED), True
 
     def guarded(array: Array) -> Array:
-        if not is_array(array) or 0 in array.shape or getattr(array, "is_meta", False):
+        if not (active and is_array(array)) or 0 in array.shape or getattr(array, "is_meta", False):
             return array
         made.append(block := Guarded(array))
         block.data[:] = fill
@@ -39,7 +43,11 @@ def guarded_allocations(fill: int) -> Iterator[list[Guarded]]:
             stack.enter_context(
                 patch.multiple(np, empty=replacing(np.empty), empty_like=replacing(np.empty_like))
             )
-        yield made
+        try:
+            yield made
+        finally:
+            # A module that was imported meanwhile may have kept the patched functions.
+            active = False
 
 
 @cache
@@ -47,7 +55,7 @@ def _torch_mode() -> Any:
     torch: Any = sys.modules["torch"]
     allocators = {torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty}
 
-    class GuardedAllocations(torch.overrides.TorchFunctionMode):  # type: ignore[misc,name-defined]
+    class GuardedAllocations(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __init__(self, guarded: Callable[[Array], Array]) -> None:
             super().__init__()
             self._guarded = guarded

@@ -13,7 +13,7 @@ from autotune.runners.bench.verification import POISON
 
 # A NumPy array or a PyTorch tensor.
 Array: TypeAlias = Any
-_GUARD_BYTES = 4096
+_GUARD_BYTES = 128 << 10
 # A copy keeps its original's address modulo this, since kernels are specialised for alignment.
 _ALIGNMENT = 256
 
@@ -136,6 +136,11 @@ class Guarded:
     def broken_guards(self) -> dict[str, bool]:
         before, after = (int(guard.min()) != POISON for guard in self.guards)
         return {"before": before, "after": after}
+
+    def is_breached(self) -> bool:
+        """Return whether a write has reached the outer half of a guard zone, and so may have gone beyond."""
+        (before, after), half = self.guards, _GUARD_BYTES // 2
+        return min(int(before[:half].min()), int(after[half:].min())) != POISON
 
     def contains(self, array: Array) -> bool:
         return 0 <= address_of(array) - address_of(self._memory) < len(self._memory)

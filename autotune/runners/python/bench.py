@@ -14,7 +14,7 @@ from autotune.runners.bench.verification import POISON, Observation, damage_to
 from autotune.runners.protocol import Sample, Setup
 from autotune.runners.python.allocations import guarded_allocations
 from autotune.runners.python.arrays import Array, Guarded, bytes_of, is_on_gpu
-from autotune.runners.python.devices import is_interpreted, open_device
+from autotune.runners.python.devices import is_interpreted, open_device, select_device
 from autotune.runners.python.operands import (
     Copy,
     Operands,
@@ -28,6 +28,10 @@ from autotune.runners.python.program import Program, failure_of
 from autotune.space.model import Timing, VariantSpec
 
 _MOST_LAUNCHES = 8
+
+
+class OverrunError(Exception):
+    """A variant wrote so far out of bounds that nothing in the worker's memory can be trusted."""
 
 
 @dataclass
@@ -44,6 +48,8 @@ class PythonBench(Bench):
     ) -> None:
         super().__init__()
         self._options, self._timing = options, timing
+        # A module may note the current GPU when it is imported.
+        select_device(device)
         self._program = Program(path, options, trusted)
         self._device = open_device(device)
         self.host_clock = not self._device.is_gpu
@@ -77,7 +83,7 @@ class PythonBench(Bench):
         self._functions: dict[str, Callable[..., Any]] = {}
         self._graphs, self._uncapturable = {}, uncapturable
         self._results: list[Array] = []
-        self._allocated: list[Guarded] = []
+        self._allocated: Sequence[Guarded] = ()
         if problem != self._problem:
             # The last problem's memory is released first.
             self._problem = None
@@ -111,7 +117,10 @@ class PythonBench(Bench):
             seen = self._operands.observe(self._copy, self._values, self._results, strict=self._is_poisoned)
             broken = [each.broken_guards() for each in self._allocated]
         damage = {text: 0 for each in broken for text in damage_to("an array that it allocated", **each)}
-        return Observation(seen.errors, (*seen.damage, *damage))
+        faults = (*seen.damage, *damage)
+        if faults and any(each.is_breached() for each in (*self._copy.blocks.values(), *self._allocated)):
+            raise OverrunError("; ".join(faults))
+        return Observation(seen.errors, faults)
 
     def reject(self, name: str) -> None:
         self._functions.pop(name, None)

@@ -49,7 +49,8 @@ class Expected:
         self._unwritten = values != values
         if before is not None:
             untouched = values == widened(before)
-            counted = counted & ~untouched
+            # The array may have held the right result already.
+            counted = counted if untouched.all() else counted & ~untouched
             self._unwritten = self._unwritten | untouched if blank else self._unwritten
         self.is_empty = bool(self._unwritten.all())
         with np.errstate(all="ignore"):

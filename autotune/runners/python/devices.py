@@ -88,21 +88,17 @@ class Gpu(Host):
 
     is_gpu, host_was_late = True, False
 
-    def __init__(self, kind: str, index: int) -> None:
-        import torch
-
+    def __init__(self, index: int) -> None:
+        torch: Any = sys.modules["torch"]
         self._torch, self._cuda, self.name = torch, torch.cuda, f"cuda:{index}"
-        if index >= (count := torch.cuda.device_count()):
-            raise AutotuneError(
-                f"There is no device {kind}:{index}: PyTorch {torch.__version__} sees {count} GPUs."
-            )
         torch.cuda.set_device(index)
-        torch.cuda.set_stream(torch.cuda.Stream())  # type: ignore[no-untyped-call,unused-ignore]
+        torch.cuda.set_stream(torch.cuda.Stream())
         card = self._card = torch.cuda.get_device_properties(index)
         self._arch, llc_bytes = f"sm_{card.major}{card.minor}", card.L2_cache_size
         if torch.version.hip:
             self._arch = card.gcnArchName.partition(":")[0]
-            llc_bytes = max(llc_bytes, int(arch_facts(self._arch)["arch.llc_bytes"] or _LARGEST_LLC_BYTES))
+            listed: Any = arch_facts(self._arch)["arch.llc_bytes"]
+            llc_bytes = max(llc_bytes, listed or _LARGEST_LLC_BYTES)
         self._address = f"{card.pci_domain_id:04X}:{card.pci_bus_id:02X}:{card.pci_device_id:02X}.0"
         monitor = DEVICES.get("hip" if torch.version.hip else "cuda").monitor
         assert monitor is not None
@@ -169,19 +165,28 @@ class Gpu(Host):
         return self._monitor.read()
 
 
-def open_device(name: str | None) -> Host:
-    """Open the named device. By default it is the first GPU, if the user's module imported PyTorch."""
+def select_device(name: str | None) -> None:
+    """Make the named GPU the current one of PyTorch."""
     kind, index = parse_device(name or "cpu")
-    if name is None and (torch := sys.modules.get("torch")) and torch.cuda.is_available():
-        kind = "cuda"
     if kind == "cpu" or is_interpreted():
-        return Host()
+        return
     if kind not in ("cuda", "hip") or not find_spec("torch"):
         raise AutotuneError(
             f"The Python runner reaches NVIDIA and AMD GPUs through PyTorch, so it cannot use {name}. "
             "Install PyTorch for CUDA or ROCm, or pass --device cpu."
         )
-    return Gpu(kind, index)
+    import torch
+
+    if index >= (count := torch.cuda.device_count()):
+        raise AutotuneError(f"There is no device {name}: PyTorch {torch.__version__} sees {count} GPUs.")
+    torch.cuda.set_device(index)
+
+
+def open_device(name: str | None) -> Host:
+    """Open the selected device. By default it is the first GPU, if the user's module imported PyTorch."""
+    kind, index = parse_device(name or "cpu")
+    by_default = name is None and "torch" in sys.modules and sys.modules["torch"].cuda.is_available()
+    return Gpu(index) if (by_default or kind != "cpu") and not is_interpreted() else Host()
 
 
 def is_interpreted() -> bool:

@@ -93,9 +93,10 @@ class Operands:
         at = f"{program.place}: at {problem_text(problem)},"
         if device == "cpu" and any(is_array(e) and is_on_gpu(e) for _, e in leaves(self._arguments.named)):
             raise AutotuneError(f"{at} the arguments are on a GPU. Pass --device cuda:0 or hip:0.")
-        if device != "cpu" and not self.usual.arrays:
+        on_others = any(str(each.device) != device for each in self.usual.arrays.values())
+        if device != "cpu" and (on_others or not self.usual.arrays):
             raise AutotuneError(
-                f"{at} no argument is on the GPU. Make them on `device`, or pass --device cpu."
+                f"{at} the arguments are not on {device}. Make them on `device`, or pass --device cpu."
             )
         for name in set(scratch) - {name for name, _ in leaves(self._arguments.named)}:
             raise AutotuneError(f"{at} no argument is called {name!r}. {suggest(name, self.usual.arrays)}")
@@ -179,7 +180,10 @@ class Operands:
             fresh = [name for name, array in drawn.arrays.items() if array is not usual.arrays[name]]
             if not all(same_bytes(drawn.data[name], usual.data[name]) for name in fresh):
                 return drawn
-        return Values({name: _rescaled(array) for name, array in usual.arrays.items()})
+        floats = [name for name, array in usual.arrays.items() if "float" in type_name(array)]
+        # The factors alternate, so that an output that holds the usual result does not become the other one.
+        rescaled = {name: _rescaled(usual.arrays[name], 2 ** (at % 2)) for at, name in enumerate(floats)}
+        return Values(usual.arrays | rescaled)
 
     def _interchangeable(self, one: Any, other: Any) -> bool:
         if any(one is each for each in self.usual.arrays.values()):
@@ -214,14 +218,12 @@ def with_forward_strides(arguments: Arguments) -> Arguments:
     return Arguments(map_leaves(forward, arguments.named), arguments.positional)
 
 
-def _rescaled(array: Array) -> Array:
-    """Halve positive floats and quarter negative ones, which keeps their signs, zeros and order."""
-    if "float" not in type_name(array):
-        return array
+def _rescaled(array: Array, divisor: int) -> Array:
+    """Divide, then halve positive values and quarter negative ones. That keeps signs, zeros and order."""
     block = Guarded(array)
     block.data[:] = bytes_of(array)
     # Through the bytes, since the array's own elements may overlap.
     flat = block.data.view(array.dtype)
-    values = widened(flat)
+    values = widened(flat) / divisor
     flat[:] = cast_like(library_of(array).where(values < 0, values / 4, values / 2), array)
     return block.array

@@ -63,8 +63,7 @@ class Program:
             self._import(path)
             self.digest = code_digest(own_modules({path: self._module.__name__}))
         self._make = self._function("arguments", "It takes the axes by name, and returns a call's arguments.")
-        # A recording has a reference that picks the trusted configuration for each problem.
-        if trusted and isinstance(options.module, str):
+        if trusted:
             self.reference = self.variant(trusted.name, trusted.params)
         else:
             self.reference = self._function(

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +15,7 @@ from autotune.runners.bench.runner import LOAD_LIMIT_S, BenchRunner
 from autotune.runners.card import Card
 from autotune.runners.plugin import read_options
 from autotune.runners.protocol import CellError, OnProgress, Sample, short_hash
-from autotune.runners.python.bench import PythonBench
+from autotune.runners.python.bench import OverrunError, PythonBench
 from autotune.runners.python.devices import INTERPRETER, SpoiltCaptureError
 from autotune.runners.python.triton.compilation import CompilerPool
 from autotune.runners.worker import Worker
@@ -25,10 +25,11 @@ from autotune.table.values import problem_text
 _log = logging.getLogger(__name__)
 # A sample has as many launches as fit in this time, at the pace of a check, which includes the host's time.
 _SAMPLE_US = 1500
-# When this many variants differ from the reference and none agrees with it, the reference is in doubt.
-_MOST_DISSENTERS = 3
+# When so many variants differ alike from the trusted one, about so many more are asked.
+_DISSENTERS, _WITNESSES = 2, 4
 
 _Cells = Sequence[tuple[Row, VariantSpec]]
+_Failures = dict[str, CellError]
 
 
 class PythonRunner(BenchRunner):
@@ -41,7 +42,8 @@ class PythonRunner(BenchRunner):
             raise AutotuneError(
                 f"{space.path}: runner.trusted: there is no variant {options.trusted!r}. {hint}"
             )
-        self._trusted = variants.get(options.trusted)
+        # A recording has a reference of its own, which picks the trusted configuration for each problem.
+        self._trusted = variants.get(options.trusted) if isinstance(options.module, str) else None
         self._worker = Worker(PythonBench, space.path, options, self._trusted, device, space.timing)
         try:
             setup, self._digest, self._uses_triton = self._worker.call(
@@ -65,12 +67,12 @@ class PythonRunner(BenchRunner):
         self._without_triton: set[str] = set()
         self._launches_at: dict[Row, int] = {}
         self._uncapturable: frozenset[str] = frozenset()
-        self._agreeing: set[str] = set()
-        self._dissenting: set[str] = set()
+        # Whether another variant has agreed with the trusted one.
+        self._is_confirmed = False
 
     def source_hash(self, variant: VariantSpec, problems: Sequence[Row]) -> str:
-        options = self._options
-        return short_hash([self._digest, variant.params, options.trusted, options.tolerance, options.scratch])
+        options, trusted = self._options, self._trusted and self._trusted.name
+        return short_hash([self._digest, variant.params, trusted, options.tolerance, options.scratch])
 
     def start_build(self, cells: _Cells) -> None:
         self._compilers.start(self._keys(cells, math.inf))
@@ -84,18 +86,10 @@ class PythonRunner(BenchRunner):
 
     def prepare(self, problem: Row, variants: Sequence[VariantSpec], deadline: float) -> dict[str, CellError]:
         self._row = problem
-        self.build(
-            [(problem, each) for each in (*variants, self._trusted) if each], deadline, lambda *_: None
+        failures = self._prepare(variants, deadline)
+        return (
+            self._prepare(variants, deadline) if self._check_trust(variants, failures, deadline) else failures
         )
-        failures = {
-            variant.name: CellError(Status.COMPILE_ERROR, cause)
-            for variant in variants
-            for key in self._needs.get((problem, variant.name), ())
-            if (cause := self._compilers.failure_of(key))
-        }
-        failures |= super().prepare(problem, [e for e in variants if e.name not in failures], deadline)
-        self._check_consensus(variants, failures)
-        return failures
 
     def sample(self, variant: VariantSpec, deadline: float) -> Sample:
         return Sample(1.0) if self.setup.arch == INTERPRETER else super().sample(variant, deadline)
@@ -117,6 +111,9 @@ class PythonRunner(BenchRunner):
             limit_s = self.space.timing.limit_s + self.space.timing.compile_limit_s
         try:
             return super().call(worker, method, *arguments, deadline=deadline, limit_s=limit_s)
+        except OverrunError as error:
+            worker.stop()
+            raise CellError(Status.WRONG, str(error)) from None
         except SpoiltCaptureError:
             # The next request starts a new worker, and prepares it without graphs.
             worker.stop()
@@ -144,6 +141,17 @@ class PythonRunner(BenchRunner):
         self._compilers.close()
         super().close()
         self._card.release()
+
+    def _prepare(self, variants: Sequence[VariantSpec], deadline: float) -> _Failures:
+        row = self._row
+        self.build([(row, each) for each in variants], deadline, lambda done, total: None)
+        failures = {
+            variant.name: CellError(Status.COMPILE_ERROR, cause)
+            for variant in variants
+            for key in self._needs.get((row, variant.name), ())
+            if (cause := self._compilers.failure_of(key))
+        }
+        return failures | super().prepare(row, [e for e in variants if e.name not in failures], deadline)
 
     def _keys(self, cells: _Cells, deadline: float) -> list[str]:
         self._find_needs(cells, deadline)
@@ -182,17 +190,28 @@ class PythonRunner(BenchRunner):
             if requests is None:
                 self._without_triton.add(variant.name)
 
-    def _check_consensus(self, variants: Sequence[VariantSpec], failures: dict[str, CellError]) -> None:
-        """Raise if only the trusted variant passes its checks, since it would win whether right or not."""
-        wrong = {name for name, error in failures.items() if error.status == Status.WRONG}
-        self._agreeing |= {each.name for each in variants} - failures.keys()
-        self._dissenting |= wrong
-        enough = min(_MOST_DISSENTERS, max(2, len(self.space.variants) - 1))
-        trusted = self._options.trusted
-        if trusted and wrong and len(self._dissenting) >= enough and self._agreeing <= {trusted}:
-            name = min(wrong)
+    def _check_trust(self, variants: Sequence[VariantSpec], failures: _Failures, deadline: float) -> bool:
+        """Raise if variants differ from the trusted one all in the same way, and none is seen to agree.
+
+        Return whether other variants were prepared, to ask them too.
+        """
+        trusted, asked = self._options.trusted, {each.name for each in variants}
+        self._is_confirmed |= bool(asked - failures.keys() - {trusted})
+        # What "it" did is damage, for which no reference is to blame.
+        faults = Counter(
+            each.detail
+            for each in failures.values()
+            if each.status == Status.WRONG and "it " not in each.detail
+        )
+        if not trusted or self._is_confirmed or max(faults.values(), default=0) < _DISSENTERS:
+            return False
+        others = [each for each in self.space.variants if each.name not in asked and each.name != trusted]
+        witnesses = others[:: max(1, len(others) // _WITNESSES)]
+        self._is_confirmed = len(self._prepare(witnesses, deadline)) < len(witnesses)
+        if not self._is_confirmed:
             raise AutotuneError(
                 f"{self.space.path}: {trusted} is trusted, and no other variant agrees with it. At "
-                f"{problem_text(self.problem)}, {name} is said to be wrong because {failures[name].detail}. "
-                "Give a reference, trust another variant, or set `tolerance` or `scratch`."
+                f"{problem_text(self.problem)}, several differ from it alike: {faults.most_common(1)[0][0]}. "
+                "Give a reference, or trust another variant."
             )
+        return True

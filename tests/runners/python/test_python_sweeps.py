@@ -45,6 +45,10 @@ MODULE = """
     def drops_the_tail(x):
         return whole(x[:64])
 
+    def overruns_far(x):
+        xp.lib.stride_tricks.as_strided(x, (len(x) + 12000,), (8,))[len(x) :] = 0
+        return whole(x)
+
     def crashes(x):
         os.abort()
 
@@ -109,6 +113,16 @@ def test_a_trusted_variant_that_does_not_deserve_it_ends_the_sweep(cli, tmp_path
     space.write_text(space.read_text().replace('trusted = "whole"', f'trusted = "{trusted}"'))
     done = cli("sweep", space, "--out", tmp_path / "r.sqlite", "--set", "n=1000")
     assert done.status == 2 and message in " ".join(done.err.split())
+
+
+def test_wrong_variants_that_agree_or_write_far_cost_only_their_own_cells(tmp_path):
+    space = write(tmp_path)
+    autotune.sweep_space(space, tmp_path / "r.sqlite")
+    wrong = {"first": "drops_the_tail", "second": "drops_the_tail", "third": "overruns_far"}
+    write(tmp_path, more="".join(f'[[variants]]\nname="{k}"\nparams.call="{v}"\n' for k, v in wrong.items()))
+    options = autotune.SweepOptions(values={"n": [1000]})
+    found = statuses(autotune.sweep_space(space, tmp_path / "r.sqlite", options))
+    assert {cell for cell, status in found.items() if status != "ok"} == {(name, 1000) for name in wrong}
 
 
 def test_the_attention_example_checks_pytorch_and_our_kernels_against_the_formula(torch, tmp_path):

@@ -15,8 +15,8 @@ import joblib
 from autotune.runners.protocol import CellError, OnProgress, OutOfTimeError
 from autotune.runners.worker import Worker
 
-# Each compiler takes about half a gigabyte.
-_MOST_WORKERS = 64
+# Each compiler takes a few hundred megabytes, and each GPU of a machine has a pool.
+_MOST_WORKERS = 32
 
 
 class _Compiler:
