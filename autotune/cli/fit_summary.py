@@ -26,6 +26,9 @@ def print_fit(fit: "Fit") -> None:
         visible(f"{table.space} on {table.arch}: {leaves} from {counted(fit.in_sample.problems, 'problem')}")
     )
     print(f"\n{rule_text(table)}\n")
+    if not table.is_timed:
+        print(*map(visible, table.provenance.get("notes", ())), sep="\n")
+        return
     print(f"Headline: {visible(fit.headline)}\n")
 
     families = counted(fit.families, "shape group", "shape groups")

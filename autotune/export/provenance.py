@@ -20,6 +20,8 @@ def sentences(table: Table) -> list[str]:
     facts = table.provenance
     if lender := facts.get("lent_by"):
         return [f"Not measured on {table.arch}: this is the table of {lender}."]
+    if not table.is_timed:
+        return list(map(str, facts.get("notes") or ()))
     counts = ", ".join(f"{facts[key]} {key}" for key in ("problems", "samples") if facts.get(key))
     card = f"{facts['device']} ({real_arch(table)})" if facts.get("device") else table.arch
     lines = [f"Tuned on {card}{counts and ': '}{counts}."]

@@ -86,6 +86,12 @@ class Table:
             if not isinstance(node, Leaf):
                 pending += [node.no, node.yes]
 
+    @property
+    def is_timed(self) -> bool:
+        """False if the variants were only checked, as in Triton's interpreter. The notes then say so."""
+        fingerprint = self.provenance.get("fingerprint")
+        return not (isinstance(fingerprint, Mapping) and fingerprint.get("timing") == "none")
+
     def leaves(self) -> list[Leaf]:
         return [node for node in self.nodes() if isinstance(node, Leaf)]
 

@@ -86,7 +86,15 @@ def test_a_notebooks_kernel_is_recorded_checked_and_steered(notebook, tmp_path, 
     # Nothing that the interpreter did can be taken for a measurement.
     assert set(results.samples.time.dropna()) == {1} and results.run.unit == "relative"
     assert results.run.arch == "triton-interpreter"
-    for text in (warnings, export, (tmp_path / "axpy_table.html").read_text(), cli("results", store).out):
+    summary = cli("fit", store, "--out", tmp_path / "again.json").out
+    assert "1.000" not in summary + export
+    for text in (
+        warnings,
+        export,
+        summary,
+        (tmp_path / "axpy_table.html").read_text(),
+        cli("results", store).out,
+    ):
         assert "Nothing is timed" in " ".join(text.split())
 
 

@@ -48,7 +48,10 @@ class Host:
 
     def setup(self) -> Setup:
         if is_interpreted():
-            fingerprint = {"device": "Triton's interpreter (not a measurement)"} | _software()
+            fingerprint = {
+                "device": "Triton's interpreter (not a measurement)",
+                "timing": "none",
+            } | _software()
             return Setup(INTERPRETER, fingerprint, unit="relative", notes=(_NOT_MEASURED,))
         threads = str(max((each["num_threads"] for each in threadpool_info()), default=1))
         fingerprint = {**self._info.fingerprint, "device": self._info.name, "threads": threads}

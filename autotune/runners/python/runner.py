@@ -57,7 +57,7 @@ class PythonRunner(BenchRunner):
             f"{space.timing.weights} inputs, {space.timing.launch if setup.pci_bus_id else 'plain'} launches"
         )
         self.setup = replace(
-            setup, fingerprint={**setup.fingerprint, "timing": timing}, usage=self._card.usage
+            setup, fingerprint={"timing": timing, **setup.fingerprint}, usage=self._card.usage
         )
         for note in setup.notes:
             _log.warning("%s", note)
