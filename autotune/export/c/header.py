@@ -24,7 +24,7 @@ def render(request: Request) -> str:
     arithmetic = definitions("\n".join(sections), names.prefix)
     if arithmetic:
         arithmetic = [
-            *comment("Products stop at the ends of 64 bits, division floors, and x / 0 is 0."),
+            *comment("Integers saturate at 64 bits, division floors, and x / 0 is 0."),
             *arithmetic,
             "",
         ]
