@@ -6,7 +6,7 @@ from functools import partial
 from textwrap import shorten
 
 from autotune.export.decisions import Known
-from autotune.expr import Expr
+from autotune.expr import Expr, fold
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
 from autotune.table.display import visible
 from autotune.table.rule import ALWAYS, resolve
@@ -116,7 +116,9 @@ def _under(head: str, table: Table, node: Node, categories: Mapping[str, tuple[s
 def _ranking(table: Table, leaf: Leaf) -> str:
     """Return the head of a ranking, up to the first entry that nothing can rule out."""
     conditional: set[str | None] = {
-        each.name for each in table.variants if {each.requires, each.measured} - {None, ALWAYS}
+        each.name
+        for each in table.variants
+        if any(test and fold(test, table.facts) != ALWAYS for test in (each.requires, each.measured))
     }
     # Where the incumbent's choice is barred, as after a failure, the ranking goes on.
     if _barred(table):

@@ -154,6 +154,12 @@ def _fit(results: Results, options: FitOptions) -> Fit:
         headline=headline_of(evaluation, held_out, selection.tied, int(has_time.sum())),
         free_tree_gain=selection.free_tree_gain,
     )
+    if selection.grid_gain:
+        # A search times mostly problems near crossovers, where there is least to gain.
+        gain, modelled = selection.grid_gain
+        caveat = f"This is an estimate for the whole grid, of which {modelled:.0%} has modelled times"
+        basis = f"{fitted.headline.basis}. {caveat}"
+        fitted = replace(fitted, headline=replace(fitted.headline, gain=round(gain, 6), basis=basis))
     return replace(fitted, table=replace(table, provenance=_provenance(run, options, measurements, fitted)))
 
 

@@ -59,6 +59,8 @@ class Selection:
     tied: tuple[str, ...] = ()
     # For a threshold table, how much faster a free tree's choices are, on the same problems.
     free_tree_gain: float | None = None
+    # After a sweep that left problems out: the gain over the incumbent on all, and the modelled share.
+    grid_gain: tuple[float, float] | None = None
 
 
 def select_tree(objective: Objective, timed: Measurements, group: Array, progress: Progress) -> Selection:

@@ -94,3 +94,25 @@ def test_the_summary_says_what_a_free_tree_gains(cli, tmp_path):
 def test_the_axis_must_be_a_size_that_may_be_tested(options, message):
     with pytest.raises(AutotuneError, match=message):
         fitted(timings(lambda *_: 1), **options)
+
+
+def test_a_sweep_near_the_crossover_is_fitted_and_scored_on_the_whole_grid():
+    frame = timings(lambda type, m, k, n: (48 / n) ** 0.5)
+    far = frame[(frame.n < 16) | (frame.n > 128)]
+    swept = frame.drop(far[(far.m != 512) | (far.k == 512) & (far.type == "q4_0")].index)
+    true_gain = np.exp(np.mean([max(0, np.log(n / 48) / 2) for n in BATCHES]))
+
+    found = fitted(swept, incumbent="old", guard=0.05, effort=0.4)
+
+    assert found.headline.gain == pytest.approx(true_gain, rel=0.03)
+    assert found.evaluation.gain_over_incumbent < true_gain / 1.05
+    assert "estimate" in str(found.headline)
+
+
+def test_a_small_gain_does_not_bring_back_a_variant_that_the_incumbent_chooses():
+    frame = timings(
+        lambda type, m, k, n: 2 if n < 16 else 1.08 if (type, m, n) == ("q8_0", 4096, 512) else 0.5
+    )
+    frame = frame[(frame.type != "q8_0") | (frame.n != 512) | (frame.m == 4096)]
+    table = fitted(frame, incumbent='"old" if n > 0 else "new"').table
+    assert rule_text(table).splitlines()[0] == "always: incumbent to n = 8; then new"

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from autotune.expr import Expr
+from autotune.learn.data.choices import Chooser
 from autotune.learn.data.columns import Array, group_ids
 from autotune.learn.data.measurements import Measurements
+from autotune.learn.thresholds.completion import completed_costs
 from autotune.learn.thresholds.grid import Levels, cut_features
 from autotune.learn.thresholds.nodes import by_category, by_size
 from autotune.learn.thresholds.segments import best_entries, least_cost
@@ -22,7 +24,7 @@ _MOST_LEVELS, _MOST_CUT_LEVELS = 512, 64
 # A threshold must lower the mean log time by this much, and the total by this much, as a tree's leaf must.
 _PENALTY, _LEAST_PENALTY = 1e-5, 0.005
 # A variant that returns after another is seldom what a maintainer would write, so it must gain this much.
-_RETURN_PENALTY = 0.005
+_RETURN_PENALTY = 0.001
 # Each bit that it takes to write a threshold adds this share to its price.
 _PER_BIT = 0.02
 
@@ -49,7 +51,7 @@ class ThresholdLearner:
     def __init__(self, objective: Objective, measurements: Measurements, overall: tuple[str, ...]) -> None:
         self._base, self._options, self._overall = objective.base, objective.options, overall
         table, along = self._base.table, self._options.along
-        costs = objective.measured(measurements, ties=True).decidable()
+        costs = completed_costs(objective, measurements).decidable()
         self._problems = problems = costs.problems
         self._entries = [*[INCUMBENT] * (table.incumbent is not None), *overall]
         names = [*(each.name for each in table.variants), INCUMBENT]
@@ -68,6 +70,7 @@ class ThresholdLearner:
         noise = np.median(measurements.noise[measurements.timed]) * np.sqrt(repeats) / 2
         self._penalty = max(_PENALTY * len(costs), _LEAST_PENALTY, float(noise))
         self._sequence = self._usual_sequence()
+        self._misplaced = self._misplaced_incumbent(measurements)
 
     def _usual_sequence(self) -> Array:
         """Return the variants by the mean level at which they win, with the incumbent round each."""
@@ -82,6 +85,22 @@ class ThresholdLearner:
         )
         order = np.argsort(level, kind="stable") + first
         return np.insert(order, np.arange(count + 1), 0) if first else order
+
+    def _misplaced_incumbent(self, measurements: Measurements) -> Array:
+        """Return, by problem and place in the sequence, where the incumbent's variant does not belong.
+
+        Going back to an earlier variant then has its price also when the incumbent is what chooses it.
+        """
+        misplaced = np.zeros((len(self._loss), len(self._sequence)), dtype=bool)
+        if self._entries[0] is not INCUMBENT:
+            return misplaced
+        names = measurements.variants
+        runs = Chooser(self._base.table, self._problems, names).incumbent()
+        places = np.arange(len(self._sequence))
+        for place in places[1::2]:
+            is_there = runs == names.index(self._entries[self._sequence[place]] or "")
+            misplaced[:, ::2] |= np.outer(is_there & ~is_there.all(), np.abs(places[::2] - place) > 1)
+        return misplaced
 
     def best_cut(self, overlap: int = 0) -> Cut | None:
         """Return the cut that lets the cases' thresholds lose least, or None if no cut lowers the loss."""
@@ -139,7 +158,10 @@ class ThresholdLearner:
             idle = (usable == 0) & usable.any(axis=1, keepdims=True)
             idle[:, 0] &= self._entries[0] is not INCUMBENT
             costs += 2 * self._penalty * idle
-        return costs[:, self._sequence].reshape(parts, len(self._levels), -1)
+        misplaced = np.zeros((len(costs), len(self._sequence)))
+        np.add.at(misplaced, cell, self._misplaced[rows])
+        misplaced[:, ::2] -= misplaced[:, ::2].min(axis=1, keepdims=True)
+        return (costs[:, self._sequence] + misplaced).reshape(parts, len(self._levels), -1)
 
     def _side_costs(self, rows: Array, cut: Cut | None) -> Array:
         """Return the rows' costs below and above the cut. Without one, they are all below."""

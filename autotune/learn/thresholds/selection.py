@@ -10,11 +10,12 @@ from autotune.learn.data.choices import at
 from autotune.learn.data.columns import Array, Columns
 from autotune.learn.data.measurements import Measurements
 from autotune.learn.data.shape_groups import shape_axes
-from autotune.learn.evaluation.scoring import pick, regret_of
+from autotune.learn.evaluation.scoring import Picks, pick, regret_of
 from autotune.learn.evaluation.validation import HeldOut, folds_scored, held_out_losses, hold_out
 from autotune.learn.options import FitOptions
 from autotune.learn.progress import Progress
 from autotune.learn.selection import Selection, quick_tree, select_single_leaf
+from autotune.learn.thresholds.completion import completed
 from autotune.learn.thresholds.learner import ThresholdLearner
 from autotune.learn.tree.objective import Objective
 from autotune.table import Table
@@ -60,6 +61,7 @@ def select_thresholds(
     overlaps = _OVERLAPS if validated and options.guard is not None else _OVERLAPS[:1]
 
     def tables(measurements: Measurements, with_tree: bool = True) -> Iterator[tuple[int, Table]]:
+        measurements = measurements.subset(_is_measured(measurements))
         learner = ThresholdLearner(objective, measurements, single.table.overall)
         yield _PLAIN, (plain := learner.table(None))
         for overlap in overlaps:
@@ -67,10 +69,11 @@ def select_thresholds(
         if with_tree:
             yield _TREE, quick_tree(objective, measurements, groups)
 
-    held_out = hold_out(tables, timed, group, options.effort, progress) if can_hold_out else None
+    whole, source = completed(objective, timed)
+    held_out = hold_out(tables, whole, group[source], options.effort, progress) if can_hold_out else None
     progress("fitting the thresholds")
     fitted = dict(tables(timed, with_tree=held_out is None))
-    in_sample = HeldOut(timed, {kind: pick(table, timed) for kind, table in fitted.items()})
+    in_sample = HeldOut(whole, {kind: pick(table, whole) for kind, table in fitted.items()})
     losses, kind = held_out_losses(objective, in_sample), 0
     if held_out and validated:
         if options.guard is not None and losses[kind] > _EXACT:
@@ -85,11 +88,27 @@ def select_thresholds(
         each: regret_of(at(scored.measurements.log_regret, picks.timed), scored.measurements.weight).geomean
         for each, picks in scored.picks.items()
     }
+    picks, rows = scored.picks[kind], _is_measured(scored.measurements)
+    measured = scored.measurements.subset(rows), Picks(*(each[rows] for each in vars(picks).values()))
     return Selection(
         fitted[kind],
-        (held_out.measurements, held_out.picks[kind]) if held_out else None,
+        measured if held_out else None,
         {len(fitted[kind].leaves()): regret[kind]},
         free_tree_gain=regret[kind] / regret[_TREE],
+        grid_gain=None if rows.all() else _grid_gain(scored.measurements, picks),
+    )
+
+
+def _is_measured(measurements: Measurements) -> Array:
+    return np.asarray(measurements.count.any(axis=1))
+
+
+def _grid_gain(whole: Measurements, picks: Picks) -> tuple[float, float] | None:
+    saved = at(whole.log_time, picks.incumbent) - at(whole.log_time, picks.timed)
+    if not (weight := whole.weight * ~np.isnan(saved)).any():
+        return None
+    return float(np.exp(np.average(np.nan_to_num(saved), weights=weight))), 1 - float(
+        _is_measured(whole).mean()
     )
 
 
