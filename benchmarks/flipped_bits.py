@@ -1,6 +1,6 @@
 """Flip single bits of a store, and count the unnoticed changes: python benchmarks/flipped_bits.py
 
-The store is the released one of tests/fixtures, first as it is and then in today's format.
+The store is tried as it is, and then with checksums. The default one is of format 1, which has none.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 from autotune.errors import AutotuneError
 from autotune.results.store import Store
 
-STORE = Path(__file__).parents[1] / "tests" / "fixtures" / "released" / "qmatmul.sqlite"
+STORE = Path(__file__).parents[1] / "results" / "ggml-paths" / "sm_90.sqlite"
 
 
 def contents(path: Path) -> list[object]:

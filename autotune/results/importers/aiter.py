@@ -10,6 +10,7 @@ from autotune.errors import AutotuneError
 from autotune.results.importers import Importer, Source
 from autotune.results.importers.tuner import tuner_results
 from autotune.results.model import Results, Status
+from autotune.results.text.columns import bookkeeping
 from autotune.results.text.numerals import BLANKS, loose_numbers, scalars
 from autotune.results.text.parameters import Params, variant_name
 from autotune.results.text.sheets import NoTimingsError, Sheet, has_header, key
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 
 # The columns of the problem come first. Those of the candidate start with one of these.
 _FIRST_PARAMS = ("libtype", "kernelid", "solidx", "block_m", "max_m", "kernelname", "splitk", "us")
+# These are of the problem wherever they stand.
+_SIZES = re.compile(r"[bmnk]|token|(model|inter)_dim|expert|topk|stage|bias|\w*dtype\w*|(act|q)_type")
 _IDS = ("kernelid", "solidx")
 _ERRORS = re.compile(r"err(_?ratio)?")
 _OUTCOMES = re.compile(r"(us|tflops|bw)\d?|err(_?ratio|\d)?|_tag|column_\d+")
@@ -46,8 +49,12 @@ def _read(source: Source) -> list[Results]:
     outcomes = [each for each in sheet.rows if _OUTCOMES.fullmatch(key(each))]
     columns.skipped.update({each: "it describes the outcome" for each in outcomes if key(each) != "us"})
     first = min(at for at, each in enumerate(sheet.rows) if key(each) in _FIRST_PARAMS)
-    rest = [each for each in sheet.rows if each not in outcomes and key(each) not in ("gfx", "cu_num")]
-    keys = [each for each in rest if each in list(sheet.rows)[:first] and not columns.is_parameter(each)]
+    columns.skipped.update(unused := bookkeeping(sheet, list(sheet.rows)))
+    rest = [
+        each for each in sheet.rows if each not in (*outcomes, *unused) and key(each) not in ("gfx", "cu_num")
+    ]
+    keys = [each for each in rest if each in list(sheet.rows)[:first] or _SIZES.fullmatch(key(each))]
+    keys = [each for each in keys if not columns.is_parameter(each)]
     variants, params = _variants(
         sheet, [each for each in rest if not (each in keys or columns.is_ignored(each))]
     )

@@ -8,6 +8,7 @@ from autotune.results.importers.tuner import as_params, json_cells, problem_fram
 from autotune.results.model import POOLED_MODEL, Results
 from autotune.results.text.parameters import variant_name
 from autotune.results.text.sheets import has_header
+from autotune.results.text.tidy import labels
 from autotune.results.text.timings import read_timings
 from autotune.results.text.units import unit_of
 
@@ -39,7 +40,7 @@ def _read(source: Source) -> list[Results]:
     # On ROCm, the file's name holds the arch. On CUDA it holds only the card's name.
     arch = re.search(r"rocm_(gfx[0-9a-f]+)", source.path.name)
     found = []
-    for name, rows in sheet.rows.groupby(kernel, observed=True):
+    for name, rows in sheet.rows.groupby(labels(sheet, kernel), observed=True):
         samples = problem_frame(source, [shapes[cell] for cell in rows[shape]]).set_index(rows.index)
         # Shapes that a key function maps to the same features are not repeats of each other.
         hashes = titles.get("shape_hash")

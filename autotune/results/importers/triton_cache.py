@@ -17,7 +17,7 @@ _DTYPE = re.compile(r"(torch\.\w+|(b?float|u?int|fp|bf)\d\w*|bool)")
 
 
 def _detect(source: Source) -> float:
-    return 0.9 * (source.text.lstrip().startswith("{") and '"configs_timings"' in source.text)
+    return 0.9 * ('"configs_timings"' in source.text)
 
 
 def _read(source: Source) -> list[Results]:

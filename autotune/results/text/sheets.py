@@ -80,7 +80,8 @@ def read_plain_or_gzip(path: Path) -> str:
 
 
 def without_colours(text: str) -> str:
-    return re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text).replace("\r\n", "\n")
+    """Return text without what a terminal or a browser adds: colours, and spaces that do not break."""
+    return re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text).replace("\r\n", "\n").replace("\u00a0", " ")
 
 
 def as_name(title: str) -> str:
@@ -142,10 +143,13 @@ def _delimited_header(text: str, is_header: HeaderTest, numbers: bool) -> tuple[
     for number, line in enumerate(lines):
         for delimiter in filter(line.__contains__, "" if number in rows else ",;\t|"):
             with suppress(csv.Error):
-                titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                # A quoted title may hold a line break.
+                below = csv.reader(
+                    (f"{each}\n" for each in lines[number:]), delimiter=delimiter, skipinitialspace=True
+                )
+                titles = next(below, [])
                 if len(titles) < 2 or not is_header([key(each.strip()) for each in titles]):
                     continue
-                below = csv.reader(lines[number + 1 :], delimiter=delimiter, skipinitialspace=True)
                 first = next((row for row in below if any(row)), [])
                 is_log = any(": " in each or ("=" in each[1:] and " " in each) for each in titles)
                 if not numbers or (len(first) >= len(titles) - 1 and has_number(first) and not is_log):
