@@ -140,6 +140,8 @@ def _detect(source: Source) -> Importer:
 
 
 def _unrecognised(source: Source) -> NoTimingsError:
+    if re.match(r"\s*(ggml_\w+|Device \d+|load_backend): ", source.text.rstrip().rpartition("\n")[2]):
+        return source.no_timings("It ends in ggml's log, so the run crashed or wrote its results elsewhere.")
     tables = [each for each in pasted_tables(source.text) if len(each.lines) > 1]
     if re.match(r'[\s\[{]*"[^"]*"\s*:', source.text):
         what = "It is JSON"

@@ -79,6 +79,7 @@ def test_a_true_variant_or_axis_is_kept_whatever_it_resembles(read, text, axes, 
     [
         "n,variant,time,unit\n1,a,800,us\n1,b,1.1,ms\n2,a,1.7,ms\n2,b,0.0014,s\n",
         "n,variant,time\n1,a,800 us\n1,b,1.1ms\n2,a,1.7 ± 0.1 ms\n2,b,1400µs\n",
+        "n,a,b\n,us,(ms)\n1,800,1.1\n2,1700,1.4\n",
         "n,a,b,unit\n1,800,1100,us\n2,1.7,1.4,ms\n",
         "| n | a | b | gain |\n|--|--|--|--|\n| 1 | **800 ± 4 us** | 1.1 +/- 0.1 ms | -27% |\n"
         "| 2 | 1.7 ms | 1.4 ms | 21% |\n",
@@ -147,6 +148,7 @@ def test_a_row_that_was_cut_short_is_left_out_by_name(read, caplog, text):
         ),
         ('"4,2": {"tile": 4, "time": 1.5, "times": [1.4, 1.6]},\n', "It is JSON"),
         ("n,variant,time,unit\n1,a,9,us\n1,b,1,GB/s\n", "line 3, column unit"),
+        ("ggml_vulkan: Found 1 Vulkan devices:\n", "the run crashed or wrote"),
         ("ggml_vulkan: Found 1 Vulkan devices:\nSegmentation fault (core dumped)\n", "crashed.*Line 2"),
     ],
 )

@@ -21,6 +21,7 @@ import pandas as pd
 from autotune.errors import AutotuneError
 from autotune.files import read_text, starts_with
 from autotune.results.text.pasted import Table, has_number, pasted_tables
+from autotune.results.text.units import THROUGHPUT, TIME, split_title, unit_of
 
 log = logging.getLogger(__name__)
 
@@ -138,19 +139,25 @@ def _pasted(text: str, is_header: HeaderTest, numbers: bool) -> list[Table]:
 def _delimited_header(text: str, is_header: HeaderTest, numbers: bool) -> tuple[int, str] | None:
     """Return the number of lines above the header, and its delimiter."""
     lines = text[: _TITLE_LINES * 10_000].split("\n", _TITLE_LINES)[:_TITLE_LINES]
-    # A row of a Markdown table whose header failed the test is no header itself.
+    # A row of a Markdown table whose header failed the test is no header itself, nor is JSON.
     rows = {number - 1 for table in pasted_tables(text) if table.delimiter == "|" for number in table.lines}
     for number, line in enumerate(lines):
-        for delimiter in filter(line.__contains__, "" if number in rows else ",;\t|"):
+        if number in rows or line.startswith(('{"', "[{")):
+            continue
+        for delimiter in filter(line.__contains__, ",;\t|"):
             with suppress(csv.Error):
                 # A quoted title may hold a line break.
                 below = csv.reader(
                     (f"{each}\n" for each in lines[number:]), delimiter=delimiter, skipinitialspace=True
                 )
                 titles = next(below, [])
-                if len(titles) < 2 or not is_header([key(each.strip()) for each in titles]):
+                if (
+                    len(titles) < 2
+                    or _is_units(titles)
+                    or not is_header([key(each.strip()) for each in titles])
+                ):
                     continue
-                first = next((row for row in below if any(row)), [])
+                first = next((row for row in below if any(row) and not _is_units(row)), [])
                 is_log = any(": " in each or ("=" in each[1:] and " " in each) for each in titles)
                 if not numbers or (len(first) >= len(titles) - 1 and has_number(first) and not is_log):
                     return number, delimiter
@@ -225,6 +232,17 @@ def _is_summary(first_column: pd.Series) -> bool:
     return key(last) in _SUMMARIES and (first_column == last).sum() == 1
 
 
+def _is_units(cells: Sequence[str]) -> bool:
+    return any(cells) and all(unit_of(each) for each in cells if each)
+
+
+def _with_unit(title: str, unit: str) -> str:
+    """Return a title joined with the unit in the row under it, unless it has a unit of its own."""
+    stated = split_title(title)[1]
+    is_vague = stated is None or stated.kind in (TIME, THROUGHPUT)
+    return f"{title} ({unit.strip('()[]')})" if unit and is_vague else title
+
+
 def _sheet(grid: pd.DataFrame, source: str, delimiter: str) -> Sheet:
     """Trim the cells, and drop blank rows, blank columns and repeats of the header."""
     grid = pd.DataFrame({at: recode(grid[at], lambda cell: cell.strip().strip("\ufeff")) for at in grid})
@@ -232,6 +250,8 @@ def _sheet(grid: pd.DataFrame, source: str, delimiter: str) -> Sheet:
     blank = np.logical_and.reduce([grid[at] == "" for at in grid])
     repeated = np.logical_and.reduce([grid[at] == header[at] for at in grid])
     rows = grid[~(blank | repeated)]
+    if len(rows) > 1 and _is_units(units := rows.iloc[0].tolist()):
+        header, rows = pd.Series(map(_with_unit, header, units)), rows[1:]
     while len(rows) > 2 and key(header[0]) != "variant" and _is_summary(rows[0]):
         line, name = rows.index[-1], rows[0].iloc[-1]
         log.warning("%s: line %d (%s) is not a measurement, and is left out.", source, line, name)

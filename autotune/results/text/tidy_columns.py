@@ -96,7 +96,10 @@ def _is_whole(cells: Sequence[str]) -> bool:
 
 def _of_one_variant(column: pd.Series, variants: pd.Series) -> bool:
     """Tell whether a column is blank for some variant, or has one value for all variants but one."""
-    pairs = pd.DataFrame({"variant": variants, "cell": column}).drop_duplicates()
+    codes = (
+        variants.astype("category").cat.codes.astype("int64") * len(column.cat.categories) + column.cat.codes
+    )
+    pairs = pd.DataFrame({"variant": variants, "cell": column})[~codes.duplicated()]
     blank = pairs["cell"].map(lambda cell: cell.lower() in BLANKS).astype(bool)
     counts = pairs.groupby("variant", observed=True).size()
     others = pairs[pairs["variant"] != counts.idxmax()]["cell"]
