@@ -34,7 +34,7 @@ def test_the_csv_has_the_axes_the_variant_and_the_speedup_over_the_base(files, c
     assert rows[["n", "variant", "verdict"]].to_numpy().tolist() == [
         [2, "'=c", "failed"],
         [2, "b", "slower"],
-        [1, "'=c", "tie"],
+        [1, "'=c", "tied"],
         [1, "b", "faster"],
     ]
     assert rows["speedup"].tolist()[1:] == pytest.approx([0.5, 10 / 10.1, 2])

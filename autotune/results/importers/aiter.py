@@ -8,7 +8,7 @@ import pandas as pd
 
 from autotune.errors import AutotuneError
 from autotune.results.importers import Importer, Source
-from autotune.results.importers.tuner import tuner_results
+from autotune.results.importers.tuner import only_sheet, tuner_results
 from autotune.results.model import Results, Status
 from autotune.results.text.columns import bookkeeping
 from autotune.results.text.numerals import BLANKS, loose_numbers, scalars
@@ -42,10 +42,8 @@ def _detect(source: Source) -> float:
 
 
 def _read(source: Source) -> list[Results]:
-    sheets = source.sheets(_recognises)
-    if not sheets or sheets[0].rows.empty:
-        raise source.no_timings()
-    sheet, columns, titles = sheets[0], source.columns, sheets[0].titles
+    sheet = only_sheet(source, _recognises)
+    columns, titles = source.columns, sheet.titles
     outcomes = [each for each in sheet.rows if _OUTCOMES.fullmatch(key(each))]
     columns.skipped.update({each: "it describes the outcome" for each in outcomes if key(each) != "us"})
     first = min(at for at, each in enumerate(sheet.rows) if key(each) in _FIRST_PARAMS)

@@ -7,7 +7,7 @@ from typing import Any
 
 from autotune.errors import AutotuneError
 from autotune.results.importers import Importer, Source
-from autotune.results.importers.tuner import tuner_results
+from autotune.results.importers.tuner import only_sheet, tuner_results
 from autotune.results.model import Results
 from autotune.results.text.parameters import Params
 from autotune.results.text.sheets import has_header
@@ -32,10 +32,8 @@ def _detect(source: Source) -> float:
 
 
 def _read(source: Source) -> list[Results]:
-    sheets = source.sheets(_recognises)
-    if not sheets or sheets[0].rows.empty:
-        raise source.no_timings()
-    sheet, (space, arch) = sheets[0], _space_and_arch(source)
+    sheet = only_sheet(source, _recognises)
+    space, arch = _space_and_arch(source)
     choice, feedback = sheet.titles["choice"], sheet.titles["feedback"]
     features = [title for title in sheet.rows if title not in (choice, feedback)]
     samples = problem_columns(sheet, features, source.columns, lower=False).assign(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from autotune.results.importers import Importer, Source
-from autotune.results.importers.tuner import as_params, json_cells, problem_frame, tuner_results
+from autotune.results.importers.tuner import as_params, json_cells, only_sheet, problem_frame, tuner_results
 from autotune.results.model import POOLED_MODEL, Results
 from autotune.results.text.parameters import variant_name
 from autotune.results.text.sheets import has_header
@@ -25,10 +25,8 @@ def _detect(source: Source) -> float:
 
 
 def _read(source: Source) -> list[Results]:
-    sheets = source.sheets(_recognises)
-    if not sheets or sheets[0].rows.empty:
-        raise source.no_timings()
-    sheet, titles = sheets[0], sheets[0].titles
+    sheet = only_sheet(source, _recognises)
+    titles = sheet.titles
     kernel, config, shape, timing = map(titles.__getitem__, _COLUMNS)
     configs = {cell: as_params(each) for cell, each in json_cells(sheet, config).items()}
     shapes = json_cells(sheet, shape)

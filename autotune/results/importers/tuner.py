@@ -12,7 +12,17 @@ from autotune.results.importers import Source
 from autotune.results.model import Results
 from autotune.results.reported import REPORTER
 from autotune.results.text.parameters import Params
-from autotune.results.text.sheets import Sheet, as_name
+from autotune.results.text.sheets import HeaderTest, Sheet, as_name
+
+
+def only_sheet(source: Source, is_header: HeaderTest) -> Sheet:
+    """Return the one table that a tuner's file has."""
+    sheets = source.sheets(is_header)
+    if not sheets or sheets[0].rows.empty:
+        raise source.no_timings()
+    if len(sheets) > 1:
+        raise AutotuneError(f"{source.path}: it holds several pasted tables. Save each in a file of its own.")
+    return sheets[0]
 
 
 def tuner_results(

@@ -13,7 +13,14 @@ from autotune.results.model import Run, Status
 from autotune.results.text.tidy import MEASURE, spreadsheet_csv
 from autotune.results.ties import TIE
 
-SLOWER, FASTER, TIED, NOISE, FAILED, UNPAIRED = "slower", "faster", "tie", "within noise", "failed", "no pair"
+SLOWER, FASTER, TIED, NOISE, FAILED, UNPAIRED = (
+    "slower",
+    "faster",
+    "tied",
+    "within noise",
+    "failed",
+    "no pair",
+)
 SIDE = ("value", "spread", "count", "status")
 COLUMNS = (
     "base",
