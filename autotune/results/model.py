@@ -16,7 +16,9 @@ Row: TypeAlias = tuple[AxisValue, ...]
 
 # An optional column of `Results.samples`, which names the model that a row was timed on.
 MODEL = "model"
-# That column as an axis of a store or a tidy CSV. It is no axis of the loaded results.
+# Beside it, the factor by which the measured time was multiplied to bring the models to one scale.
+MODEL_SCALE = "model_scale"
+# The column `model` as an axis of a store or a tidy CSV. It is no axis of the loaded results.
 POOLED_MODEL = "pooled_model"
 
 
@@ -100,7 +102,8 @@ class Results:
     `samples` has a row for each sample: the axes, then `variant`, `time` (in `run.unit`; lower is better),
     `weight` (of the problem), `status`, `detail` and `flags`. A failed cell has one row, whose time is NaN.
     Where several models fall on one problem, a column `model` names them. Their times are on one scale, but
-    they are not repeats: variants are comparable only within a model.
+    they are not repeats: variants are comparable only within a model. Dividing by the column `model_scale`
+    gives the measured times.
     """
 
     run: Run

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from autotune.results.frames import concatenate
-from autotune.results.model import MODEL, POOLED_MODEL, Results, Run, Status
+from autotune.results.model import MODEL, MODEL_SCALE, POOLED_MODEL, Results, Run, Status
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +58,17 @@ def on_one_scale(run: Run, samples: pd.DataFrame, strata: Sequence[str]) -> Resu
         label = label.where(~varies, label + " " + _words(samples, name)).str.strip()
     if apart := sorted(set(label[~kept & shift.isna() & times.notna()])):
         log.warning("Left out %s: the other variants were timed on another model or test.", ", ".join(apart))
-    scaled = samples.assign(time=samples["time"] * np.exp(shift.fillna(0)))
+    scale = np.exp(shift.fillna(0))
+    scaled = samples.assign(time=samples["time"] * scale)
     order = part[kept].sort_values(kind="stable").index
     pooled = concatenate(run, [Results(run, scaled.loc[order])]).samples
+    pooled[MODEL_SCALE] = scale[order].array
     return Results(run, pooled if MODEL in run.axes else pooled.assign(**{MODEL: label[order].array}))
+
+
+def as_measured(samples: pd.DataFrame) -> pd.DataFrame:
+    """Return the samples with each model's times as they were measured."""
+    return samples.assign(time=samples["time"] / samples[MODEL_SCALE]) if MODEL_SCALE in samples else samples
 
 
 def _words(samples: pd.DataFrame, name: str) -> pd.Series:

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from autotune import AutotuneError, import_files, load_results
+from autotune import AutotuneError, compare, import_files, load_results
+from autotune.results.listing import tidy_csv
 from tests.results.example import cells_of
 from tests.results.reports import bench_table, records
 
@@ -191,6 +192,9 @@ def test_models_stay_apart_with_their_own_ratios(files):
     assert (times["off"] / times["on"]).to_dict() == pytest.approx(
         {"llama 70b Q4_0": 1.2, "llama 1b Q4_0": 0.8}
     )
+    [row] = compare(results).rows.query("speedup > 1").to_dict("records")
+    assert (row["base_value"], row["variant_value"]) == pytest.approx((100, 120))
+    assert "llama 70b Q4_0,on,120.0," in tidy_csv(["r.sqlite"])
 
 
 def test_a_record_may_lie_inside_other_json(read):

@@ -13,7 +13,7 @@ from autotune.expr import evaluate, fold
 from autotune.results.frames import concatenate, stated_spreads
 from autotune.results.loading import UNKNOWN_ARCH, Part, as_path, from_frame, from_store, listed, select
 from autotune.results.model import MODEL, POOLED_MODEL, Results, Run, Status
-from autotune.results.pooling import warn_of_distinct_groups
+from autotune.results.pooling import as_measured, warn_of_distinct_groups
 from autotune.results.reading import read_files
 from autotune.results.reported import by_model
 from autotune.results.speedups.model import (
@@ -98,7 +98,7 @@ def _with_archs(parts: list[Part], arch: str | None) -> list[Part]:
 
 def _models_as_axis(results: Results) -> Results:
     """Return the results with `model` as an axis if they have models, and no axis named like an output."""
-    run, samples = results.run, results.samples
+    run, samples = results.run, as_measured(results.samples)
     taken = (*COLUMNS, "unit", "space", "card")
     names = {name: f"{name}_" if name in taken else name for name in run.axes}
     if POOLED_MODEL in names and MODEL not in names:

@@ -14,6 +14,7 @@ import pandas as pd
 from autotune.errors import AutotuneError
 from autotune.results.frames import COLUMNS, imported
 from autotune.results.model import MODEL, POOLED_MODEL, Results, Status
+from autotune.results.pooling import as_measured
 from autotune.results.text.columns import PARAMS_PREFIX, Columns
 from autotune.results.text.numerals import is_number, measurements, sizes
 from autotune.results.text.parameters import Params, is_usual_parameter, read_variants
@@ -214,7 +215,7 @@ def to_csv(results: Sequence[Results]) -> str:
     run = results[0].run
     frames = []
     for each in results:
-        frame = each.samples.assign(arch=each.run.arch)
+        frame = as_measured(each.samples).assign(arch=each.run.arch)
         pooled = [MODEL] * (MODEL in frame and MODEL not in run.axes)
         frame = frame[["arch", *run.axes, *pooled, "variant", "time", "weight", "status"]]
         # A swept variant's parameters belong to its space, and may hold commands and local paths.
