@@ -23,6 +23,7 @@ from autotune.learn.evaluation.scoring import pick, report_dropped, score, score
 from autotune.learn.options import FitOptions
 from autotune.learn.progress import Progress
 from autotune.learn.selection import select_tree
+from autotune.learn.shortlist import select_from_shortlist
 from autotune.learn.thresholds.matches import stock_matches
 from autotune.learn.thresholds.selection import select_thresholds, threshold_options
 from autotune.learn.tree.objective import Objective
@@ -119,7 +120,7 @@ def _fit(results: Results, options: FitOptions) -> Fit:
         weight = timed.weight[rows] * stands_for
         timed, group = replace(timed.subset(rows), weight=weight / weight.mean()), group[rows]
     select = select_thresholds if options.form == "thresholds" else select_tree
-    selection = select(objective, timed, group, progress)
+    selection = select_from_shortlist(select, objective, timed, group, progress)
     table = selection.table
     # A variant that was left out stays listed only to keep the incumbent from returning it.
     unbuilt = set(base.left_out) - set(nameable(table.incumbent))

@@ -47,6 +47,8 @@ class Measurements:
     # row of those and of these a number that identifies the problem. Read them through `by_model`.
     models: "Measurements | None" = None
     ids: Array | None = None
+    # How many times as many variants these were picked from. A test for a difference must count them all.
+    picked_from: float = 1.0
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -80,6 +82,7 @@ class Measurements:
             failed=self.failed[:, slots],
             count=self.count[:, slots],
             models=self.models and self.models.of_variants(slots),
+            picked_from=self.picked_from * len(self.variants) / len(slots),
         )
 
     def subset(self, rows: Array) -> "Measurements":

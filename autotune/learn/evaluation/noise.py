@@ -53,13 +53,14 @@ class NoiseTest:
         scatter = np.where(compared, gain - centred * gain.sum(axis=0) / np.maximum(count, 1), 0)
         freedom = np.maximum(count - centred, 1)
         chance = fdtrc(freedom, self._freedom, (scatter**2 / variance).sum(axis=0) / freedom)
-        return bool((chance[contends] * (len(count) - 1) < _SCATTER_LEVEL).any()) or self.finds_a_win(chosen)
+        tests = (len(count) - 1) * self._rows.picked_from
+        return bool((chance[contends] * tests < _SCATTER_LEVEL).any()) or self.finds_a_win(chosen)
 
     def finds_a_win(self, chosen: Array, level: float = _LEVEL) -> bool:
         """Return whether some variant is faster than the choices over some region of the problems."""
         gain, variance, compared = self._gains(chosen)
         sums, variances, sizes = map(self._by_region, (gain, variance * compared, compared.astype(float)))
-        level /= max(np.count_nonzero(sizes), 1)
+        level /= max(np.count_nonzero(sizes), 1) * self._rows.picked_from
         if stdtr(self._freedom, -(sums / np.sqrt(variances + 1e-30)).max()) < level:
             return True
         # A clean step shows even where the level of noise is unknown: compare it with the scatter round it.

@@ -17,7 +17,7 @@ from autotune.learn.options import FitOptions
 from autotune.learn.tree.objective import Objective
 
 # What it costs, in log time, to leave a problem with no variant at all.
-_UNCOVERED = 20.0
+UNCOVERED = 20.0
 # Every subset is tried while subsets times problems stays under this.
 _MOST_EXHAUSTIVE = 2e7
 
@@ -37,7 +37,7 @@ def with_best_variants(base: BaseTable, measurements: Measurements, options: Fit
             f"({', '.join(names[slot] for slot in needed)}). Allow that many, or fit without --guard."
         )
     loss = Objective(base, options).without_incumbent().measured(measurements).loss[:, :-1]
-    loss = np.where(np.isnan(loss), _UNCOVERED * (measurements.weight[:, None].astype(np.float32) + 1), loss)
+    loss = np.where(np.isnan(loss), UNCOVERED * (measurements.weight[:, None].astype(np.float32) + 1), loss)
     kept = best_subset(loss, most, needed)
     never = parse("False")
     variants = [
