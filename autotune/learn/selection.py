@@ -31,6 +31,7 @@ _FEWEST_TO_VALIDATE = (10, 30)
 _FEWEST_TO_MODEL = (3, 60)
 # With this many shape groups, measured and augmented problems weigh the same.
 _EVEN_GROUPS = 4_000
+_FEWEST_FOR_DEEP = 200
 _MOST_MODELLED = 0.85
 # A tree of up to this many leaves that is right on this many problems a leaf needs no time model.
 _PLAIN_RULE = (8, 25)
@@ -92,7 +93,9 @@ def select_tree(objective: Objective, timed: Measurements, group: Array, progres
         )
 
     progress("growing the final tree")
-    learner = Learner(objective, timed, method)
+    # Only the final tree is fitted deeply, so the held-out figure errs on the side of caution.
+    deep = bool(method.modelled) and groups >= _FEWEST_FOR_DEEP and options.guard is None
+    learner = Learner(objective, timed, replace(method, deep=deep and options.effort == 1))
     best = size = sizes[-1] if options.max_leaves else smallest_good_size(losses)
     if noise and held_out and not options.max_leaves:
         size = _size_for_measured_wins(learner, timed, noise, sizes, best, validated=method.validated)

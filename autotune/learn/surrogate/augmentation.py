@@ -22,6 +22,8 @@ _MOST = 12_000
 _MOST_OF_ALL = 60_000
 _MOST_EACH = 8
 _FEWEST = 2_500
+# A deep model holds further out, so it labels this many times the problems, with steps as much longer.
+_DEEP = 1.6
 # The share of problems that also move at random, which reaches the corners of the measured range.
 _OUTLIER_SHARE = 0.1
 _OUTLIER_WEIGHT = 0.3
@@ -35,14 +37,15 @@ class Augmentation:
     source: Array
 
 
-def augment(measurements: Measurements, effort: float, *, fill: bool) -> Augmentation:
+def augment(measurements: Measurements, effort: float, *, fill: bool, deep: bool = False) -> Augmentation:
     """Return measured problems with perturbed shapes. With `fill`, also fill holes in the other axes."""
     rng, measured = np.random.default_rng(0), measurements.problems
     axes = shape_axes(measured)
     group = shape_groups(measured, axes)
     crowding = max(1.0, (group.max() + 1) / _SOME_SHAPES)
     most = min(_MOST * crowding ** (1 / 3), _MOST_OF_ALL)
-    count = math.ceil(np.clip(_MOST_EACH * len(measurements), _FEWEST, most) * math.sqrt(effort))
+    more = _DEEP if deep else 1
+    count = math.ceil(more * np.clip(_MOST_EACH * len(measurements), _FEWEST, most) * math.sqrt(effort))
     source = np.resize(rng.permutation(len(measurements)), count)
     problems, weight = take(measured, source), measurements.weight[source]
 
@@ -72,7 +75,9 @@ def augment(measurements: Measurements, effort: float, *, fill: bool) -> Augment
         offsets = (shapes[nearest] - shapes[:, None])[shape[source]]
         steps = (
             offsets
-            * rng.normal(0, _STRIDE * crowding**0.25 / math.sqrt(offsets.shape[1]), (*offsets.shape[:2], 1))
+            * rng.normal(
+                0, more * _STRIDE * crowding**0.25 / math.sqrt(offsets.shape[1]), (*offsets.shape[:2], 1)
+            )
         ).sum(axis=1)
         outliers = np.flatnonzero(rng.random(count) < _OUTLIER_SHARE * fill)
         steps[outliers] += rng.normal(0, 0.7 * shapes.std(axis=0), (len(outliers), len(sizes)))

@@ -9,22 +9,34 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.tree import ExtraTreeRegressor
 from threadpoolctl import threadpool_limits
 
 from autotune.learn.data.columns import Array, Columns, length, take
 from autotune.learn.data.measurements import Measurements, summarise
 from autotune.learn.surrogate.encoding import Encoding
-from autotune.learn.surrogate.trend import Trend, centred
+from autotune.learn.surrogate.trend import Trend
 from autotune.results.model import Results
 
 _MOST_PROBLEMS = 20_000
-_ROUNDS = 40
-_RATE = 0.25
-_DEPTH = 8
 _ROWS_A_ROUND = 3_000
-# A cell this far behind the winner, in log time, counts half: how slow a loser is matters little.
-_FAR_BEHIND = 1.0
+# A deep tree is shaped on this many random projections of the variants' residuals, which is much quicker.
+_SKETCH = 20
+
+
+@dataclass(frozen=True)
+class _Boosting:
+    rounds: int
+    rate: float
+    depth: int
+    # A cell this far behind the winner, in log time, counts half: how slow a loser is matters little.
+    far_behind: float
+    most_problems: int
+
+
+_USUAL = _Boosting(rounds=40, rate=0.25, depth=8, far_behind=1.0, most_problems=_MOST_PROBLEMS)
+_DEEP = _Boosting(rounds=100, rate=0.15, depth=14, far_behind=0.5, most_problems=150_000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,38 +55,50 @@ def fit_time_model(results: Results) -> "TimeModel":
 
 
 class TimeModel:
-    def __init__(self, measurements: Measurements, effort: float = 1.0) -> None:
+    def __init__(self, measurements: Measurements, effort: float = 1.0, *, deep: bool = False) -> None:
+        """A `deep` model has more and deeper trees, which takes hundreds of shapes to pay."""
         self.variants = measurements.variants
         self._untimed = ~measurements.timed.any(axis=0)
         self._encoding = Encoding(measurements.problems)
-        rng = np.random.default_rng(0)
+        boosting, rng = _DEEP if deep else _USUAL, np.random.default_rng(0)
         # A problem with one time says nothing about ratios.
-        rows = np.sort(rng.permutation(np.flatnonzero(measurements.timed.sum(axis=1) > 1))[:_MOST_PROBLEMS])
-        problems, behind = take(measurements.problems, rows), measurements.log_regret[rows]
-        weight = np.nan_to_num(1 / (1 + (behind / _FAR_BEHIND) ** 2))
-        target = np.nan_to_num(behind)
+        rows = rng.permutation(np.flatnonzero(measurements.timed.sum(axis=1) > 1))[: boosting.most_problems]
+        some, rows = np.sort(rows[:_MOST_PROBLEMS]), np.sort(rows)
+
+        def weights(behind: Array) -> Array:
+            return np.nan_to_num(1 / (1 + (behind / boosting.far_behind) ** 2))
+
+        behind = measurements.log_regret[some]
         with threadpool_limits(1):
-            basis = self._encoding.basis(problems)
-            self._trend = Trend(basis, target, weight)
-            fitted = self._trend.mean(basis)
+            basis = self._encoding.basis(take(measurements.problems, some))
+            self._trend = Trend(basis, np.nan_to_num(behind), weights(behind))
         self._steps: list[tuple[ExtraTreeRegressor, Array]] = []
-        inputs = self._encoding.inputs(problems)
-        rounds = math.ceil(_ROUNDS * math.sqrt(effort))
-        rate = min(0.5, _RATE * _ROUNDS / rounds)
-        for seed in range(rounds if len(rows) > 1 else 0):
-            residual = centred(target - fitted, weight) * weight
+        if len(rows) < 2:
+            return
+
+        # Boosting works on the list of timed cells, which in sparse results is a small part of the matrix.
+        problems, (row, variant) = take(measurements.problems, rows), np.nonzero(measurements.timed[rows])
+        behind = measurements.log_regret[rows[row], variant]
+        error = behind - self.predict(problems, with_spread=False).log_time[row, variant]
+        weight, width = weights(behind), len(self.variants)
+        inputs, total = self._encoding.inputs(problems), np.bincount(row, weight)
+        starts = np.searchsorted(row, np.arange(len(rows) + 1))
+        rounds = math.ceil(boosting.rounds * math.sqrt(effort))
+        rate = min(0.5, boosting.rate * boosting.rounds / rounds)
+        for seed in range(rounds):
+            residual = (error - (np.bincount(row, error * weight) / total)[row]) * weight
             tree = ExtraTreeRegressor(
-                max_depth=_DEPTH, min_samples_leaf=3, max_features=0.7, random_state=seed
+                max_depth=boosting.depth, min_samples_leaf=3, max_features=0.7, random_state=seed
             )
             sample = rng.permutation(len(rows))[:_ROWS_A_ROUND]
-            leaf = tree.fit(inputs[sample], residual[sample]).apply(inputs, check_input=False)
-            sums, mass = (
-                np.column_stack([np.bincount(leaf, column, tree.tree_.node_count) for column in each.T])
-                for each in (residual, weight)
-            )
+            target = csr_array((residual, variant, starts), shape=(len(rows), width))[sample].toarray()
+            if deep and width > _SKETCH:
+                target = target @ rng.normal(size=(width, _SKETCH))
+            cell = tree.fit(inputs[sample], target).apply(inputs, check_input=False)[row] * width + variant
+            sums, mass = (np.bincount(cell, e, tree.tree_.node_count * width) for e in (residual, weight))
             step = rate * sums / (mass + 1)
-            fitted += step[leaf]
-            self._steps.append((tree, step))
+            error -= step[cell]
+            self._steps.append((tree, step.reshape(-1, width)))
 
     def predict(self, problems: Columns, *, with_spread: bool = True) -> Prediction:
         """Predict relative log times. The spread is slow with many variants; without it, it is zero."""

@@ -25,7 +25,7 @@ class Bins:
 
     def __init__(self, features: Sequence[Feature], problems: Columns, most_bins: int) -> None:
         self.features = tuple(features)
-        self.problems = problems
+        self.problems, self.most_bins = problems, most_bins
         # The categories, or the largest value of each bin.
         self.levels: list[Array] = []
         self.codes: list[Array] = []

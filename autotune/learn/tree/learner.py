@@ -16,8 +16,15 @@ from autotune.learn.tree.bins import Bins, Feature
 from autotune.learn.tree.builder import Branch, TreeBuilder
 from autotune.learn.tree.features import discover
 from autotune.learn.tree.objective import Objective
+from autotune.learn.tree.oblique import with_oblique_tests
 from autotune.learn.tree.rankings import Losses
-from autotune.learn.tree.search import adapt, drop_idle_features, improve, trees_of_sizes
+from autotune.learn.tree.search import (
+    adapt,
+    drop_idle_features,
+    improve,
+    trees_of_sizes,
+    with_shrunken_rankings,
+)
 from autotune.table import Table
 
 # A leaf must lower the mean log regret by this much. It is higher where no validation checks the size.
@@ -26,6 +33,9 @@ _UNVALIDATED_LEAF_PENALTY = 2e-4
 # It must also save this much in total, in log time on a problem of mean weight.
 _LEAST_LEAF_PENALTY = 0.005
 _BINS = 48
+# The share of a leaf's worth that a derived feature must save to stay, in a usual fit and in a deep one.
+_FEATURE_WORTH, _DEEP_FEATURE_WORTH = 0.5, 0.15
+_OBLIQUE_ROUNDS = 3
 # The model of time smooths over a step, so the two problems that pin one weigh this many times their share.
 _PIN_WEIGHT = 4
 # Binning needs a feature, but results may have no axis.
@@ -37,19 +47,21 @@ class Method:
     # The share of the weight that lies on problems labelled by the time model. The rest is on measured ones.
     modelled: float
     validated: bool
+    # Whether to spend more on the model, the features and the rankings, which pays with many shapes.
+    deep: bool = False
 
 
 class Learner:
     def __init__(self, objective: Objective, measurements: Measurements, method: Method) -> None:
         self._base, self._effort = objective.base, objective.options.effort
-        model = objective.model(measurements) if method.modelled else None
+        model = objective.model(measurements, deep=method.deep) if method.modelled else None
         costs = objective.measured(measurements, model, ties=not (method.validated and method.modelled))
         pairs, decidable = pinned_pairs(measurements), ~np.isnan(costs.loss).all(axis=1)
         pairs = pairs[decidable[pairs].all(axis=1)]
         self._pins = Pins(np.cumsum(decidable)[pairs] - 1, int(decidable.sum()))
         if model is not None:
             costs.loss[np.unique(pairs)] *= _PIN_WEIGHT / (1 - method.modelled)
-            augmented = augment(measurements, self._effort, fill=not self._base.sparse)
+            augmented = augment(measurements, self._effort, fill=not self._base.sparse, deep=method.deep)
             costs = costs.joined(objective.predicted(measurements, augmented, model), method.modelled)
         costs = costs.decidable()
         if not len(costs):
@@ -70,8 +82,10 @@ class Learner:
         taken = {*measurements.problems, *table.features}
         found = []
         if objective.options.derived_features:
-            found = discover(given, axes, costs.problems, costs.loss, order, self._effort)
+            found = discover(given, axes, costs.problems, costs.loss, order, self._effort, deep=method.deep)
         found = [each for each in found if each.name not in taken]
+        self._deep, self._taken = method.deep, taken
+        self._factors = axes if method.deep and objective.options.derived_features else {}
         penalty = len(measurements) * (_LEAF_PENALTY if method.validated else _UNVALIDATED_LEAF_PENALTY)
         bins = Bins([*given, *found] or [_NO_AXIS], costs.problems, _BINS)
         self._builder = TreeBuilder(bins, Losses(costs.loss), max(penalty, _LEAST_LEAF_PENALTY))
@@ -113,13 +127,19 @@ class Learner:
     def table(self, tree: Branch, size: int, *, thorough: bool = False) -> Table:
         """Return the table for a tree from `trees`. With `thorough`, improve the tree first."""
         builder = self._builder
+        if thorough and self._factors:
+            for _ in range(_OBLIQUE_ROUNDS):
+                builder, tree = with_oblique_tests(builder, tree, self._factors, self._taken)
+                tree = adapt(builder, tree, size)
         if thorough:
             tree = improve(builder, tree, size, self._effort)
         if self._strict is not None and self._strict.loss(tree) > builder.loss(tree) + 1:
             tree = adapt(self._strict, tree, size)
         builder = self._strict or builder
         if thorough:
-            tree = drop_idle_features(builder, tree)
+            tree = drop_idle_features(builder, tree, _DEEP_FEATURE_WORTH if self._deep else _FEATURE_WORTH)
+        if thorough and self._deep and self._base.sparse:
+            tree = with_shrunken_rankings(builder, tree)
         return assemble(self._base, builder, tree, self._overall, self._pins)
 
 

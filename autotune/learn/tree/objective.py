@@ -65,12 +65,12 @@ class Objective:
         """Return the objective of time alone, as if there were no incumbent."""
         return Objective(replace(self.base, table=replace(self.base.table, incumbent=None)), self.options)
 
-    def model(self, measurements: Measurements) -> Model:
+    def model(self, measurements: Measurements, *, deep: bool = False) -> Model:
         """Fit the model of time that suits the results."""
         if self.base.searched:
             params = [each.params for each in self.base.table.variants]
             return ParameterModel(measurements, params, self.options.effort)
-        return TimeModel(measurements, self.options.effort)
+        return TimeModel(measurements, self.options.effort, deep=deep)
 
     def measured(
         self, measurements: Measurements, model: Model | None = None, *, ties: bool = False

@@ -14,6 +14,7 @@ _MOST_ROUNDS = 6
 _MOST_EFFORT = 400
 # The most work to spend, as rounds times rows times features.
 _WORK = 1.7e6
+_PRIOR_ROWS = 8
 
 
 def trees_of_sizes(builder: TreeBuilder, tree: Branch, sizes: Sequence[int]) -> Iterator[Branch]:
@@ -57,6 +58,25 @@ def improve(builder: TreeBuilder, tree: Branch, size: int, share: float) -> Bran
     return tree
 
 
+def with_shrunken_rankings(builder: TreeBuilder, tree: Branch) -> Branch:
+    """Rank each leaf by its own losses plus a few rows' worth of its ancestors'.
+
+    Two variants that no problem of a leaf compares are then in the order that the nearest problems give.
+    """
+    losses, tree = builder.losses, tree.copy()
+    patterns, pending = np.arange(len(losses.members)), [(tree, np.zeros(losses.members.shape))]
+    while pending:
+        branch, prior = pending.pop()
+        sums = prior.copy()
+        if len(branch.rows):
+            present, own = losses.sums(branch.rows)
+            sums[present] += own
+        if branch.test is None:
+            branch.ranking = losses.improve_on(branch.ranking, patterns, sums)[0]
+        pending += [(each, sums * _PRIOR_ROWS / (len(branch.rows) + _PRIOR_ROWS)) for each in branch.children]
+    return tree
+
+
 def adapt(builder: TreeBuilder, tree: Branch, size: int) -> Branch:
     """Adapt the tree to a builder with other losses. Grow first, to isolate the rows that now cost."""
     tree = _resized(builder, tree, size).copy()
@@ -64,10 +84,10 @@ def adapt(builder: TreeBuilder, tree: Branch, size: int) -> Branch:
     return tree
 
 
-def drop_idle_features(builder: TreeBuilder, tree: Branch) -> Branch:
-    """Remove and bar each derived feature that saves less than half a leaf, rarest first."""
+def drop_idle_features(builder: TreeBuilder, tree: Branch, leaves: float) -> Branch:
+    """Remove and bar each derived feature that saves less than so many `leaves` do, rarest first."""
     tested = [branch.test.feature for branch, _ in tree.walk() if branch.test]
-    worth = max(builder.leaf_penalty, builder.loss(tree) / len(tree.leaves())) / 2
+    worth = max(builder.leaf_penalty, builder.loss(tree) / len(tree.leaves())) * leaves
     builder.penalties[builder.bins.derived & ~np.isin(np.arange(len(builder.penalties)), tested)] = np.inf
     for feature in sorted(sorted({each for each in tested if builder.bins.derived[each]}), key=tested.count):
         readers = list(_topmost_readers(tree, feature))
