@@ -111,11 +111,12 @@ class Results:
 
     def _repr_html_(self) -> str:
         from autotune.table.display import facts_html
+        from autotune.table.values import listed
 
         run, samples = self.run, self.samples
         counts = {
             "axes": ", ".join(run.axes),
-            "variants": ", ".join(each.name for each in run.variants),
+            "variants": listed([each.name for each in run.variants]),
             "samples": f"{samples['time'].count():,}",
             "failed cells": int((samples["status"] != Status.OK.value).sum()),
         }
