@@ -114,5 +114,5 @@ def test_a_small_gain_does_not_bring_back_a_variant_that_the_incumbent_chooses()
         lambda type, m, k, n: 2 if n < 16 else 1.08 if (type, m, n) == ("q8_0", 4096, 512) else 0.5
     )
     frame = frame[(frame.type != "q8_0") | (frame.n != 512) | (frame.m == 4096)]
-    table = fitted(frame, incumbent='"old" if n > 0 else "new"').table
+    table = fitted(frame, incumbent='"new" if type == "q4_0" and n > 256 else "old"').table
     assert rule_text(table).splitlines()[0] == "always: incumbent to n = 8; then new"

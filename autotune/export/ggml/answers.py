@@ -174,15 +174,13 @@ def _settled(decision: Decision, known: Known) -> Decision:
     """Return the decision with one answer in each result, choosing so that few tests remain."""
     if isinstance(decision, If) and as_subset(decision.test):
         return If(decision.test, _settled(decision.yes, known), _settled(decision.no, known))
-    decision = _merged(decision)
     allowed: list[_Allowed] = list(results(decision))
     if all(None in each for each in allowed):
         return None
     # A rule that always answers is one `return`. Otherwise it should say no more than it must.
-    always = all(each - _EXISTING for each in allowed)
-    return known.mapped(
-        decision, lambda each, _: None if None in each and not always else max(each - _EXISTING)
-    )
+    if all(each - _EXISTING for each in allowed):
+        decision = known.mapped(decision, lambda each, _: each - _EXISTING)
+    return known.mapped(_merged(decision), lambda each, _: None if None in each else max(each))
 
 
 def _merged(decision: Decision) -> Decision:

@@ -98,6 +98,7 @@ class ThresholdLearner:
         runs = Chooser(self._base.table, self._problems, names).incumbent()
         places = np.arange(len(self._sequence))
         for place in places[1::2]:
+            # An incumbent that is one variant, such as `stock`, may stand for any path, so it fits anywhere.
             is_there = runs == names.index(self._entries[self._sequence[place]] or "")
             misplaced[:, ::2] |= np.outer(is_there & ~is_there.all(), np.abs(places[::2] - place) > 1)
         return misplaced
