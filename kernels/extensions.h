@@ -1,4 +1,4 @@
-// Operations that some archs speed up and that every arch and CPU can do, so kernels may use them anywhere.
+// Operations that some archs have an instruction for. Each has a fallback, so kernels may use them on any arch.
 #ifndef EXTENSIONS_H
 #define EXTENSIONS_H
 #include "portability.h"
@@ -12,18 +12,18 @@
 #define TABLE static const
 #endif
 
-DEVICE float float_of_bits(u32 bits) {
+DEVICE float uint_as_float(u32 bits) {
     union { u32 bits; float value; } both = {bits};
     return both.value;
 }
 
-DEVICE u32 bits_of_float(float value) {
+DEVICE u32 float_as_uint(float value) {
     union { float value; u32 bits; } both = {value};
     return both.bits;
 }
 
-// Byte i of the result is the byte of high:low that nibble i of `selectors` numbers. The nibbles are below 8.
-DEVICE u32 select_bytes(u32 low, u32 high, u32 selectors) {
+// Byte i of the result is byte s of the 64 bits high:low, where s is nibble i of `selectors` and is below 8.
+DEVICE u32 byte_perm(u32 low, u32 high, u32 selectors) {
 #if defined(__CUDACC__)
     u32 out;
     asm("prmt.b32 %0, %1, %2, %3;" : "=r"(out) : "r"(low), "r"(high), "r"(selectors));
@@ -41,34 +41,48 @@ DEVICE u32 select_bytes(u32 low, u32 high, u32 selectors) {
 
 #ifndef ON_CPU
 
-// For launches with `overlap`: the earlier kernel lets the later one start, and the later one waits for the
-// earlier one to end before it touches anything that the earlier one does. Such memory may not be __restrict__,
-// which would let the compiler load it ahead of the wait.
+// Programmatic dependent launch, for a Launch with `overlap`. The first kernel calls grid_launch_dependents() to let
+// the second start early. The second calls grid_dependency_wait() before it touches memory that the first uses.
+// Pointers to such memory must not be __restrict__, which would let the compiler load from them before the wait.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-DEVICE void let_next_start() { asm volatile("griddepcontrol.launch_dependents;"); }
-DEVICE void wait_for_previous() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+DEVICE void grid_launch_dependents() { asm volatile("griddepcontrol.launch_dependents;"); }
+DEVICE void grid_dependency_wait() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 #else
-DEVICE void let_next_start() {}
-DEVICE void wait_for_previous() {}
+DEVICE void grid_launch_dependents() {}
+DEVICE void grid_dependency_wait() {}
 #endif
 
-// Copies to shared memory of up to 16 aligned bytes. They form batches, and a thread can wait until at most
-// PENDING of its batches are unfinished.
+// Asynchronous copies of up to 16 aligned bytes from global to shared memory. cp_async_commit() closes a group of
+// copies, and cp_async_wait<N>() waits until at most N of the thread's groups are in flight. Without cp.async, each
+// copy is synchronous.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-DEVICE void start_copy(Words4 *to, const u8 *from, int bytes) {
+DEVICE void cp_async(Words4 *to, const u8 *from, int bytes) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                  :: "r"((u32)__cvta_generic_to_shared(to)), "l"(from), "r"(bytes) : "memory");
 }
-DEVICE void end_batch() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-template <int PENDING> DEVICE void await_batches() { asm volatile("cp.async.wait_group %0;" :: "n"(PENDING) : "memory"); }
+DEVICE void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int PENDING> DEVICE void cp_async_wait() {
+    asm volatile("cp.async.wait_group %0;" :: "n"(PENDING) : "memory");
+}
 #else
-DEVICE void start_copy(Words4 *to, const u8 *from, int bytes) {
+DEVICE void cp_async(Words4 *to, const u8 *from, int bytes) {
     if (bytes == 16) *to = *(const Words4 *)from;
     else for (int i = 0; i < bytes; i++) ((u8 *)to)[i] = from[i];
 }
-DEVICE void end_batch() {}
-template <int PENDING> DEVICE void await_batches() {}
+DEVICE void cp_async_commit() {}
+template <int PENDING> DEVICE void cp_async_wait() {}
 #endif
 
 #endif
+
+// The names in earlier releases, which users' kernels may call.
+#define float_of_bits uint_as_float
+#define bits_of_float float_as_uint
+#define select_bytes byte_perm
+#define let_next_start grid_launch_dependents
+#define wait_for_previous grid_dependency_wait
+#define start_copy cp_async
+#define end_batch cp_async_commit
+#define await_batches cp_async_wait
+
 #endif

@@ -1,4 +1,4 @@
-// Pairs of f16 values in a 32-bit word, the first in the low half. Any GPU.
+// Arithmetic on two f16 values packed in a 32-bit word, with the first in the low half. Any GPU.
 #ifndef HALVES_H
 #define HALVES_H
 #include "portability.h"
@@ -6,7 +6,7 @@
 DEVICE float low_half(u32 pair) { return half_to_float(pair); }
 DEVICE float high_half(u32 pair) { return half_to_float(pair >> 16); }
 
-// Rounds to nearest.
+// Rounds both values to nearest.
 DEVICE u32 pack_halves(float low, float high) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
     u32 pair;
@@ -22,7 +22,7 @@ DEVICE u32 pack_halves(float low, float high) {
 
 #if defined(__CUDACC__)
 
-DEVICE u32 multiply_halves(u32 a, u32 b) {
+DEVICE u32 mul_half2(u32 a, u32 b) {
     u32 pair;
     asm("mul.f16x2 %0, %1, %2;" : "=r"(pair) : "r"(a), "r"(b));
     return pair;
@@ -32,13 +32,13 @@ DEVICE u32 multiply_halves(u32 a, u32 b) {
 
 template <int COUNT> using Halves = _Float16 __attribute__((ext_vector_type(COUNT)));
 
-DEVICE u32 multiply_halves(u32 a, u32 b) {
+DEVICE u32 mul_half2(u32 a, u32 b) {
     return __builtin_bit_cast(u32, __builtin_bit_cast(Halves<2>, a) * __builtin_bit_cast(Halves<2>, b));
 }
 
 #endif
 
-// `sum` plus the products of two pairs, in f32.
+// Returns `sum` plus the dot product of two pairs, computed in f32.
 DEVICE float dot2(u32 a, u32 b, float sum) {
 #if defined(__AMDGCN__)
 #if __has_builtin(__builtin_amdgcn_fdot2)

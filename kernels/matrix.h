@@ -1,12 +1,14 @@
-// The f16 matrix instruction of each vendor: sums[M][N] += a[M][K] * b[K][N], by a whole wave.
-// mma.sync on NVIDIA sm_75 and later, MFMA on CDNA, and WMMA on RDNA3 and later in either wave size.
+// The f16 matrix instruction of each vendor. mma(a, b, sums) computes sums[M][N] += a[M][K] * b[K][N] with a whole
+// wave.
 //
-// Word w of a lane's MatrixA is a[a_row][a_depth] and, in its high half, a[a_row][a_depth + 1]. Word w of its
-// MatrixB is b[b_depth][b_column] and b[b_depth + 1][b_column]. Its sum i is sums[sum_row][sum_column].
-// Every lane must fill every word, also on RDNA3, where lanes 16 apart hold the same.
+// Tile:  M = 16 and K = 16. N is 8 on NVIDIA and 16 on AMD.
+// Lanes: word w of a lane's FragmentA holds a[a_row][a_k] in its low half and a[a_row][a_k + 1] in its high half. Word
+//        w of its FragmentB holds b[b_k][b_column] and b[b_k + 1][b_column]. Its sum i is sums[sum_row][sum_column].
+//        Every lane must fill every word, also on RDNA3, where lanes 16 apart hold copies.
+// Archs: mma.sync on NVIDIA from sm_75, MFMA on CDNA, and WMMA from RDNA3 on in either wave size.
 //
-// AMD's instructions are given b first. That transposes their result, so that on both vendors a lane's sums lie
-// along the rows of which it holds a.
+// On AMD the operands are passed to the instruction in the order b, a. This transposes the result, so that on both
+// vendors a lane's sums are in the same rows as its part of a.
 #ifndef MATRIX_H
 #define MATRIX_H
 #include "halves.h"
@@ -16,12 +18,12 @@ constexpr int MATRIX_M = 16, MATRIX_K = 16;
 #if defined(__CUDACC__)
 
 #define MATRIX_HAS_HALF_SUMS 1
-constexpr int MATRIX_N = 8, MATRIX_A_WORDS = 4, MATRIX_B_WORDS = 2, HALF_SUMS_IN_WORD = 2;
+constexpr int MATRIX_N = 8, FRAGMENT_A_WORDS = 4, FRAGMENT_B_WORDS = 2, HALF_SUMS_IN_WORD = 2;
 
 DEVICE int a_row(int lane, int w) { return lane / 4 + w % 2 * 8; }
-DEVICE int a_depth(int lane, int w) { return lane % 4 * 2 + w / 2 * 8; }
+DEVICE int a_k(int lane, int w) { return lane % 4 * 2 + w / 2 * 8; }
 DEVICE int b_column(int lane, int) { return lane / 4; }
-DEVICE int b_depth(int lane, int w) { return lane % 4 * 2 + w * 8; }
+DEVICE int b_k(int lane, int w) { return lane % 4 * 2 + w * 8; }
 DEVICE int sum_row(int lane, int i) { return lane / 4 + i / 2 * 8; }
 DEVICE int sum_column(int lane, int i) { return lane % 4 * 2 + i % 2; }
 
@@ -32,40 +34,40 @@ constexpr int MATRIX_N = 16;
 #if defined(__GFX11__)
 
 #define MATRIX_HAS_HALF_SUMS 1
-constexpr int MATRIX_A_WORDS = 8, HALF_SUMS_IN_WORD = 1;
-DEVICE int a_depth(int, int w) { return 2 * w; }
+constexpr int FRAGMENT_A_WORDS = 8, HALF_SUMS_IN_WORD = 1;
+DEVICE int a_k(int, int w) { return 2 * w; }
 DEVICE int sum_column(int lane, int i) { return WAVE / 16 * i + lane / 16; }
 
 #elif defined(__GFX12__)
 
-// The hardware numbers the depths differently, but alike for a and b, so the sums are the same.
+// The hardware orders k differently, but in the same way for a and b, so the sums are the same.
 #define MATRIX_HAS_HALF_SUMS 1
-constexpr int MATRIX_A_WORDS = 128 / WAVE, HALF_SUMS_IN_WORD = 2;
+constexpr int FRAGMENT_A_WORDS = 128 / WAVE, HALF_SUMS_IN_WORD = 2;
 DEVICE int sum_column(int lane, int i) { return lane / 16 % 2 * 8 + lane / 32 * 4 + i; }
-DEVICE int a_depth(int lane, int w) { return sum_column(lane, 2 * w); }
+DEVICE int a_k(int lane, int w) { return sum_column(lane, 2 * w); }
 
 #else
 
 static_assert(WAVE == 64, "MFMA needs waves of 64");
 #define MATRIX_HAS_HALF_SUMS 0
-constexpr int MATRIX_A_WORDS = 2;
+constexpr int FRAGMENT_A_WORDS = 2;
 DEVICE int sum_column(int lane, int i) { return lane / 16 * 4 + i; }
-DEVICE int a_depth(int lane, int w) { return lane / 16 * 4 + 2 * w; }
+DEVICE int a_k(int lane, int w) { return lane / 16 * 4 + 2 * w; }
 
 #endif
 
-constexpr int MATRIX_B_WORDS = MATRIX_A_WORDS;
+constexpr int FRAGMENT_B_WORDS = FRAGMENT_A_WORDS;
 DEVICE int a_row(int lane, int) { return lane % 16; }
 DEVICE int b_column(int lane, int) { return lane % 16; }
-DEVICE int b_depth(int lane, int w) { return a_depth(lane, w); }
+DEVICE int b_k(int lane, int w) { return a_k(lane, w); }
 DEVICE int sum_row(int lane, int) { return lane % 16; }
 
 #endif
 
 constexpr int MATRIX_SUMS = MATRIX_M * MATRIX_N / WAVE;
 
-struct MatrixA { u32 word[MATRIX_A_WORDS]; };
-struct MatrixB { u32 word[MATRIX_B_WORDS]; };
+struct FragmentA { u32 word[FRAGMENT_A_WORDS]; };
+struct FragmentB { u32 word[FRAGMENT_B_WORDS]; };
 struct FloatSums { float value[MATRIX_SUMS]; };
 
 DEVICE float sum_at(const FloatSums &sums, int i) { return sums.value[i]; }
@@ -80,22 +82,22 @@ DEVICE float sum_at(const HalfSums &sums, int i) {
 
 #if defined(__CUDACC__) && __CUDA_ARCH__ >= 800
 
-DEVICE void multiply(const MatrixA &a, const MatrixB &b, FloatSums &sums) {
+DEVICE void mma(const FragmentA &a, const FragmentB &b, FloatSums &sums) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
         "{%0, %1, %2, %3};"
         : "+f"(sums.value[0]), "+f"(sums.value[1]), "+f"(sums.value[2]), "+f"(sums.value[3])
         : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b.word[0]), "r"(b.word[1]));
 }
 
-DEVICE void multiply(const MatrixA &a, const MatrixB &b, HalfSums &sums) {
+DEVICE void mma(const FragmentA &a, const FragmentB &b, HalfSums &sums) {
     asm("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0, %1}, {%2, %3, %4, %5}, {%6, %7}, {%0, %1};"
         : "+r"(sums.word[0]), "+r"(sums.word[1])
         : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b.word[0]), "r"(b.word[1]));
 }
 
-#elif defined(__CUDACC__)  // Turing takes half of the depth at a time.
+#elif defined(__CUDACC__)  // Turing's instruction has K = 8.
 
-DEVICE void multiply(const MatrixA &a, const MatrixB &b, FloatSums &sums) {
+DEVICE void mma(const FragmentA &a, const FragmentB &b, FloatSums &sums) {
     UNROLL for (int half = 0; half < 2; half++) {
         asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
             : "+f"(sums.value[0]), "+f"(sums.value[1]), "+f"(sums.value[2]), "+f"(sums.value[3])
@@ -103,7 +105,7 @@ DEVICE void multiply(const MatrixA &a, const MatrixB &b, FloatSums &sums) {
     }
 }
 
-DEVICE void multiply(const MatrixA &a, const MatrixB &b, HalfSums &sums) {
+DEVICE void mma(const FragmentA &a, const FragmentB &b, HalfSums &sums) {
     UNROLL for (int half = 0; half < 2; half++) {
         asm("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%0, %1}, {%2, %3}, {%4}, {%0, %1};"
             : "+r"(sums.word[0]), "+r"(sums.word[1])
@@ -130,18 +132,18 @@ DEVICE void multiply(const MatrixA &a, const MatrixB &b, HalfSums &sums) {
 #define FLOAT_PRODUCT(a, b, c) __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, c, 0, 0, 0)
 #endif
 
-template <class Words> DEVICE Halves<sizeof(Words) / 2> halves_of(const Words &words) {
+template <class Words> DEVICE Halves<sizeof(Words) / 2> as_halves(const Words &words) {
     return __builtin_bit_cast(Halves<sizeof(Words) / 2>, words);
 }
 
-DEVICE void multiply(const MatrixA &a, const MatrixB &b, FloatSums &sums) {
+DEVICE void mma(const FragmentA &a, const FragmentB &b, FloatSums &sums) {
     typedef float Floats __attribute__((ext_vector_type(MATRIX_SUMS)));
-    sums = __builtin_bit_cast(FloatSums, FLOAT_PRODUCT(halves_of(b), halves_of(a), __builtin_bit_cast(Floats, sums)));
+    sums = __builtin_bit_cast(FloatSums, FLOAT_PRODUCT(as_halves(b), as_halves(a), __builtin_bit_cast(Floats, sums)));
 }
 
 #if MATRIX_HAS_HALF_SUMS
-DEVICE void multiply(const MatrixA &a, const MatrixB &b, HalfSums &sums) {
-    sums = __builtin_bit_cast(HalfSums, HALF_PRODUCT(halves_of(b), halves_of(a), halves_of(sums)));
+DEVICE void mma(const FragmentA &a, const FragmentB &b, HalfSums &sums) {
+    sums = __builtin_bit_cast(HalfSums, HALF_PRODUCT(as_halves(b), as_halves(a), as_halves(sums)));
 }
 #endif
 

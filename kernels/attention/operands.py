@@ -1,7 +1,7 @@
 """The arrays of `attention`, random contents for them, and the reference.
 
-Every row is drawn from a small pool, a key together with its value. A query's output then follows from how
-often it sees each of the pool's keys, so the float64 reference never forms the matrix of scores.
+Every row is drawn from a small pool, and a key always has the same value. A query's output depends only on
+how often it sees each of the pool's keys, so the float64 reference never forms the matrix of scores.
 """
 
 from collections.abc import Mapping
@@ -15,14 +15,14 @@ from autotune.errors import AutotuneError
 from autotune.family import Array, Pooled, Problem
 
 _HEAD_SIZES = (64, 128, 256)
-# The kernels count chunks, rows and lines in 32 bits.
+# The kernels count chunks and rows in 32 bits.
 ROW_BITS = 24
-_MOST_KEYS, _MOST_ROWS, _MOST_LINES = 2**24, 2**ROW_BITS, 2**30
+_MAX_KEYS, _MAX_ROWS, _MAX_OUTPUT_ROWS = 2**24, 2**ROW_BITS, 2**30
 
 _POOL_QUERIES, _POOL_COLUMNS = 61, 37
-# Each stretch of a sequence has keys of its own, so leaving one out shows however long the sequence is.
-_STRETCHES, _STRETCH_KEYS = 16, 8
-_POOL_KEYS = _STRETCHES * _STRETCH_KEYS
+# Each segment of a sequence has its own keys, so that a skipped segment changes the result at any length.
+_SEGMENTS, _SEGMENT_KEYS = 16, 8
+_POOL_KEYS = _SEGMENTS * _SEGMENT_KEYS
 _KEY_SEQUENCES = 3
 
 
@@ -36,7 +36,7 @@ def arrays(problem: Problem) -> dict[str, Array]:
         raise AutotuneError("causal must be 0 or 1.")
     if min(queries, keys, group, kv_heads) < 1:
         raise AutotuneError("queries, keys, group and kv_heads must be positive.")
-    if keys > _MOST_KEYS or queries * group > _MOST_ROWS or queries * group * kv_heads > _MOST_LINES:
+    if keys > _MAX_KEYS or queries * group > _MAX_ROWS or queries * group * kv_heads > _MAX_OUTPUT_ROWS:
         raise AutotuneError(
             "keys and queries * group may be at most 2^24, and queries * group * kv_heads at most 2^30."
         )
@@ -62,7 +62,7 @@ def problem_of(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
 
 
 def tolerance(problem: Problem) -> float:
-    """Sums in f16 round once for every 16 keys, and are offered for up to 8,192."""
+    """Return the allowed error. Sums in f16 round once for every 16 keys, and are offered up to 8,192."""
     return 1e-5 + 5e-8 * problem["keys"] if problem["keys"] <= 8192 else 1e-5
 
 
@@ -88,17 +88,17 @@ def reference(problem: Problem, given: Mapping[str, Pooled]) -> dict[str, Pooled
 
 @lru_cache(maxsize=4)
 def _outputs(head: int, queries: int, keys: int, causal: int) -> NDArray[np.float64]:
-    """By key sequence, query sequence, query and column of the pool."""
+    """Return the outputs, indexed by key sequence, query sequence, query and column of the pool."""
     pool_queries, pool_keys, pool_values = (each.astype(np.float64) for each in _pools(head)[:3])
     exponentials = np.exp(pool_queries @ pool_keys.T / np.sqrt(head))[_query_sequences(queries)]
     # How many keys all queries see. Under the mask, each of the last queries sees one more.
     common = max(keys - queries, 0) if causal else keys
     outputs = []
     for sequence in _key_sequences(keys):
-        arrivals = np.zeros((queries, _POOL_KEYS))
-        arrivals[np.arange(queries - (keys - common), queries), sequence[common:]] = 1
+        newly_visible = np.zeros((queries, _POOL_KEYS))
+        newly_visible[np.arange(queries - (keys - common), queries), sequence[common:]] = 1
         weights = exponentials * (
-            np.bincount(sequence[:common], minlength=_POOL_KEYS) + arrivals.cumsum(axis=0)
+            np.bincount(sequence[:common], minlength=_POOL_KEYS) + newly_visible.cumsum(axis=0)
         )
         totals = weights.sum(axis=-1, keepdims=True)
         outputs.append(weights @ pool_values / np.where(totals > 0, totals, 1))
@@ -107,9 +107,9 @@ def _outputs(head: int, queries: int, keys: int, causal: int) -> NDArray[np.floa
 
 @cache
 def _pools(head: int) -> tuple[NDArray[Any], ...]:
-    """Queries, keys, values, and the pool's column for each of a value's."""
+    """Return the pools of queries, keys and values, and the pool column behind each column of a value."""
     random = np.random.default_rng(head)
-    # The scores' deviation, from nearly even attention to that which a few keys decide.
+    # The scores' standard deviation. It ranges from nearly uniform attention to attention on a few keys.
     sharpness = np.linspace(0.5, 2.5, _POOL_QUERIES)[:, None]
     pools = (
         sharpness * random.standard_normal((_POOL_QUERIES, head)),
@@ -120,13 +120,13 @@ def _pools(head: int) -> tuple[NDArray[Any], ...]:
 
 
 def _sequences_of_heads(problem: Problem) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """The query sequence of each head, and the key sequence of each KV head."""
+    """Return the query sequence of each head, and the key sequence of each KV head."""
     heads = problem["kv_heads"] * problem["group"]
     return _draw(heads, len(_query_sequences(problem["queries"]))), _draw(problem["kv_heads"], _KEY_SEQUENCES)
 
 
 def _query_sequences(queries: int) -> NDArray[np.int32]:
-    """As many as are cheap."""
+    """Return 2 to 17 sequences of pool indices: fewer for more queries, to keep the reference cheap."""
     count = min(max(1024 // queries, 2), 17)
     return _draw(count * queries, _POOL_QUERIES).reshape(count, queries)
 
@@ -134,12 +134,12 @@ def _query_sequences(queries: int) -> NDArray[np.int32]:
 @lru_cache(maxsize=4)
 def _key_sequences(keys: int) -> NDArray[np.int32]:
     random = np.random.default_rng(keys)
-    stretch = np.arange(keys) * _STRETCHES // keys
-    places = stretch * _STRETCH_KEYS + random.integers(_STRETCH_KEYS, size=(_KEY_SEQUENCES, keys))
+    segment = np.arange(keys) * _SEGMENTS // keys
+    places = segment * _SEGMENT_KEYS + random.integers(_SEGMENT_KEYS, size=(_KEY_SEQUENCES, keys))
     return np.array([random.permutation(_POOL_KEYS)[each] for each in places], np.int32)
 
 
 def _draw(count: int, choices: int) -> NDArray[np.int32]:
-    """Shuffled passes over the choices, so that neighbours differ and no stride repeats."""
+    """Return `count` indices as shuffled passes, so that neighbours differ and no period repeats."""
     passes = np.tile(np.arange(choices, dtype=np.int32), (-(-count // choices), 1))
     return np.random.default_rng([count, choices]).permuted(passes, axis=1).ravel()[:count]

@@ -9,9 +9,9 @@ from .operands import ROW_BITS
 _SOURCES = Path(__file__).parent
 _ARRAYS = ("q", "k", "v", "out")
 _COMBINE_THREADS, _COMBINE_BATCH = 256, 4
-_LEAST_SPLIT_KEYS, _MOST_SPLITS = 64, 256
-# A row's reference and total.
-_WEIGHT_BYTES = 8
+_MIN_SPLIT_KEYS, _MAX_SPLITS = 64, 256
+# sizeof(SoftmaxState): a row's maximum and sum.
+_STATE_BYTES = 8
 
 
 def plan(problem: Problem, params: Params, target: Target) -> Plan:
@@ -31,51 +31,51 @@ def plan(problem: Problem, params: Params, target: Target) -> Plan:
 
     blocks = kv_heads * _ceil_div(rows, params["tile_rows"])
     steps = _ceil_div(problem["keys"], defines["TILE_KEYS"])
-    # No split may write more than it reads.
-    least_keys = max(_LEAST_SPLIT_KEYS, 2 * min(rows, params["tile_rows"]))
-    wanted = min(max(params["split"] * target.compute_units // blocks, 1), _MOST_SPLITS)
-    split_steps = max(_ceil_div(steps, wanted), _ceil_div(least_keys, defines["TILE_KEYS"]))
+    # A split must have enough keys that it reads more bytes than it writes.
+    min_keys = max(_MIN_SPLIT_KEYS, 2 * min(rows, params["tile_rows"]))
+    wanted = min(max(params["split"] * target.compute_units // blocks, 1), _MAX_SPLITS)
+    split_steps = max(_ceil_div(steps, wanted), _ceil_div(min_keys, defines["TILE_KEYS"]))
     splits = _ceil_div(steps, split_steps)
-    layout = [splits, split_steps, _heads_together(problem, target), *_inverse(problem["group"])]
+    layout = [splits, split_steps, _interleaved_heads(problem, target), *_magic_divisor(problem["group"])]
     attend = Launch(
         Kernel(_SOURCES / "gpu" / "attend.cu", "attend", {**defines, **headers}, wave),
         [*_ARRAYS, "partial", "weights", *_sizes(problem), *layout],
         (blocks, splits),
         (defines["THREADS"],),
-        # On AMD it is static.
+        # On AMD the shared memory is static.
         defines["SHARED_BYTES"] if target.kind == "cuda" else 0,
     )
     if splits == 1:
         return Plan([attend], {"partial": 0, "weights": 0})
-    lines = kv_heads * rows
-    scratch = {"partial": splits * lines * head * 4, "weights": splits * lines * _WEIGHT_BYTES}
-    return Plan([attend, _combine(head, lines, splits)], scratch)
+    output_rows = kv_heads * rows
+    scratch = {"partial": splits * output_rows * head * 4, "weights": splits * output_rows * _STATE_BYTES}
+    return Plan([attend, _combine(head, output_rows, splits)], scratch)
 
 
 def _sizes(problem: Problem) -> list[int]:
     return [int(problem[name]) for name in ("kv_heads", "group", "queries", "keys", "causal")]
 
 
-def _heads_together(problem: Problem, target: Target) -> int:
-    """Even runs of KV heads, each with keys and values that fill at most a third of the last-level cache."""
+def _interleaved_heads(problem: Problem, target: Target) -> int:
+    """Return how many KV heads run at once. Their keys and values fit in a third of the last-level cache."""
     fitting = max(target.facts["arch.llc_bytes"] // 3 // (4 * problem["keys"] * problem["head"]), 1)
     return _ceil_div(problem["kv_heads"], _ceil_div(problem["kv_heads"], fitting))
 
 
-def _inverse(divisor: int) -> tuple[int, int]:
-    """A multiplier and a shift that divide any row's number exactly."""
+def _magic_divisor(divisor: int) -> tuple[int, int]:
+    """Return a multiplier and a shift that divide any row index by `divisor` exactly."""
     shift = ROW_BITS + (divisor - 1).bit_length()
     return _ceil_div(1 << shift, divisor), shift
 
 
-def _combine(head: int, lines: int, splits: int) -> Launch:
-    teams = _COMBINE_THREADS // (head // 8)
-    sharers = min(1 << (_ceil_div(splits, _COMBINE_BATCH) - 1).bit_length(), teams)
+def _combine(head: int, output_rows: int, splits: int) -> Launch:
+    row_slots = _COMBINE_THREADS // (head // 8)
+    threads_per_chunk = min(1 << (_ceil_div(splits, _COMBINE_BATCH) - 1).bit_length(), row_slots)
     defines = {"HEAD": head, "THREADS": _COMBINE_THREADS, "BATCH": _COMBINE_BATCH}
     return Launch(
         Kernel(_SOURCES / "gpu" / "combine.cu", "combine", defines),
-        ["partial", "weights", "out", lines, splits, sharers],
-        (_ceil_div(lines * sharers, teams),),
+        ["partial", "weights", "out", output_rows, splits, threads_per_chunk],
+        (_ceil_div(output_rows * threads_per_chunk, row_slots),),
         (_COMBINE_THREADS,),
         overlap=True,
     )
@@ -116,8 +116,8 @@ def _matrix_cores(head: int, params: Params, wave: int) -> dict[str, int]:
 
 
 def _merge_bytes(head: int, params: Params, parts: int) -> int:
-    """The sums of the `parts` groups of threads that share each row. They take the tiles' place."""
-    row_bytes = head * params.get("sum_bits", 32) // 8 + (_WEIGHT_BYTES if parts > 1 else 0)
+    """Return the shared memory in which `parts` thread groups merge their sums. It overlays the tiles."""
+    row_bytes = head * params.get("sum_bits", 32) // 8 + (_STATE_BYTES if parts > 1 else 0)
     return parts * params["tile_rows"] * row_bytes
 
 

@@ -1,43 +1,47 @@
-// c[i] = a[i] @ b[i].T on a CPU, for a[M][K] and b[N][K]. The operands are widened, and the compiler vectorises
-// the innermost loop: along k in `inner`, and along n in `outer`.
+// c[i] = a[i] @ b[i].T for a[M][K] and b[N][K], on one CPU thread.
+//
+// Tile:  one whole product, whose operands are first widened.
+// Lanes: the compiler vectorises the innermost loop, along k in `inner` and along n in `outer`.
+// Archs: any CPU.
 #include "extensions.h"
 
 #if INT8
 
-typedef signed char Given;
+typedef signed char Input;
 typedef short Wide;
 typedef int Sum, Result;
 
-DEVICE Wide widen(Given value) { return value; }
+DEVICE Wide widen(Input value) { return value; }
 DEVICE Result narrow(Sum sum) { return sum; }
 
 #else
 
-typedef u16 Given, Result;
+typedef u16 Input, Result;
 typedef float Wide, Sum;
 
-// Both conversions choose by masks, so that their loops vectorise, and keep infinities and NaNs.
-DEVICE u32 either(int condition, u32 yes, u32 no) { return (yes & -condition) | (no & (condition - 1)); }
+// Both conversions select with masks instead of branches, so that their loops vectorise. They keep infinities and NaNs.
+DEVICE u32 select_bits(int condition, u32 yes, u32 no) { return (yes & -condition) | (no & (condition - 1)); }
 
-DEVICE Wide widen(Given half) {
-    const int size = half & 0x7fff;
-    const u32 normal = (size << 13) + either(size >= 0x7c00, 224 << 23, 112 << 23);
-    return float_of_bits((u32)(half & 0x8000) << 16 | either(size < 0x400, bits_of_float(size * 0x1p-24f), normal));
+DEVICE Wide widen(Input half) {
+    const int magnitude = half & 0x7fff;
+    const u32 normal = (magnitude << 13) + select_bits(magnitude >= 0x7c00, 224 << 23, 112 << 23);
+    return uint_as_float((u32)(half & 0x8000) << 16 | select_bits(magnitude < 0x400,
+        float_as_uint(magnitude * 0x1p-24f), normal));
 }
 
-// To the nearest, and to the even one at a tie.
+// Rounds to nearest, with ties to even.
 DEVICE Result narrow(Sum sum) {
-    const u32 bits = bits_of_float(sum), size = bits & 0x7fffffff;
-    // The last place of a half is f16's smallest step, so adding one rounds a subnormal.
-    const u32 subnormal = bits_of_float(float_of_bits(size) + 0.5f) - bits_of_float(0.5f);
-    const u32 normal = (size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13;
-    const u32 finite = either(size < 113 << 23, subnormal, MIN(normal, 0x7c00));
-    return (bits >> 16 & 0x8000) | either(size > 0x7f800000, 0x7e00, finite);
+    const u32 bits = float_as_uint(sum), magnitude = bits & 0x7fffffff;
+    // One ulp of 0.5f equals the smallest f16 subnormal, so adding 0.5f rounds a subnormal result.
+    const u32 subnormal = float_as_uint(uint_as_float(magnitude) + 0.5f) - float_as_uint(0.5f);
+    const u32 normal = (magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    const u32 finite = select_bits(magnitude < 113 << 23, subnormal, MIN(normal, 0x7c00));
+    return (bits >> 16 & 0x8000) | select_bits(magnitude > 0x7f800000, 0x7e00, finite);
 }
 
 #endif
 
-DEVICE void widen_all(Wide *restrict to, const Given *restrict from, int count) {
+DEVICE void widen_all(Wide *restrict to, const Input *restrict from, int count) {
     for (int i = 0; i < count; i++) to[i] = widen(from[i]);
 }
 
@@ -48,7 +52,7 @@ DEVICE void narrow_all(Result *restrict to, const Sum *restrict from) {
 // Rows are padded with zeros to whole vectors.
 #define PADDED(count) (CEIL_DIV(count, 8) * 8)
 
-void inner(const Given *a, const Given *b, Result *c, int batch) {
+void inner(const Input *a, const Input *b, Result *c, int batch) {
     Wide x[M][PADDED(K)] = {0}, y[N][PADDED(K)] = {0};
     Sum sums[M * N];
     for (; batch--; a += M * K, b += N * K, c += M * N) {
@@ -65,7 +69,7 @@ void inner(const Given *a, const Given *b, Result *c, int batch) {
     }
 }
 
-void outer(const Given *a, const Given *b, Result *c, int batch) {
+void outer(const Input *a, const Input *b, Result *c, int batch) {
     Wide x[M * K], y[N * K], columns[K][PADDED(N)] = {0};
     Sum sums[M * N];
     for (; batch--; a += M * K, b += N * K, c += M * N) {

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from autotune.errors import AutotuneError, suggest
 from autotune.family import Array, Pooled, Problem
 
-# Of the operands and of the result.
+# For each type, the dtypes of the operands and of the result.
 DTYPES: dict[str, tuple[Literal["int8", "float16"], Literal["int32", "float16"]]] = {
     "int8": ("int8", "int32"),
     "f16": ("float16", "float16"),
@@ -23,7 +23,7 @@ _POOL_PRODUCTS = 61
 
 
 def tolerance(problem: Problem) -> float:
-    """Rounding the results to f16 accounts for about 4e-8."""
+    """Return the allowed error. Rounding the results to f16 accounts for about 4e-8."""
     return 0 if problem["type"] == "int8" else 2e-7
 
 
@@ -71,7 +71,7 @@ def _draw(batch: int) -> NDArray[np.int32]:
 
 @lru_cache(maxsize=16)
 def _pools(type_name: str, m: int, n: int, k: int) -> tuple[NDArray[Any], ...]:
-    """a, b and c, with a matrix in each row. float64 holds every sum of int8 products exactly."""
+    """Return the pools of a, b and c, with one matrix in each row. float64 holds int8 sums exactly."""
     random = np.random.default_rng([m, n, k])
     a, b = (
         random.integers(-128, 128, shape, np.int8)

@@ -11,11 +11,11 @@ from autotune.space.catalogue import Instruction, instructions_of
 from .operands import DTYPES
 
 _HERE = Path(__file__).parent
-_LINE_BYTES, _BANK_LINES = 16, 8
-# An array in shared memory may start anywhere in its first line. It is read past its end by up to an
+_CHUNK_BYTES, _BANK_CHUNKS = 16, 8
+# An array in shared memory may start anywhere in its first chunk. It is read past its end by up to an
 # instruction's depth, which is 64 bytes at most, and a word.
-_SPARE_BYTES = _LINE_BYTES + 64 + 4
-# A small batch is spread over this many blocks for each compute unit, however few products that leaves each.
+_PADDING_BYTES = _CHUNK_BYTES + 64 + 4
+# A small batch gets smaller groups, so that each compute unit has this many blocks.
 _BLOCKS_PER_UNIT = 2
 
 
@@ -28,19 +28,19 @@ def plan(problem: Problem, params: Params, target: Target) -> Plan:
     if target.kind == "cpu":
         return Plan([Launch(Kernel(_HERE / "cpu.c", params["kernel"], sizes), ["a", "b", "c", batch])])
 
-    given_bytes, result_bytes = (np.dtype(each).itemsize for each in DTYPES[problem["type"]])
+    input_bytes, result_bytes = (np.dtype(each).itemsize for each in DTYPES[problem["type"]])
     own, blocks = _arithmetic(problem, params, target)
     defines = {**sizes, **own}
     kernel = Kernel(_HERE / "gpu" / f"{params['kernel']}.cu", params["kernel"], defines, params.get("wave"))
 
     # The group and the threads are not compiled in, so the variants that differ in them share a binary.
     c_bytes = 0 if params.get("output") == "direct" else m * n * result_bytes
-    staged_bytes = m * k * given_bytes, n * k * given_bytes, c_bytes
+    staged_bytes = m * k * input_bytes, n * k * input_bytes, c_bytes
     spread = _ceil_div(batch, _BLOCKS_PER_UNIT * target.compute_units)
     group = max(min(1024 * params["kib"] // sum(staged_bytes), spread) // blocks, 1) * blocks
-    a_lines, b_lines, c_lines = (_lines(group * each) for each in staged_bytes)
-    arguments = ["a", "b", "c", batch, group, a_lines, a_lines + b_lines]
-    shared_bytes = (a_lines + b_lines + c_lines) * _LINE_BYTES
+    a_chunks, b_chunks, c_chunks = (_chunks(group * each) for each in staged_bytes)
+    arguments = ["a", "b", "c", batch, group, a_chunks, a_chunks + b_chunks]
+    shared_bytes = (a_chunks + b_chunks + c_chunks) * _CHUNK_BYTES
     return Plan([Launch(kernel, arguments, (_ceil_div(batch, group),), (params["threads"],), shared_bytes)])
 
 
@@ -48,21 +48,21 @@ def _ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def _lines(size_bytes: int) -> int:
-    """The room for an array in shared memory. The next one starts in the first bank again."""
-    return _ceil_div(size_bytes + _SPARE_BYTES, _BANK_LINES * _LINE_BYTES) * _BANK_LINES
+def _chunks(size_bytes: int) -> int:
+    """Return an array's size in shared memory in chunks, rounded up so that the next starts in bank 0."""
+    return _ceil_div(size_bytes + _PADDING_BYTES, _BANK_CHUNKS * _CHUNK_BYTES) * _BANK_CHUNKS
 
 
 def _arithmetic(problem: Problem, params: Params, target: Target) -> tuple[dict[str, int | str], int]:
-    """The kernel's own macros, and how many products it takes at once."""
+    """Return the kernel's macros, and how many products one instruction computes."""
     if params["kernel"] == "plain":
-        # The smallest tile that needs no more threads: 5 rows are 3 and 2, not 4 and 1.
+        # Shrink the tile while the thread count stays the same: 5 rows become 3 + 2, not 4 + 1.
         m, n = (_ceil_div(problem[each], _ceil_div(problem[each], params["tile"])) for each in "mn")
         return {"TILE_M": m, "TILE_N": n}, 1
     header = "matrix_int8.h" if problem["type"] == "int8" else "matrix.h"
     if params["kernel"] == "patch":
         is_direct = params["output"] == "direct"
-        return {"INSTRUCTION": header, "MOST_HEIGHT": params["height"], "DIRECT": is_direct}, 1
+        return {"INSTRUCTION": header, "MAX_HEIGHT": params["height"], "DIRECT": is_direct}, 1
     if target.facts["arch.matrix"] != "mfma":
         return {"INSTRUCTION": header}, 1
     chosen = _mfma(problem, params, target.arch)
@@ -77,7 +77,7 @@ def _arithmetic(problem: Problem, params: Params, target: Target) -> tuple[dict[
 
 
 def _mfma(problem: Problem, params: Params, arch: str) -> Instruction:
-    """The shallowest instruction of the variant's size and blocks that covers k in the fewest steps."""
+    """Return the variant's MFMA that covers k in the fewest steps. Break a tie with the smallest K."""
     wanted = "mfma", problem["type"], params["size"], params["blocks"]
     found = [
         each

@@ -13,7 +13,7 @@ from autotune.errors import AutotuneError
 from autotune.family import Generated, Kernel, Problem, Target
 
 _ENTRY = "gimmik_mm"
-# The class, the kind of device, and the suffix of its sources.
+# For each generator: its class, the kind of device, and the suffix of its sources.
 _GENERATORS = {
     "c": ("CMatMul", "cpu", ".c"),
     "cuda": ("CUDAMatMul", "cuda", ".cu"),
@@ -24,7 +24,7 @@ _GENERATORS = {
 
 @dataclass(frozen=True)
 class _Request:
-    """All that decides a kernel's text."""
+    """Everything that determines a kernel's source text."""
 
     generator: str
     name: str
@@ -39,7 +39,7 @@ class _Request:
 
 
 def generated(problem: Problem, name: str, target: Target) -> tuple[Kernel, list[str], dict[str, Any]]:
-    """The kernel, the names of its arguments, and its grid and block."""
+    """Return the kernel, the names of its arguments, and its grid and block."""
     generator, n = problem["generator"], problem["n"]
     _, kind, suffix = _GENERATORS[generator]
     if kind != target.kind:
@@ -66,7 +66,7 @@ def write(request: _Request) -> str:
 
 
 def name_of(meta: dict[str, Any]) -> str:
-    """The CUDA and C generators give no name of their own."""
+    """Return a kernel's name. The CUDA and C generators give none, so it is made from the template's."""
     width = meta.get("width", 1)
     return meta.get("variant") or meta["tplname"] + (f"/w{width}" if width > 1 else "")
 
@@ -91,7 +91,7 @@ def _offered(request: _Request) -> tuple[Any, dict[str, Any], Callable[[], str]]
     elif request.generator != "c":
         options = {"compute_capability": divmod(int(request.arch.removeprefix("sm_").rstrip("af")), 10)}
 
-    # GiMMiK prepares and renders each kernel as it yields it. Only the wanted one is worth that time.
+    # GiMMiK prepares and renders each kernel as it yields it. Defer that, to render only the one wanted.
     render, configuration = product._render_kernel, product._get_config
     product._render_kernel = lambda *arguments: partial(render, *arguments)
     product._get_config = lambda key: _narrowed(configuration(key), request.name)
@@ -124,7 +124,7 @@ def _package() -> Any:
 
 @cache
 def _keep_templates() -> None:
-    """GiMMiK compiles its templates again for each kernel, which takes longer than assembling a small one."""
+    """Cache GiMMiK's compiled templates. Compiling them again takes longer than building a small kernel."""
     lookup = _package().base._PlatformTemplateLookup
     read = lookup.get_template
     kept = cache(lambda platform, name: read(lookup(platform), name))
@@ -133,7 +133,7 @@ def _keep_templates() -> None:
 
 @cache
 def _release() -> str:
-    """A digest of the package's files, so that an edited template is compiled and timed again."""
+    """Return a digest of the package's files, so that an edited template is compiled and timed again."""
     files = sorted(Path(_package().__file__).parent.rglob("*"))
     texts = (each.read_bytes() for each in files if each.suffix in (".py", ".mako", ".json"))
     return hashlib.sha256(b"\0".join(texts)).hexdigest()

@@ -14,7 +14,7 @@ _DISTINCT_COLUMNS = 251
 
 
 def TOLERANCE(problem: Problem) -> float:
-    """Far above rounding, and far below what the next narrower type would give."""
+    """Return the allowed error: far above rounding, and far below that of the next narrower type."""
     return {"float32": 1e-10, "float64": 1e-24}[problem["dtype"]]
 
 

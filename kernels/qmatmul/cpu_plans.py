@@ -10,7 +10,7 @@ from .quants import typed_kernel
 
 _SOURCES = Path(__file__).parent / "cpu"
 _PANEL_ROWS = 16
-# The size of a Group and of an Activations: 32 bytes and two floats.
+# sizeof(Group) and sizeof(Activations): 32 bytes and two floats.
 _GROUP_BYTES = 40
 
 

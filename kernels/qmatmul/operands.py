@@ -54,7 +54,7 @@ def reference(problem: Problem, given: Mapping[str, Pooled]) -> dict[str, Pooled
 
 
 def _draw(count: int, pool_rows: int) -> NDArray[np.int32]:
-    """Shuffled passes over the pool, so that nearby rows differ and no stride repeats."""
+    """Return `count` pool indices as shuffled passes, so that nearby rows differ and no period repeats."""
     passes = np.tile(np.arange(pool_rows, dtype=np.int32), (-(-count // pool_rows), 1))
     return np.random.default_rng(count).permuted(passes, axis=1).ravel()[:count]
 

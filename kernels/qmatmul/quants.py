@@ -15,10 +15,10 @@ from autotune.family import Kernel
 class Layout:
     block_weights: int
     block_bytes: int
-    # The offset and typical size of each f16 field. The sizes give weights near 1 with a mean near 0, so that
-    # no one term hides an error in another.
+    # The byte offset and typical value of each f16 field. These values give weights of about 1 with a mean
+    # near 0, so that no large term hides an error in a small one.
     halves: Mapping[int, float] = field(default_factory=dict)
-    # The ranges of the opening bytes, where those are scales. Any other byte is valid whatever it holds.
+    # The range of each leading byte that is a scale. Every other byte may hold any value.
     scale_bytes: tuple[tuple[int, int], ...] = ()
 
 
@@ -61,7 +61,7 @@ def random_blocks(type_name: str, count: int, random: np.random.Generator) -> ND
 def typed_kernel(
     source: Path, entry: str, type_name: str, wave_size: int | None = None, **defines: int | str
 ) -> Kernel:
-    """A kernel that is compiled with the type's decoder."""
+    """Return a kernel that is compiled with the type's decoder and codebook."""
     return Kernel(source, entry, {"TYPE_HEADER": f"{type_name}.h", **defines}, wave_size, _headers(type_name))
 
 

@@ -81,7 +81,7 @@ def test_a_wrong_lane_map_sign_fix_up_or_barrier_gives_a_wrong_result(worker, ar
 
 @pytest.mark.parametrize(("arch", "right"), [("gfx1100", False), ("gfx1201", True)])
 def test_a_permute_across_the_halves_of_a_wave_of_64_works_only_from_rdna4_on(worker, arch, right):
-    edit = "wave_read(value, 0) + wave_read(value, 32)", "value + wave_xor(value, 32)"
+    edit = "read_lane(value, 0) + read_lane(value, 32)", "value + wave_xor(value, 32)"
     assert (spoilt(worker, arch, "matvec_r2s4_w64", *edit) < TOLERANCE) == right
 
 

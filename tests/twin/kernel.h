@@ -29,7 +29,7 @@ inline int twin_dot4(bool a_signed, int a, bool b_signed, int b, int c, bool cla
 }
 
 // `step` is the bits from one selector to the next. Selectors from 8 on give signs and constants.
-inline unsigned twin_select_bytes(unsigned low, unsigned high, unsigned selectors, int step) {
+inline unsigned twin_byte_perm(unsigned low, unsigned high, unsigned selectors, int step) {
     unsigned out = 0;
     for (int i = 0; i < 4; i++) {
         const unsigned selector = selectors >> step * i & ((1 << step) - 1);
@@ -69,7 +69,7 @@ template <class A, class B, class C> C twin_mfma(const char *name, A a, B b, C c
 #define __builtin_amdgcn_sched_barrier(mask) (void)0
 #define __builtin_amdgcn_exp2f exp2f
 #define __builtin_amdgcn_rcpf(value) (1 / (float)(value))
-#define __builtin_amdgcn_perm(high, low, selectors) twin_select_bytes(low, high, selectors, 8)
+#define __builtin_amdgcn_perm(high, low, selectors) twin_byte_perm(low, high, selectors, 8)
 #define __builtin_amdgcn_sdot4(a, b, c, clamp) twin_dot4(true, a, true, b, c, clamp)
 #define __builtin_amdgcn_sudot4 twin_dot4
 template <class Pair> float __builtin_amdgcn_fdot2(Pair a, Pair b, float c, bool clamp) {
@@ -80,7 +80,7 @@ template <class Pair> float __builtin_amdgcn_fdot2(Pair a, Pair b, float c, bool
 // NVIDIA. ptx.py turns inline PTX into C++.
 #define __cvta_generic_to_shared twin_shared_address
 #define __dp4a(a, b, c) twin_dot4(true, a, true, b, c)
-#define __byte_perm(low, high, selectors) twin_select_bytes(low, high, selectors, 4)
+#define __byte_perm(low, high, selectors) twin_byte_perm(low, high, selectors, 4)
 #define __float2int_rn (int)__builtin_rintf
 #define __ldg(pointer) (*(pointer))
 inline int twin_lane() { return (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32; }

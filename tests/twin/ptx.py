@@ -14,7 +14,7 @@ _VALUES = {
     "cvt.rn.f16x2.f32": f"TwinHalves{{{{(_Float16){_FLOAT}({{2}}), (_Float16){_FLOAT}({{1}})}}}}",
     "ex2.approx.ftz.f32": f"exp2f({_FLOAT}({{1}}))",
     "rcp.approx.ftz.f32": f"1 / {_FLOAT}({{1}})",
-    "prmt.b32": "twin_select_bytes({1}, {2}, {3}, 4)",
+    "prmt.b32": "twin_byte_perm({1}, {2}, {3}, 4)",
     "add.f16x2": f"{_HALVES}({{1}}) + {_HALVES}({{2}})",
     "mul.f16x2": f"{_HALVES}({{1}}) * {_HALVES}({{2}})",
     "fma.rn.f16x2": f"{_HALVES}({{1}}) * {_HALVES}({{2}}) + {_HALVES}({{3}})",
@@ -23,9 +23,9 @@ _EFFECTS = {
     "": "",
     "griddepcontrol.launch_dependents": "",
     "griddepcontrol.wait": "",
-    "cp.async.commit_group": "twin_end_batch();",
-    "cp.async.wait_group": "twin_await_batches({0});",
-    "cp.async.wait_all": "twin_end_batch(); twin_await_batches(0);",
+    "cp.async.commit_group": "twin_cp_async_commit();",
+    "cp.async.wait_group": "twin_cp_async_wait({0});",
+    "cp.async.wait_all": "twin_cp_async_commit(); twin_cp_async_wait(0);",
 }
 
 
@@ -77,7 +77,7 @@ def _instruction(opcode, operands):
     if opcode in _VALUES:
         return f"{single[0]} = twin_bits<unsigned long long>({_VALUES[opcode].format(*single)});"
     if re.fullmatch(r"cp\.async\.c[ag]\.shared\.global(\.L2::\d+B)?", opcode):
-        return f"twin_start_copy({single[0]}, (const void *)({single[1]}), {single[2]}, {single[-1]});"
+        return f"twin_cp_async({single[0]}, (const void *)({single[1]}), {single[2]}, {single[-1]});"
     if opcode.startswith("mma.sync.aligned."):
         a, b, c = map(_words, operands[1:])
         code = f'auto twin_d = twin_product("{opcode.removeprefix("mma.sync.aligned.")}", {a}, {b}, {c});'

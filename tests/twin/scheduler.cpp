@@ -169,7 +169,7 @@ unsigned twin_shared_address(const void *pointer) {
     return entry->lds <= at && at < entry->lds_end ? at - entry->lds : DYNAMIC_BASE + (at - twin_dynamic_lds);
 }
 
-void twin_start_copy(unsigned to, const void *from, int size, int read) {
+void twin_cp_async(unsigned to, const void *from, int size, int read) {
     need((uintptr_t)from % size == 0 && 0 <= read && read <= size, "a copy is misaligned or reads too much");
     need(running->copy_count < MAX_COPIES, "too many copies in flight");
     Copy &copy = copies[running - lanes][running->copy_count++];
@@ -178,9 +178,9 @@ void twin_start_copy(unsigned to, const void *from, int size, int read) {
     memset(copy.to, 0xff, size);
 }
 
-void twin_end_batch() { running->batches++; }
+void twin_cp_async_commit() { running->batches++; }
 
-void twin_await_batches(int pending) {
+void twin_cp_async_wait(int pending) {
     Copy *mine = copies[running - lanes];
     int left = 0;
     for (int i = 0; i < running->copy_count; i++) {

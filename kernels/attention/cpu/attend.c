@@ -1,8 +1,11 @@
-// Flash attention on one CPU thread, in C for the compiler to vectorise. TILE_ROWS rows of one KV head pass
-// through its keys, TILE_KEYS at a time. Rows and the mask are as in ../gpu/block.h.
+// Flash attention, forward, on one CPU thread.
 //
-// With PANELS, a step's keys are widened once and transposed, and both products keep a strip of sums in
-// registers. Without, each key and value is widened and used on the spot, which suits few rows.
+// Tile:  TILE_ROWS rows of one KV head by TILE_KEYS keys. The rows and the mask are as in ../gpu/block.h.
+// Lanes: the compiler vectorises the innermost loops.
+// Archs: any CPU. F16C converts f16 where the CPU has it.
+//
+// With PANELS, a step's keys are converted to f32 and transposed once, and both products keep a strip of sums in
+// registers. Without it, each key and value is converted when it is used, which suits few rows.
 #include <math.h>
 #include <string.h>
 
@@ -22,28 +25,28 @@ DEVICE void widen(float *to, const u16 *from) {
 DEVICE void widen(float *to, const u16 *from) {
     for (int i = 0; i < HEAD; i++) {
         const u32 bits = from[i], wide = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13;
-        to[i] = (bits & 0x7c00) == 0x7c00 ? float_of_bits(wide | 0x7f800000) : float_of_bits(wide) * 0x1p112f;
+        to[i] = (bits & 0x7c00) == 0x7c00 ? uint_as_float(wide | 0x7f800000) : uint_as_float(wide) * 0x1p112f;
     }
 }
 #endif
 
 // Rounds to nearest even. Adding 0.5 rounds a subnormal's bits into place.
 DEVICE u16 narrow(float value) {
-    const u32 sign = bits_of_float(value) >> 16 & 0x8000, bits = bits_of_float(value) & 0x7fffffff;
+    const u32 sign = float_as_uint(value) >> 16 & 0x8000, bits = float_as_uint(value) & 0x7fffffff;
     if (bits >= 0x47800000) return sign | (bits > 0x7f800000 ? 0x7e00 : 0x7c00);
-    if (bits < 0x38800000) return sign | (bits_of_float(fabsf(value) + 0.5f) & 0x7ff);
+    if (bits < 0x38800000) return sign | (float_as_uint(fabsf(value) + 0.5f) & 0x7ff);
     return sign | (bits - 0x38000000 + 0xfff + (bits >> 13 & 1)) >> 13;
 }
 
 typedef struct {
-    float query[HEAD], sums[HEAD], scores[TILE_KEYS], peak, total;
-    i64 line;
-    int keys_seen;
+    float query[HEAD], sums[HEAD], scores[TILE_KEYS], row_max, row_sum;
+    i64 output_row;
+    int visible_keys;
 } Row;
 
 #if PANELS
 
-// to[0 .. STRIP) += factors[0 .. count) times the rows of `panel`.
+// Adds factors[i] times row i of `panel` to to[0 .. STRIP), for each i below `count`.
 DEVICE void add_product(float *to, const float *factors, const float *panel, int stride, int count) {
     float strip[STRIP];
     memcpy(strip, to, sizeof strip);
@@ -53,7 +56,7 @@ DEVICE void add_product(float *to, const float *factors, const float *panel, int
     memcpy(to, strip, sizeof strip);
 }
 
-static void score(Row *rows, int row_count, const u16 *keys, int count, float *panel) {
+static void compute_scores(Row *rows, int row_count, const u16 *keys, int count, float *panel) {
     float key[HEAD];
     for (int j = 0; j < TILE_KEYS; j++) {
         if (j < count) widen(key, keys + j * HEAD);
@@ -74,7 +77,7 @@ static void add_values(Row *rows, int row_count, const u16 *values, int count, f
 
 #else
 
-static void score(Row *rows, int row_count, const u16 *keys, int count, float *panel) {
+static void compute_scores(Row *rows, int row_count, const u16 *keys, int count, float *panel) {
     for (int j = 0; j < count; j++) {
         float key[HEAD];
         widen(key, keys + j * HEAD);
@@ -104,18 +107,19 @@ static void add_values(Row *rows, int row_count, const u16 *values, int count, f
 
 #endif
 
-// Turns the first `seen` scores into weights, and the rest into zeros.
-static void weigh(Row *row, int seen, int count) {
+// Turns the first `visible` scores into unnormalised probabilities, and sets the rest to zero.
+static void online_softmax(Row *row, int visible, int count) {
     const float scale = 1 / sqrtf(HEAD);
-    float peak = row->peak;
-    for (int j = 0; j < seen; j++) peak = MAX(peak, row->scores[j]);
-    if (peak > row->peak) {
-        const float factor = expf((row->peak - peak) * scale);
+    float row_max = row->row_max;
+    for (int j = 0; j < visible; j++) row_max = MAX(row_max, row->scores[j]);
+    if (row_max > row->row_max) {
+        const float factor = expf((row->row_max - row_max) * scale);
         for (int i = 0; i < HEAD; i++) row->sums[i] *= factor;
-        row->total *= factor;
-        row->peak = peak;
+        row->row_sum *= factor;
+        row->row_max = row_max;
     }
-    for (int j = 0; j < count; j++) row->total += row->scores[j] = j < seen ? expf((row->scores[j] - peak) * scale) : 0;
+    for (int j = 0; j < count; j++)
+        row->row_sum += row->scores[j] = j < visible ? expf((row->scores[j] - row_max) * scale) : 0;
 }
 
 void attend(const u16 *q, const u16 *k, const u16 *v, u16 *out, Row *rows, float *panel,
@@ -125,19 +129,20 @@ void attend(const u16 *q, const u16 *k, const u16 *v, u16 *out, Row *rows, float
             const int row_count = MIN(TILE_ROWS, queries * group - first);
             for (int r = 0; r < row_count; r++) {
                 const int query = (first + r) / group;
-                rows[r] = (Row){.peak = -INFINITY, .keys_seen = causal ? keys - (queries - 1 - query) : keys};
-                rows[r].line = (kv_head * group + (first + r) % group) * queries + query;
-                widen(rows[r].query, q + rows[r].line * HEAD);
+                rows[r] = (Row){.row_max = -INFINITY, .visible_keys = causal ? keys - (queries - 1 - query) : keys};
+                rows[r].output_row = (kv_head * group + (first + r) % group) * queries + query;
+                widen(rows[r].query, q + rows[r].output_row * HEAD);
             }
-            for (int key = 0, end = rows[row_count - 1].keys_seen; key < end; key += TILE_KEYS) {
+            for (int key = 0, end = rows[row_count - 1].visible_keys; key < end; key += TILE_KEYS) {
                 const int count = MIN(TILE_KEYS, end - key);
-                score(rows, row_count, k + (kv_head * keys + key) * HEAD, count, panel);
-                for (int r = 0; r < row_count; r++) weigh(rows + r, MIN(rows[r].keys_seen - key, count), count);
+                compute_scores(rows, row_count, k + (kv_head * keys + key) * HEAD, count, panel);
+                for (int r = 0; r < row_count; r++)
+                    online_softmax(rows + r, MIN(rows[r].visible_keys - key, count), count);
                 add_values(rows, row_count, v + (kv_head * keys + key) * HEAD, count, panel);
             }
             for (Row *row = rows; row < rows + row_count; row++) {
-                const float share = row->total > 0 ? 1 / row->total : 0;
-                for (int i = 0; i < HEAD; i++) out[row->line * HEAD + i] = narrow(row->sums[i] * share);
+                const float inverse_sum = row->row_sum > 0 ? 1 / row->row_sum : 0;
+                for (int i = 0; i < HEAD; i++) out[row->output_row * HEAD + i] = narrow(row->sums[i] * inverse_sum);
             }
         }
     }

@@ -1,18 +1,22 @@
-// The method on matrix cores (see attend.cu): mma.sync, MFMA or WMMA.
-// A wave has WAVE_ROWS rows. Where the waves outnumber the tile's rows, they also divide each step's keys.
-// Scores are summed in f32 and become the next product's operand without leaving the registers. The output is
-// summed in SUM_BITS. With HOLD_QUERIES the queries stay in registers too.
+// Attention on matrix cores (a method for attend.cu).
+//
+// Tile:  a wave takes WAVE_ROWS rows. If the block has more waves than its rows need, they also divide a step's keys.
+// Lanes: the fragment layout of kernels/matrix.h. OPERANDS_HEADER loads the fragments.
+// Archs: NVIDIA from sm_75 (mma.sync), CDNA (MFMA), and RDNA from RDNA3 (WMMA).
+//
+// Scores are accumulated in f32 and stay in registers as the operand of the second product. The output is accumulated
+// in SUM_BITS bits. With HOLD_QUERIES, the queries stay in registers too.
 #include "matrix.h"
-#include "ring.h"
+#include "pipeline.h"
 #include OPERANDS_HEADER
 
 constexpr int ROW_WAVES = TILE_ROWS / WAVE_ROWS, PARTS = THREADS / WAVE / ROW_WAVES, WAVE_KEYS = TILE_KEYS / PARTS;
 static_assert(PARTS * TILE_ROWS == THREADS / WAVE * WAVE_ROWS && WAVE_ROWS % 16 == 0 && TILE_KEYS % (16 * PARTS) == 0,
               "the waves must divide the tile");
 
-// A wave's share in instructions: bands of 16 rows, by tiles of MATRIX_N keys or columns.
+// A wave's share, in instruction tiles: BANDS bands of 16 rows, by tiles of MATRIX_N keys or output columns.
 constexpr int BANDS = WAVE_ROWS / 16, KEY_TILES = WAVE_KEYS / MATRIX_N, COLUMN_TILES = HEAD / MATRIX_N;
-// A lane has BAND_ROWS rows of a band, and ROW_SUMS sums of each in a tile.
+// A lane holds BAND_ROWS rows of a band, and ROW_SUMS sums of each such row in one tile.
 constexpr int BAND_ROWS = 16 / MATRIX_N, ROW_SUMS = MATRIX_SUMS / BAND_ROWS, ROW_LANES = MATRIX_N / ROW_SUMS;
 constexpr int LANE_ROWS = BANDS * BAND_ROWS, LANE_KEYS = KEY_TILES * ROW_SUMS, LANE_COLUMNS = COLUMN_TILES * ROW_SUMS;
 constexpr int LOADS = HEAD / (16 * DEPTHS);
@@ -28,25 +32,25 @@ struct Sums {
 #if SUM_BITS == 16
     HalfSums tiles[BANDS][COLUMN_TILES];
 
-    METHOD void scale(int r, float factor) {
+    DEVICE_MEMBER void scale(int r, float factor) {
         constexpr int WORDS = ROW_SUMS / HALF_SUMS_IN_WORD;
         const u32 factors = pack_halves(factor, factor);
         UNROLL for (int i = 0; i < COLUMN_TILES * WORDS; i++) {
             u32 &word = tiles[r / BAND_ROWS][i / WORDS].word[r % BAND_ROWS * WORDS + i % WORDS];
-            word = multiply_halves(word, factors);
+            word = mul_half2(word, factors);
         }
     }
 #else
     FloatSums tiles[BANDS][COLUMN_TILES];
 
-    METHOD void scale(int r, float factor) {
+    DEVICE_MEMBER void scale(int r, float factor) {
         UNROLL for (int c = 0; c < LANE_COLUMNS; c++) {
             tiles[r / BAND_ROWS][c / ROW_SUMS].value[r % BAND_ROWS * ROW_SUMS + c % ROW_SUMS] *= factor;
         }
     }
 #endif
 
-    METHOD float at(int r, int c) const {
+    DEVICE_MEMBER float at(int r, int c) const {
         return sum_at(tiles[r / BAND_ROWS][c / ROW_SUMS], r % BAND_ROWS * ROW_SUMS + c % ROW_SUMS);
     }
 };
@@ -62,34 +66,36 @@ struct Tiles {
 struct Queries {
     QueryOperands held[BANDS][LOADS];
 
-    METHOD Queries(const Block &block, Tiles &) {
-        UNROLL for (int band = 0; band < BANDS; band++) fetch_queries(block, wave_row() + 16 * band, held[band]);
+    DEVICE_MEMBER Queries(const Block &block, Tiles &) {
+        UNROLL for (int band = 0; band < BANDS; band++) load_queries_global(block, wave_row() + 16 * band, held[band]);
     }
-    METHOD QueryOperands at(int band, int load) const { return held[band][load]; }
+    DEVICE_MEMBER QueryOperands at(int band, int load) const { return held[band][load]; }
 };
 #else
 struct Queries {
     const Words4 *rows;
 
-    METHOD Queries(const Block &block, Tiles &tiles) : rows(tiles.queries + wave_row() * CHUNKS) {
+    DEVICE_MEMBER Queries(const Block &block, Tiles &tiles) : rows(tiles.queries + wave_row() * CHUNKS) {
         copy_queries(block, tiles.queries);
     }
-    METHOD QueryOperands at(int band, int load) const { return load_queries(rows + 16 * band * CHUNKS, load); }
+    DEVICE_MEMBER QueryOperands at(int band, int load) const {
+        return load_queries_shared(rows + 16 * band * CHUNKS, load);
+    }
 };
 #endif
 
-DEVICE void score(const Queries &queries, const Words4 *keys, float (&scores)[LANE_ROWS][LANE_KEYS]) {
+DEVICE void compute_scores(const Queries &queries, const Words4 *keys, float (&scores)[LANE_ROWS][LANE_KEYS]) {
     constexpr int ACROSS = 16 / MATRIX_N;
     FloatSums sums[BANDS][KEY_TILES] = {};
     UNROLL for (int load = 0; load < LOADS; load++) {
         QueryOperands a[BANDS];
         UNROLL for (int band = 0; band < BANDS; band++) a[band] = queries.at(band, load);
-        UNROLL for (int sixteen = 0; sixteen < WAVE_KEYS / 16; sixteen++) {
-            MatrixB b[DEPTHS * ACROSS];
-            load_keys(keys + 16 * sixteen * CHUNKS, load, b);
+        UNROLL for (int key_block = 0; key_block < WAVE_KEYS / 16; key_block++) {
+            FragmentB b[DEPTHS * ACROSS];
+            load_keys(keys + 16 * key_block * CHUNKS, load, b);
             UNROLL for (int i = 0; i < DEPTHS * ACROSS; i++) {
                 UNROLL for (int band = 0; band < BANDS; band++) {
-                    multiply(a[band].depth[i / ACROSS], b[i], sums[band][sixteen * ACROSS + i % ACROSS]);
+                    mma(a[band].depth[i / ACROSS], b[i], sums[band][key_block * ACROSS + i % ACROSS]);
                 }
             }
         }
@@ -97,46 +103,47 @@ DEVICE void score(const Queries &queries, const Words4 *keys, float (&scores)[LA
     UNROLL for (int r = 0; r < LANE_ROWS; r++) {
         UNROLL for (int c = 0; c < LANE_KEYS; c++) {
             scores[r][c] = sum_at(sums[r / BAND_ROWS][c / ROW_SUMS], r % BAND_ROWS * ROW_SUMS + c % ROW_SUMS);
-            compute_now(scores[r][c]);
+            pin_in_register(scores[r][c]);
         }
     }
 }
 
-DEVICE void add_values(const float (&weights)[LANE_ROWS][LANE_KEYS], const Words4 *values, Sums &sums) {
-    UNROLL for (int sixteen = 0; sixteen < WAVE_KEYS / 16; sixteen++) {
-        MatrixA a[BANDS];
+DEVICE void add_values(const float (&probabilities)[LANE_ROWS][LANE_KEYS], const Words4 *values, Sums &sums) {
+    UNROLL for (int key_block = 0; key_block < WAVE_KEYS / 16; key_block++) {
+        FragmentA a[BANDS];
         UNROLL for (int band = 0; band < BANDS; band++) {
-            // The lane's weights for 16 rows and keys, in the order of the sums that they were.
+            // The lane's probabilities for 16 rows and 16 keys, packed in the order of the accumulators that they came
+            // from.
             u32 pairs[128 / WAVE];
             UNROLL for (int w = 0; w < 128 / WAVE; w++) {
-                const int tile = sixteen * 16 / MATRIX_N + 2 * w / MATRIX_SUMS, i = 2 * w % MATRIX_SUMS;
-                const float *two = weights[band * BAND_ROWS + i / ROW_SUMS] + tile * ROW_SUMS + i % ROW_SUMS;
+                const int tile = key_block * 16 / MATRIX_N + 2 * w / MATRIX_SUMS, i = 2 * w % MATRIX_SUMS;
+                const float *two = probabilities[band * BAND_ROWS + i / ROW_SUMS] + tile * ROW_SUMS + i % ROW_SUMS;
                 pairs[w] = pack_halves(two[0], two[1]);
             }
             a[band] = as_operand(pairs);
         }
         UNROLL for (int load = 0; load < COLUMN_TILES / VALUE_TILES; load++) {
-            MatrixB b[VALUE_TILES];
-            load_values(values + 16 * sixteen * CHUNKS, load, b);
+            FragmentB b[VALUE_TILES];
+            load_values(values + 16 * key_block * CHUNKS, load, b);
             UNROLL for (int i = 0; i < VALUE_TILES * BANDS; i++) {
-                multiply(a[i % BANDS], b[i / BANDS], (sums.tiles[i % BANDS] + load * VALUE_TILES)[i / BANDS]);
+                mma(a[i % BANDS], b[i / BANDS], (sums.tiles[i % BANDS] + load * VALUE_TILES)[i / BANDS]);
             }
         }
     }
 }
 
-DEVICE void accumulate(const Block &block, Tiles &tiles, Sums &sums, Weight (&weights)[LANE_ROWS]) {
+DEVICE void accumulate(const Block &block, Tiles &tiles, Sums &sums, SoftmaxState (&states)[LANE_ROWS]) {
     const Queries queries(block, tiles);
-    Ring ring(block, tiles.stages);
+    KvPipeline pipeline(block, tiles.stages);
     const u32 own_keys = part_of() * WAVE_KEYS * CHUNKS;
     for (int step = block.first_step; step < block.end_step; step++) {
         float scores[LANE_ROWS][LANE_KEYS];
-        score(queries, ring.keys(step) + own_keys, scores);
-        // Ahead of the softmax, so that the next keys have all of it to arrive in.
-        const Words4 *values = ring.values(step) + own_keys;
-        mask<row_of, key_of>(block, step, scores);
-        weigh<ROW_LANES, ROW_STRIDE>(scores, weights, sums);
+        compute_scores(queries, pipeline.keys(step) + own_keys, scores);
+        // Called before the softmax, so that the load of the next keys overlaps with all of it.
+        const Words4 *values = pipeline.values(step) + own_keys;
+        apply_mask<row_of, key_of>(block, step, scores);
+        online_softmax<ROW_LANES, ROW_STRIDE>(scores, states, sums);
         add_values(scores, values, sums);
     }
-    ring.drain();
+    pipeline.drain();
 }

@@ -1,11 +1,14 @@
-// The method for decoding (see attend.cu), on any GPU. Keys and values go straight to registers, and the next
-// step's are asked for as soon as those are free.
-// CHUNKS lanes form a part, which takes one key at a time with a chunk in each lane, for all the tile's rows.
+// Attention for decoding (a method for attend.cu). Keys and values are loaded straight into registers, and the next
+// step's loads are issued as soon as those registers are free.
+//
+// Tile:  TILE_ROWS rows, which every thread holds, by PARTS * LANE_KEYS keys.
+// Lanes: CHUNKS consecutive lanes form a part. A part takes one key at a time, with one chunk of 8 values in each lane.
+// Archs: any GPU.
 constexpr int PARTS = THREADS / CHUNKS, LANE_ROWS = TILE_ROWS, LANE_COLUMNS = 8, LANE_KEYS = TILE_KEYS / PARTS;
-// Every lane of a part has all its scores.
+// After the reduction, every lane of a part holds all of the part's scores.
 constexpr int ROW_LANES = 1, ROW_STRIDE = 1;
 
-typedef PlainSums<LANE_ROWS, LANE_COLUMNS> Sums;
+typedef RegisterSums<LANE_ROWS, LANE_COLUMNS> Sums;
 struct Tiles {};
 
 DEVICE u32 part_of() { return thread() / CHUNKS; }
@@ -13,7 +16,7 @@ DEVICE u32 row_of(int r) { return r; }
 DEVICE u32 column_of(int c) { return thread() % CHUNKS * 8 + c; }
 DEVICE u32 key_of(int c) { return part_of() + c * PARTS; }
 
-// The last key stands for those past the end, which the mask hides.
+// Keys past the end are clamped to the last key, and are masked later.
 DEVICE void fetch(const Block &block, const Words4 *source, int step, u32 (&chunks)[LANE_KEYS][4]) {
     UNROLL for (int c = 0; c < LANE_KEYS; c++) {
         const u32 key = MIN(step * TILE_KEYS + key_of(c), block.keys - 1u);
@@ -21,7 +24,7 @@ DEVICE void fetch(const Block &block, const Words4 *source, int step, u32 (&chun
     }
 }
 
-DEVICE void accumulate(const Block &block, Tiles &, Sums &sums, Weight (&weights)[LANE_ROWS]) {
+DEVICE void accumulate(const Block &block, Tiles &, Sums &sums, SoftmaxState (&states)[LANE_ROWS]) {
     Words4 queries[LANE_ROWS];
     UNROLL for (int r = 0; r < LANE_ROWS; r++) queries[r] = block.query(r)[thread() % CHUNKS];
     u32 keys[LANE_KEYS][4], values[LANE_KEYS][4];
@@ -34,13 +37,13 @@ DEVICE void accumulate(const Block &block, Tiles &, Sums &sums, Weight (&weights
             UNROLL for (int r = 0; r < LANE_ROWS; r++) {
                 float score = 0;
                 UNROLL for (int w = 0; w < 4; w++) score = dot2(queries[r].word[w], keys[c][w], score);
-                UNROLL for (int lanes = 1; lanes < CHUNKS; lanes *= 2) score += wave_xor(score, lanes);
+                UNROLL for (int lanes = 1; lanes < CHUNKS; lanes *= 2) score += shuffle_xor(score, lanes);
                 scores[r][c] = score;
             }
         }
         if (step + 1 < block.end_step) fetch(block, block.k, step + 1, keys);
-        mask<row_of, key_of>(block, step, scores);
-        weigh<ROW_LANES, ROW_STRIDE>(scores, weights, sums);
+        apply_mask<row_of, key_of>(block, step, scores);
+        online_softmax<ROW_LANES, ROW_STRIDE>(scores, states, sums);
         UNROLL for (int c = 0; c < LANE_KEYS; c++) {
             UNROLL for (int i = 0; i < 8; i++) {
                 const float value = half_to_float(values[c][i / 2] >> i % 2 * 16);

@@ -1,4 +1,4 @@
-// Weights to float32, for BLAS. Any CPU, on one thread.
+// Dequantises weights to float32, for BLAS, one group of 32 at a time. Any CPU, on one thread.
 #include "../types/weights.h"
 
 void dequantise(const u8 *w, float *out, i64 groups) {

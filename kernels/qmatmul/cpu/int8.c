@@ -1,38 +1,42 @@
-// The int8 products for a CPU, on one thread. Any ISA; see lanes.h for the vector layout.
+// The int8 products on one CPU thread.
+//
+// Tile:  1 row by up to 4 columns in `matvec`, and 2 rows by 4 columns in `tiled`.
+// Lanes: see lanes.h.
+// Archs: any CPU, with intrinsics for AVX2.
 #include "lanes.h"
 
 void quantise(const float *x, Activations *out, i64 groups) {
     for (i64 g = 0; g < groups; g++, x += 32) {
-        // The bits of non-negative floats order as integers do, and an integer maximum vectorises.
-        union { int bits; float value; } peak = {0}, each;
+        // Non-negative floats are ordered like their bits, and the compiler can vectorise an integer maximum.
+        union { int bits; float value; } amax = {0}, each;
         for (int i = 0; i < 32; i++) {
             each.value = x[i];
-            peak.bits = MAX(peak.bits, each.bits & 0x7fffffff);
+            amax.bits = MAX(amax.bits, each.bits & 0x7fffffff);
         }
-        const float inverse = peak.value > 1e-36f ? 127 / peak.value : 0;
+        const float inverse = amax.value > 1e-36f ? 127 / amax.value : 0;
         for (int i = 0; i < 32; i++) out[g].q[i] = (signed char)round_to_int(x[i] * inverse);
         int first = 0, second = 0;
         for (int i = 0; i < 16; i++) {
             first += out[g].q[i];
             second += out[g].q[i + 16];
         }
-        out[g].scale = peak.value / 127;
+        out[g].scale = amax.value / 127;
         out[g].extra = activation_extra(out[g].scale, first, second);
     }
 }
 
 DEVICE void row_times_columns(const u8 *row, const Activations *x, float *y, i64 m, int groups, int columns) {
-    Lanes sums[4] = {no_lanes(), no_lanes(), no_lanes(), no_lanes()};
+    Lanes sums[4] = {zero_lanes(), zero_lanes(), zero_lanes(), zero_lanes()};
     for (int g = 0; g < groups; g += BLOCK_GROUPS, row += BLOCK_BYTES) {
         _Pragma("GCC unroll 8") for (int j = 0; j < BLOCK_GROUPS; j++) {
             const Group weights = decode(row, j);
             for (int c = 0; c < columns; c++) sums[c] = add_product(sums[c], &weights, x + (i64)c * groups + g + j);
         }
     }
-    for (int c = 0; c < columns; c++) y[c * m] = total_of(sums[c]);
+    for (int c = 0; c < columns; c++) y[c * m] = horizontal_sum(sums[c]);
 }
 
-// Tile: 1 row x 4, 2 or 1 columns. Weights are decoded in registers, again for each tile.
+// Takes 4, 2 or 1 columns at a time, and decodes the weights in registers again for each such tile.
 void matvec(const u8 *w, const Activations *x, float *y, int m, int k, int n) {
     const int groups = k / 32;
     for (i64 row = 0; row < m; row++, w += row_bytes(k)) {
@@ -43,8 +47,8 @@ void matvec(const u8 *w, const Activations *x, float *y, int m, int k, int n) {
     }
 }
 
-// Tile: 2 rows x 4 columns, over a panel of PANEL_ROWS rows that is decoded once for all columns.
-// Rows and columns past the edge repeat the last one, and are not written.
+// Decodes a panel of PANEL_ROWS rows once for all columns. Rows and columns past the edge are clamped to the last one,
+// and are not stored.
 void tiled(const u8 *w, const Activations *x, float *y, Group *panel, int m, int k, int n) {
     const i64 groups = k / 32;
     for (int first = 0; first < m; first += PANEL_ROWS) {
@@ -55,7 +59,7 @@ void tiled(const u8 *w, const Activations *x, float *y, Group *panel, int m, int
         for (i64 column = 0; column < n; column += 4) {
             for (int row = 0; row < rows; row += 2) {
                 Lanes sums[8];
-                for (int i = 0; i < 8; i++) sums[i] = no_lanes();
+                for (int i = 0; i < 8; i++) sums[i] = zero_lanes();
                 for (int g = 0; g < groups; g++) {
                     _Pragma("GCC unroll 8") for (int i = 0; i < 8; i++) {
                         const Group *weights = panel + MIN(row + i / 4, rows - 1) * groups + g;
@@ -64,7 +68,7 @@ void tiled(const u8 *w, const Activations *x, float *y, Group *panel, int m, int
                 }
                 for (int i = 0; i < 8; i++) {
                     if (row + i / 4 >= rows || column + i % 4 >= n) continue;
-                    y[(column + i % 4) * m + first + row + i / 4] = total_of(sums[i]);
+                    y[(column + i % 4) * m + first + row + i / 4] = horizontal_sum(sums[i]);
                 }
             }
         }

@@ -1,5 +1,8 @@
-// Weights to f16, for BLAS. Any GPU arch. A thread decodes one group, and the block writes its 256 groups
-// through shared memory so that neighbouring lanes store neighbouring words.
+// Dequantises weights to f16, for BLAS.
+//
+// Tile:  a block of 256 threads takes 256 consecutive groups of 32 weights.
+// Lanes: a thread decodes one group. The results pass through shared memory, so that the stores are coalesced.
+// Archs: any GPU.
 #include "../types/weights.h"
 
 constexpr int THREADS = 256;
@@ -21,6 +24,6 @@ KERNEL(THREADS) dequantise(const u8 *__restrict__ w, Words4 *__restrict__ halves
         const int at = pass * THREADS + thread_x();
         if (first + at / 4 < groups) halves[4 * first + at] = staged[at / 4][at % 4];
     }
-    // It needs nothing of the kernel before it, but BLAS, which follows, does.
-    if (block_x() == grid_x() - 1) wait_for_previous();
+    // This kernel does not read the f16 activations, but the BLAS call after it does, so it must not end before them.
+    if (block_x() == grid_x() - 1) grid_dependency_wait();
 }

@@ -1,5 +1,9 @@
-// Adds stream-k's partial tiles to the output, in a fixed order. Any GPU arch.
-// Block (b, part) serves the tile that block b of the main kernel finished without having begun, if there is one.
+// Stream-k's fix-up: adds the partial tiles to the output, in a fixed order.
+//
+// Tile:  block (b, part) takes 1,024 outputs of the tile that block b of the main kernel finished but did not begin. If
+//        there is no such tile, it does nothing.
+// Lanes: a thread takes four adjacent rows of one column, and keeps the loads of IN_FLIGHT partial tiles in flight.
+// Archs: any GPU.
 #include "extensions.h"
 #include "stream_k.h"
 
@@ -13,10 +17,9 @@ KERNEL(THREADS) fix_up(const float *partial, float *y, int m, int n, int tile_m,
     const int tile = (int)(begin / tile_steps);
     const i64 tile_begin = (i64)tile * tile_steps;
     const int first_block = block_with_step(tile_begin, grid_x(), steps);
-    wait_for_previous();
+    grid_dependency_wait();
     if (begin == tile_begin || first_step_of(block_x() + 1, grid_x(), steps) < tile_begin + tile_steps) return;
 
-    // A thread takes four neighbouring rows, and has several partial tiles in flight.
     const int at = (block_y() * THREADS + thread_x()) * 4;
     const int row = tile / tiles_n * tile_m + at % tile_m, column = tile % tiles_n * tile_n + at / tile_m;
     if (at >= tile_m * tile_n || row >= m || column >= n) return;

@@ -1,6 +1,9 @@
-// The tile operation on WMMA (see tiled.cu for the interface). AMD RDNA3, 3.5 and 4, in either wave size.
-// The tile is 16 x 16, and one instruction takes half of k. Lane l holds row l % 16 and column l % 16: on RDNA3
-// all four words of a half, as every 16th lane does, and on RDNA4 only its share of them.
+// The tile operation for tiled.cu, with WMMA.
+//
+// Tile:  16 x 16 x 32, as two halves of k.
+// Lanes: lane l holds row l % 16 and column l % 16. On RDNA3 it holds all four words of a half, and from RDNA4 on the
+//        lanes of a row divide them.
+// Archs: RDNA3 and later, in either wave size.
 constexpr int OP_M = 16, OP_N = 16, OP_SUMS = 256 / WAVE;
 
 #if defined(__GFX11__)
@@ -29,28 +32,28 @@ typedef int Half;
 #endif
 
 typedef int Accumulator __attribute__((ext_vector_type(OP_SUMS)));
-struct OperandA { Half q[2]; };
-typedef OperandA OperandB;
+struct FragmentA { Half q[2]; };
+typedef FragmentA FragmentB;
 
 DEVICE int sum_column(int lane, int) { return lane % 16; }
 
-DEVICE OperandA load_a(const u32 *rows, int stride, int lane) {
+DEVICE FragmentA load_a(const u32 *rows, int stride, int lane) {
     const u32 *first = rows + lane % 16 * stride + first_word(lane);
-    OperandA a;
+    FragmentA a;
     UNROLL for (int half = 0; half < 2; half++) {
         __builtin_memcpy(&a.q[half], __builtin_assume_aligned(first + 4 * half, sizeof(Half)), sizeof(Half));
     }
     return a;
 }
-DEVICE OperandB load_b(const u32 *columns, int stride, int lane) { return load_a(columns, stride, lane); }
+DEVICE FragmentB load_b(const u32 *columns, int stride, int lane) { return load_a(columns, stride, lane); }
 
-DEVICE void multiply_half(const OperandA &a, const OperandB &b, int half, int (&sums)[OP_SUMS]) {
+DEVICE void mma_half(const FragmentA &a, const FragmentB &b, int half, int (&sums)[OP_SUMS]) {
     // Both operands are signed, and the sum does not saturate.
     const Accumulator c = WMMA(true, a.q[half], true, b.q[half], __builtin_bit_cast(Accumulator, sums), false);
     UNROLL for (int i = 0; i < OP_SUMS; i++) sums[i] = c[i];
 }
 
-DEVICE void multiply(const OperandA &a, const OperandB &b, int (&sums)[OP_SUMS]) {
-    multiply_half(a, b, 0, sums);
-    multiply_half(a, b, 1, sums);
+DEVICE void mma(const FragmentA &a, const FragmentB &b, int (&sums)[OP_SUMS]) {
+    mma_half(a, b, 0, sums);
+    mma_half(a, b, 1, sums);
 }

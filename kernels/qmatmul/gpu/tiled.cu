@@ -1,20 +1,23 @@
-// The tiled int8 product, with plain tiling or stream-k. Any GPU arch that has the tile operation.
+// The tiled int8 product, with plain tiling or stream-k.
 //
-// A block computes TILE_M x TILE_N outputs, TILE_K of k at a step, on a WAVES_M x WAVES_N grid of waves. Weights
-// are decoded to signed bytes in shared memory, and scales are applied in float after every 32 of k.
+// Tile:  a block computes TILE_M x TILE_N outputs, TILE_K of k at a step, with a WAVES_M x WAVES_N grid of waves.
+// Lanes: a thread decodes whole groups of 32 weights to signed bytes in shared memory. In the product, the lanes are
+//        laid out as OPERATION_HEADER says. Scales are applied in float after every 32 of k.
+// Archs: any GPU that has the tile operation.
 //
-// OPERATION_HEADER supplies the tile operation, a wave's OP_M x OP_N x 32 product of signed bytes:
-//   load_a, load_b         a lane's operands, from lines of 8 words that lie `stride` words apart
-//   multiply               adds the product to a lane's OP_SUMS sums
-//   multiply_half          the same for the first or the second 16 of k
-//   sum_row, sum_column    where in the tile a lane's sum belongs
+// OPERATION_HEADER defines the tile operation, a wave's OP_M x OP_N x 32 product of signed bytes:
+//
+//   load_a, load_b         load a lane's fragments from rows of 8 words that are `stride` words apart
+//   mma                    adds the product to a lane's OP_SUMS sums
+//   mma_half               does the same for the first or the second 16 of k
+//   sum_row, sum_column    give the position of a lane's sum in the tile
 #include "../types/weights.h"
 #include "stream_k.h"
 #include OPERATION_HEADER
 
 constexpr int THREADS = WAVES_M * WAVES_N * WAVE;
 constexpr int GROUPS = TILE_K / 32;
-constexpr int STRIDE = TILE_K / 4 + 4;  // in words; the padding spreads 8 lines over all banks
+constexpr int STRIDE = TILE_K / 4 + 4;  // in words; the padding spreads 8 rows over all banks
 constexpr int OPS_M = TILE_M / WAVES_M / OP_M, OPS_N = TILE_N / WAVES_N / OP_N;
 static_assert(OPS_M * OP_M * WAVES_M == TILE_M && OPS_N * OP_N * WAVES_N == TILE_N, "waves must divide the tile");
 
@@ -32,12 +35,13 @@ struct Operands {
 
 typedef float Sums[OPS_M][OPS_N][OP_SUMS];
 
-DEVICE void store_line(u32 *line, const u32 *q) {
-    UNROLL for (int i = 0; i < 8; i += 4) *(Words4 *)(line + i) = {{q[i], q[i + 1], q[i + 2], q[i + 3]}};
+DEVICE void store_row(u32 *row_words, const u32 *q) {
+    UNROLL for (int i = 0; i < 8; i += 4) *(Words4 *)(row_words + i) = {{q[i], q[i + 1], q[i + 2], q[i + 3]}};
 }
 
-// Rows and columns past the edge repeat the last one. Groups past the end of k get a scale of zero.
-DEVICE void fill(Stage &stage, const Operands &in, int first_row, int first_column, int first_group) {
+// Loads one step into shared memory. Rows and columns past the edge are clamped to the last one, and groups past the
+// end of k get a scale of zero.
+DEVICE void load_stage(Stage &stage, const Operands &in, int first_row, int first_column, int first_group) {
     constexpr int W_PASSES = CEIL_DIV(TILE_M * GROUPS, THREADS), X_PASSES = CEIL_DIV(TILE_N * GROUPS, THREADS);
     static_assert(THREADS % GROUPS == 0, "a thread keeps to one group of the step");
     const int groups = in.k / 32, j = thread_x() % GROUPS, g = MIN(first_group + j, groups - 1);
@@ -61,13 +65,13 @@ DEVICE void fill(Stage &stage, const Operands &in, int first_row, int first_colu
     UNROLL for (int pass = 0; pass < W_PASSES; pass++) {
         const int row = (pass * THREADS + thread_x()) / GROUPS;
         if (TILE_M * GROUPS % THREADS != 0 && row >= TILE_M) continue;
-        store_line(stage.w + row * STRIDE + 8 * j, weights[pass].q);
+        store_row(stage.w + row * STRIDE + 8 * j, weights[pass].q);
         stage.w_scales[j][row] = {inside ? weights[pass].scale : 0, inside ? weights[pass].extra : 0};
     }
     UNROLL for (int pass = 0; pass < X_PASSES; pass++) {
         const int column = (pass * THREADS + thread_x()) / GROUPS;
         if (TILE_N * GROUPS % THREADS != 0 && column >= TILE_N) continue;
-        store_line(stage.x + column * STRIDE + 8 * j, activations[pass].q);
+        store_row(stage.x + column * STRIDE + 8 * j, activations[pass].q);
         stage.x_scales[j][column] = {activations[pass].scale, activations[pass].extra};
     }
     barrier();
@@ -75,7 +79,7 @@ DEVICE void fill(Stage &stage, const Operands &in, int first_row, int first_colu
 
 DEVICE void accumulate(Sums &sums, const Stage &stage, int wave_row, int wave_column, int lane) {
     _Pragma("unroll 1") for (int j = 0; j < GROUPS; j++) {
-        OperandA a[OPS_M];
+        FragmentA a[OPS_M];
         Floats2 w_scales[OPS_M][OP_SUMS];
         UNROLL for (int r = 0; r < OPS_M; r++) {
             const int row = wave_row + r * OP_M;
@@ -84,14 +88,14 @@ DEVICE void accumulate(Sums &sums, const Stage &stage, int wave_row, int wave_co
         }
         UNROLL for (int c = 0; c < OPS_N; c++) {
             const int column = wave_column + c * OP_N;
-            const OperandB b = load_b(stage.x + column * STRIDE + 8 * j, STRIDE, lane);
+            const FragmentB b = load_b(stage.x + column * STRIDE + 8 * j, STRIDE, lane);
             UNROLL for (int r = 0; r < OPS_M; r++) {
                 int first[OP_SUMS] = {}, second[OP_SUMS] = {};
                 if (SCALING == TWO_SCALES) {
-                    multiply_half(a[r], b, 0, first);
-                    multiply_half(a[r], b, 1, second);
+                    mma_half(a[r], b, 0, first);
+                    mma_half(a[r], b, 1, second);
                 } else {
-                    multiply(a[r], b, first);
+                    mma(a[r], b, first);
                 }
                 UNROLL for (int i = 0; i < OP_SUMS; i++) {
                     const Floats2 w = w_scales[r][i], x = stage.x_scales[j][column + sum_column(lane, i)];
@@ -110,7 +114,7 @@ KERNEL(THREADS) tiled(const u8 *__restrict__ w, const u8 *q, const Floats2 *scal
     const int wave_row = wave % WAVES_M * OPS_M * OP_M, wave_column = wave / WAVES_M * OPS_N * OP_N;
     const int tiles_n = CEIL_DIV(n, TILE_N), tile_steps = CEIL_DIV(k, TILE_K);
 
-    // Neighbouring tiles share their weights, which are then read from memory once.
+    // Consecutive tiles share their weights, so that these are read from memory only once.
     int tile = block_x(), step = 0, steps_left = tile_steps;
     if (STREAM_K) {
         const i64 steps = (i64)CEIL_DIV(m, TILE_M) * tiles_n * tile_steps;
@@ -119,15 +123,15 @@ KERNEL(THREADS) tiled(const u8 *__restrict__ w, const u8 *q, const Floats2 *scal
         step = (int)(begin - (i64)tile * tile_steps);
         steps_left = (int)(first_step_of(block_x() + 1, grid_x(), steps) - begin);
     }
-    wait_for_previous();
-    let_next_start();
+    grid_dependency_wait();
+    grid_launch_dependents();
     do {
         const int first_row = tile / tiles_n * TILE_M, first_column = tile % tiles_n * TILE_N;
         const int end = MIN(tile_steps, step + steps_left);
         steps_left -= end - step;
         Sums sums = {};
         for (; step < end; step++) {
-            fill(stage, in, first_row, first_column, step * GROUPS);
+            load_stage(stage, in, first_row, first_column, step * GROUPS);
             accumulate(sums, stage, wave_row, wave_column, lane);
         }
 

@@ -1,6 +1,10 @@
-// What a quant type's decoder gives every kernel, on every device: 32 consecutive weights as signed bytes.
+// The interface of a quant type's decoder, which every kernel on every device shares.
 //
-// A decoder defines BLOCK_BYTES, BLOCK_GROUPS, SCALING and `Group decode(const u8 *block, int group)`.
+// A decoder defines BLOCK_BYTES, BLOCK_GROUPS, SCALING and `Group decode(const u8 *block, int group)`. A group is 32
+// consecutive weights, as signed bytes with their scales.
+//
+// In the decoders' comments, d and dmin are a block's f16 factors, as in ggml: they multiply its integer scales and
+// offsets.
 #ifndef GROUP_H
 #define GROUP_H
 #include "extensions.h"
@@ -8,7 +12,7 @@
 #define ONE_SCALE 0         // weight = scale * q
 #define SCALE_AND_OFFSET 1  // weight = scale * q - extra
 #define TWO_SCALES 2        // weight = scale * q for the first 16, and extra * q for the rest
-#define TWO_OFFSETS 3       // weight = scale * q - offset; extra's bits are an f16 unit and each half's multiple
+#define TWO_OFFSETS 3       // weight = scale * q - offset; extra holds dmin, and a byte for each half's offset
 
 typedef struct {
     u32 q[8];
@@ -18,13 +22,13 @@ typedef struct {
 #define LOW_NIBBLES 0x0f0f0f0fu
 #define LOW_BITS 0x01010101u
 
-// Subtracts `amount` from four bytes below 128, with no borrow between them.
+// Subtracts `amount` from each of four bytes below 128, with no borrow between them.
 DEVICE u32 bytes_minus(u32 bytes, u32 amount) { return (bytes + (0x80 - amount) * LOW_BITS) ^ 0x80808080u; }
 
-// Bit i of the low four becomes bit 0 of byte i.
+// Moves bit i of the low four bits to bit 0 of byte i.
 DEVICE u32 spread_bits(u32 bits) { return (bits & 15) * 0x00204081u & LOW_BITS; }
 
-// From a multiple of 4 bytes.
+// The address must be a multiple of 4.
 DEVICE u32 load_u32(const u8 *from) {
 #ifdef ON_CPU
     return load_u16(from) | load_u16(from + 2) << 16;

@@ -1,4 +1,4 @@
-// 256 weights of -1, 0 or 1, all shifted by an eighth: an f16 unit, the low byte of an index for each 8 weights,
+// 256 weights of -1, 0 or 1, all shifted by an eighth: d, the low byte of an index for each 8 weights,
 // then 16 bits a group: the indices' top triples, a 3-bit scale and the sign of the shift.
 // A codebook entry holds weight + 1, the first four in its low nibbles.
 #define BLOCK_BYTES 50

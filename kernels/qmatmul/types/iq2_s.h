@@ -1,4 +1,4 @@
-// 256 weights: an f16 unit, the low byte of an index for each 8 weights, their signs, the indices' top bit
+// 256 weights: d, the low byte of an index for each 8 weights, their signs, the indices' top bit
 // pairs, then a 4-bit scale for each 16 weights.
 #define BLOCK_BYTES 82
 #define BLOCK_GROUPS 8
@@ -13,7 +13,7 @@ DEVICE Group decode(const u8 *block, int group) {
     load_words(&low, block + 2 + 4 * group, 1);
     load_words(&signs, block + 34 + 4 * group, 1);
     UNROLL for (int i = 0; i < 4; i++) {
-        put_eight(&out, i, CODEBOOK[(low >> 8 * i & 255) | (top >> 2 * i & 3) << 8], signs >> 8 * i);
+        set_eight_weights(&out, i, CODEBOOK[(low >> 8 * i & 255) | (top >> 2 * i & 3) << 8], signs >> 8 * i);
     }
     return out;
 }

@@ -1,4 +1,4 @@
-// 256 weights: an f16 unit, a 9-bit index and 7 signs for each 8 weights, then a 4-bit scale for each 16.
+// 256 weights: d, a 9-bit index and 7 signs for each 8 weights, then a 4-bit scale for each 16.
 #define BLOCK_BYTES 74
 #define BLOCK_GROUPS 8
 #define SCALING TWO_SCALES
@@ -12,7 +12,7 @@ DEVICE Group decode(const u8 *block, int group) {
     load_words(words, block + 2 + 8 * group, 2);
     UNROLL for (int i = 0; i < 4; i++) {
         const u32 entry = words[i / 2] >> i % 2 * 16;
-        put_eight(&out, i, CODEBOOK[entry & 511], even_signs(entry >> 9));
+        set_eight_weights(&out, i, CODEBOOK[entry & 511], parity_signs(entry >> 9));
     }
     return out;
 }

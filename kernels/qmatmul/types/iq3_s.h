@@ -1,4 +1,4 @@
-// 256 weights: an f16 unit, the low byte of an index for each 4 weights, the indices' ninth bits, the signs,
+// 256 weights: d, the low byte of an index for each 4 weights, the indices' ninth bits, the signs,
 // then a 4-bit scale for each group.
 #define BLOCK_BYTES 110
 #define BLOCK_GROUPS 8

@@ -1,4 +1,4 @@
-// 256 weights: an f16 unit, a byte index for each 4 weights, then a word a group with 4 x 7 signs and a 4-bit scale.
+// 256 weights: d, a byte index for each 4 weights, then a word a group with 4 x 7 signs and a 4-bit scale.
 #define BLOCK_BYTES 98
 #define BLOCK_GROUPS 8
 #define SCALING ONE_SCALE
@@ -10,7 +10,8 @@ DEVICE Group decode(const u8 *block, int group) {
     load_words(&signs, block + 66 + 4 * group, 1);
     Group out = {{0}, half_to_float(load_u16(block)) * (0.25f + 0.5f * (signs >> 28)), 0};
     UNROLL for (int i = 0; i < 8; i++) {
-        out.q[i] = with_signs(CODEBOOK[indices[i / 4] >> i % 4 * 8 & 255], even_signs(signs >> i / 2 * 7) >> i % 2 * 4);
+        out.q[i] =
+            with_signs(CODEBOOK[indices[i / 4] >> i % 4 * 8 & 255], parity_signs(signs >> i / 2 * 7) >> i % 2 * 4);
     }
     return out;
 }

@@ -8,6 +8,6 @@ DEVICE Group decode(const u8 *block, int group) {
     Group out = {{0}, half_to_float(load_u16(block)), 0};
     u32 nibbles[4];
     load_words(nibbles, block + 2, 4);
-    UNROLL for (int i = 0; i < 4; i++) look_up(nibbles[i], &out.q[i], &out.q[i + 4]);
+    UNROLL for (int i = 0; i < 4; i++) lookup_levels(nibbles[i], &out.q[i], &out.q[i + 4]);
     return out;
 }

@@ -1,4 +1,4 @@
-// 256 weights: an f16 unit, a 6-bit scale biased by 32 for each group (top pairs, then nibbles), then each
+// 256 weights: d, a 6-bit scale biased by 32 for each group (top pairs, then nibbles), then each
 // group's nibbles as in iq4_nl.
 #define BLOCK_BYTES 136
 #define BLOCK_GROUPS 8
@@ -9,6 +9,7 @@ DEVICE Group decode(const u8 *block, int group) {
     const u32 head = load_u32(block);
     const int scale = (load_u32(block + 4) >> 4 * group & 15) | (head >> (16 + 2 * group) & 3) << 4;
     Group out = {{0}, half_to_float(head & 0xffff) * (scale - 32), 0};
-    UNROLL for (int i = 0; i < 4; i++) look_up(load_u32(block + 8 + 16 * group + 4 * i), &out.q[i], &out.q[i + 4]);
+    UNROLL for (int i = 0; i < 4; i++)
+        lookup_levels(load_u32(block + 8 + 16 * group + 4 * i), &out.q[i], &out.q[i + 4]);
     return out;
 }

@@ -1,6 +1,6 @@
-// The 16 bytes that open a q4_K or q5_K block: f16 units of scale and offset, then a 6-bit multiple of each
-// for eight groups. Groups 0-3 have the low bits of words 1 and 2; groups 4-7 have their top bits and word 3.
-DEVICE Group scales_of(const u8 *block, int group) {
+// Decodes the 16 bytes that open a q4_K or q5_K block: d and dmin, then a 6-bit scale and offset for each of eight
+// groups. Groups 0-3 use the low six bits of the bytes of words 1 and 2. Groups 4-7 use their top two bits and word 3.
+DEVICE Group decode_scales(const u8 *block, int group) {
     u32 header[4];
     load_aligned_words(header, block, 4);
     const u32 shift = group % 4 * 8, a = header[1] >> shift, b = header[2] >> shift, c = header[3] >> shift;

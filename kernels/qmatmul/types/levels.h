@@ -1,8 +1,8 @@
-// For the types whose nibbles index 16 signed levels, which LEVELS_0 to LEVELS_3 hold as bytes.
+// Shared by the types whose nibbles index 16 signed levels. LEVELS_0 to LEVELS_3 hold the levels as bytes.
 #include "codebook.h"
 
-// The levels of a word's four low nibbles and of its four high ones.
-DEVICE void look_up(u32 nibbles, u32 *low, u32 *high) {
+// Looks up the levels of a word's four low nibbles and of its four high nibbles.
+DEVICE void lookup_levels(u32 nibbles, u32 *low, u32 *high) {
 #ifdef ON_CPU
     static const u32 words[4] = {LEVELS_0, LEVELS_1, LEVELS_2, LEVELS_3};
     for (int i = 0; i < 4; i++) {
@@ -13,11 +13,11 @@ DEVICE void look_up(u32 nibbles, u32 *low, u32 *high) {
     const u32 within = nibbles & 0x77777777, halves = 0x32103210 | (nibbles >> 1 & 0x44444444);
     u32 levels[2];
     UNROLL for (int i = 0; i < 2; i++) {
-        const u32 below = select_bytes(LEVELS_0, LEVELS_1, within >> 16 * i);
-        const u32 above = select_bytes(LEVELS_2, LEVELS_3, within >> 16 * i);
-        levels[i] = select_bytes(below, above, halves >> 16 * i);
+        const u32 below = byte_perm(LEVELS_0, LEVELS_1, within >> 16 * i);
+        const u32 above = byte_perm(LEVELS_2, LEVELS_3, within >> 16 * i);
+        levels[i] = byte_perm(below, above, halves >> 16 * i);
     }
-    *low = select_bytes(levels[0], levels[1], 0x6420);
-    *high = select_bytes(levels[0], levels[1], 0x7531);
+    *low = byte_perm(levels[0], levels[1], 0x6420);
+    *high = byte_perm(levels[0], levels[1], 0x7531);
 #endif
 }

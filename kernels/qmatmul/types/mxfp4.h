@@ -5,15 +5,16 @@
 #include "levels.h"
 
 DEVICE Group decode(const u8 *block, int group) {
-    // Half of the blocks start at an odd address, so the even 16 bytes are loaded, and the byte beside them.
+    // Half of the blocks start at an odd address. This loads 16 bytes from an even address and one more byte, then
+    // shifts.
     const u32 odd = (u32)(i64)block & 1, exponent = block[0];
-    Group out = {{0}, float_of_bits(exponent < 2 ? 0x00200000u << exponent : (exponent - 1) << 23), 0};
+    Group out = {{0}, uint_as_float(exponent < 2 ? 0x00200000u << exponent : (exponent - 1) << 23), 0};
     u32 words[5];
     load_words(words, block + odd, 4);
     words[4] = block[16];
     UNROLL for (int i = 0; i < 4; i++) {
         const u32 nibbles = (u32)(((unsigned long long)words[i + 1] << 32 | words[i]) >> (odd ? 0 : 8));
-        look_up(nibbles, &out.q[i], &out.q[i + 4]);
+        lookup_levels(nibbles, &out.q[i], &out.q[i + 4]);
     }
     return out;
 }

@@ -5,15 +5,16 @@
 #define SCALING TWO_SCALES
 #include "levels.h"
 
-// Shifted into an f16, the value is 2^8 too small. 0x7f is NaN, which counts as zero.
-DEVICE float half_scale(u32 byte) { return byte == 0x7f ? 0 : half_to_float((byte & 0x7f) << 7) * 128; }
+// Returns half of an E4M3 scale. Its bits, shifted into an f16, give a value 2^8 too small. 0x7f is NaN and counts as
+// 0.
+DEVICE float e4m3_halved(u32 byte) { return byte == 0x7f ? 0 : half_to_float((byte & 0x7f) << 7) * 128; }
 
 DEVICE Group decode(const u8 *block, int group) {
     const u32 scales = load_u16(block + 2 * group);
-    Group out = {{0}, half_scale(scales & 255), half_scale(scales >> 8)};
+    Group out = {{0}, e4m3_halved(scales & 255), e4m3_halved(scales >> 8)};
     UNROLL for (int i = 0; i < 4; i++) {
         const int at = i / 2 * 4 + i % 2;
-        look_up(load_u32(block + 4 + 16 * group + 4 * i), &out.q[at], &out.q[at + 2]);
+        lookup_levels(load_u32(block + 4 + 16 * group + 4 * i), &out.q[at], &out.q[at + 2]);
     }
     return out;
 }

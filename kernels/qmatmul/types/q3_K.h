@@ -1,5 +1,5 @@
 // 256 weights, biased by 4: 32 bytes whose bit g is group g's third bit, bit pairs as in q2_K, a 6-bit scale
-// biased by 32 for each 16 weights (8 bytes of nibbles, 4 of top pairs), and their f16 unit.
+// biased by 32 for each 16 weights (8 bytes of nibbles, 4 of top pairs), and d.
 #define BLOCK_BYTES 110
 #define BLOCK_GROUPS 8
 #define SCALING TWO_SCALES

@@ -5,7 +5,7 @@
 #include "k_header.h"
 
 DEVICE Group decode(const u8 *block, int group) {
-    Group out = scales_of(block, group);
+    Group out = decode_scales(block, group);
     u32 nibbles[8];
     load_aligned_words(nibbles, block + 16 + group / 2 * 32, 8);
     UNROLL for (int i = 0; i < 8; i++) out.q[i] = nibbles[i] >> group % 2 * 4 & LOW_NIBBLES;

@@ -5,7 +5,7 @@
 #include "k_header.h"
 
 DEVICE Group decode(const u8 *block, int group) {
-    Group out = scales_of(block, group);
+    Group out = decode_scales(block, group);
     u32 fifth[8], nibbles[8];
     load_aligned_words(fifth, block + 16, 8);
     load_aligned_words(nibbles, block + 48 + group / 2 * 32, 8);

@@ -1,5 +1,5 @@
 // 256 weights, biased by 32: 128 bytes of nibbles, 64 of top bit pairs, a signed scale for each 16 weights,
-// and their f16 unit. Each four groups share 64 bytes of nibbles (two low, two high) and 32 of pairs.
+// and d. Each four groups share 64 bytes of nibbles (two low, two high) and 32 of pairs.
 #define BLOCK_BYTES 210
 #define BLOCK_GROUPS 8
 #define SCALING TWO_SCALES

@@ -68,7 +68,7 @@ def test_a_variant_matches_numpy(worker, arch, name, type_name, sizes):
         # The products that do not fill an instruction's blocks are left out.
         ("gfx908", "mfma_4x4x4_16b_8k", "int8", ODD, "CEIL_DIV(group.count, BLOCKS)", "group.count / BLOCKS"),
         ("gfx1201", "wmma_8k_t256", "int8", ODD, "byte == LAST ? LAST_MASK", "byte == LAST ? ~0u"),
-        ("sm_90", "mma_24k_t256", "f16", LINES, "await_batches<0>();", ""),
+        ("sm_90", "mma_24k_t256", "f16", LINES, "cp_async_wait<0>();", ""),
         ("sm_90", "patch2_direct_24k_t128", "f16", WIDE, "DIRECT ? 2 : 8", "8"),
     ],
 )
