@@ -48,4 +48,7 @@ DEVICE float dot2(u32 a, u32 b, float sum) {
     return sum + low_half(a) * low_half(b) + high_half(a) * high_half(b);
 }
 
+// The name in earlier releases.
+#define multiply_halves mul_half2
+
 #endif

@@ -115,21 +115,11 @@ DEVICE void mma(const FragmentA &a, const FragmentB &b, HalfSums &sums) {
 
 #else
 
-// The last argument of a WMMA with f16 sums puts RDNA3's in the low halves of their words.
-#if defined(__GFX11__) && WAVE == 32
-#define FLOAT_PRODUCT(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(a, b, c)
-#define HALF_PRODUCT(a, b, c) __builtin_amdgcn_wmma_f16_16x16x16_f16_w32(a, b, c, false)
-#elif defined(__GFX11__)
-#define FLOAT_PRODUCT(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_f16_w64(a, b, c)
-#define HALF_PRODUCT(a, b, c) __builtin_amdgcn_wmma_f16_16x16x16_f16_w64(a, b, c, false)
-#elif defined(__GFX12__) && WAVE == 32
-#define FLOAT_PRODUCT(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(a, b, c)
-#define HALF_PRODUCT(a, b, c) __builtin_amdgcn_wmma_f16_16x16x16_f16_w32_gfx12(a, b, c)
-#elif defined(__GFX12__)
-#define FLOAT_PRODUCT(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_f16_w64_gfx12(a, b, c)
-#define HALF_PRODUCT(a, b, c) __builtin_amdgcn_wmma_f16_16x16x16_f16_w64_gfx12(a, b, c)
-#else
+#if defined(__GFX9__)
 #define FLOAT_PRODUCT(a, b, c) __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, c, 0, 0, 0)
+#else
+#include "arch/amd_wmma.h"
+#define FLOAT_PRODUCT wmma_f32
 #endif
 
 template <class Words> DEVICE Halves<sizeof(Words) / 2> as_halves(const Words &words) {
@@ -143,9 +133,16 @@ DEVICE void mma(const FragmentA &a, const FragmentB &b, FloatSums &sums) {
 
 #if MATRIX_HAS_HALF_SUMS
 DEVICE void mma(const FragmentA &a, const FragmentB &b, HalfSums &sums) {
-    sums = __builtin_bit_cast(HalfSums, HALF_PRODUCT(as_halves(b), as_halves(a), as_halves(sums)));
+    sums = __builtin_bit_cast(HalfSums, wmma_f16(as_halves(b), as_halves(a), as_halves(sums)));
 }
 #endif
 
 #endif
+
+// The names in earlier releases.
+#define MatrixA FragmentA
+#define MatrixB FragmentB
+#define a_depth a_k
+#define b_depth b_k
+
 #endif

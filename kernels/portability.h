@@ -3,10 +3,11 @@
 // A wave is what NVIDIA calls a warp. The headers in arch/ define:
 //
 //   DEVICE, KERNEL(threads), SHARED, UNROLL   the qualifiers of a function, an entry point, shared memory and a loop
+//   DEVICE_MEMBER                             the qualifiers of a member function
 //   WAVE                                      the wave size, 32 or 64
 //   thread_x, block_x, block_y, grid_x        threadIdx.x, blockIdx.x, blockIdx.y and gridDim.x
 //   barrier()                                 __syncthreads()
-//   shuffle_xor(value, mask)                  the value in lane `lane ^ mask`, for a constant mask below 32
+//   shuffle_xor(value, mask)                  the value in lane `lane ^ mask`, for a constant mask below 32; DPP on AMD
 //   wave_xor(value, mask)                     the same for a mask known only at run time; on AMD it goes through LDS
 //   wave_sum(value)                           the sum over the wave, in every lane
 //   dot4(a, b, sum)                           `sum` plus the products of four pairs of signed bytes

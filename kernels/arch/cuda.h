@@ -1,5 +1,6 @@
 // The primitives of portability.h on NVIDIA.
 #define DEVICE static __device__ __forceinline__
+#define DEVICE_MEMBER __device__ __forceinline__
 #define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
 #define SHARED __shared__
 #define UNROLL _Pragma("unroll")

@@ -129,7 +129,9 @@ class Twin:
     def __init__(self, text, entry, arch, wave_size):
         self._launch, self._maps = _scheduler()
         body = _for_the_host(preprocessed(text, arch, wave_size))
-        unit = f'#include "kernel.h"\n{body}\nTWIN_ENTRY({entry})\n'
+        broadcasts = int(arch.startswith(("gfx8", "gfx9")))
+        macros = f"#define TWIN_WAVE_SIZE {wave_size}\n#define TWIN_ROW_BROADCASTS {broadcasts}\n"
+        unit = f'{macros}#include "kernel.h"\n{body}\nTWIN_ENTRY({entry})\n'
         self._entry = _Entry()
         ctypes.CDLL(str(shared_library(unit, *_KERNEL))).twin_entry(byref(self._entry))
         self.argument_bytes = tuple(self._entry.argument_bytes[: self._entry.argument_count])

@@ -1,4 +1,5 @@
-// Precedes a kernel that was preprocessed for a GPU, so that it compiles for the host.
+// Precedes a kernel that was preprocessed for a GPU, so that it compiles for the host. host.py defines
+// TWIN_WAVE_SIZE, and TWIN_ROW_BROADCASTS for the archs whose DPP has them.
 #include "interface.h"
 
 #define __device__
@@ -53,12 +54,50 @@ template <class A, class B, class C> C twin_mfma(const char *name, A a, B b, C c
     return twin_product(name, true, a, true, b, c, cbsz | abid | blgp);
 }
 
+// gfx1250's builtins have modifiers between the operands, and hints for the reuse of registers after them.
+template <class A, class B, class C>
+C twin_product(const char *name, bool a_signed, A a, bool b_signed, B b, C c, bool, bool) {
+    return twin_product(name, a_signed, a, b_signed, b, c);
+}
+template <class A, class B, class C>
+C twin_product(const char *name, bool negate_a, A a, bool negate_b, B b, int c_modifier, C c, bool, bool) {
+    return twin_product(name, true, a, true, b, c, negate_a | negate_b | c_modifier);
+}
+
+inline int twin_thread() { return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z); }
+
+// DPP16, as the ISA manuals define dpp_ctrl. A row is 16 lanes. A lane that has no source reads a NaN, which is
+// stricter than the hardware.
+inline int twin_dpp(int, int value, int control, int row_mask, int bank_mask, bool) {
+    twin_need(row_mask == 0xf && bank_mask == 0xf);
+    const int lane = twin_thread() % TWIN_WAVE_SIZE, row = lane & ~15;
+    int source;
+    if (control <= 0xff) source = (lane & ~3) + (control >> lane % 4 * 2 & 3);         // quad_perm
+    else if (control > 0x120 && control <= 0x12f) source = row + (lane - control & 15);  // row_ror
+    else if (control == 0x140) source = row + 15 - lane % 16;                            // row_mirror
+    else if (control == 0x141) source = (lane & ~7) + 7 - lane % 8;                      // row_half_mirror
+    else if (control == 0x142 && TWIN_ROW_BROADCASTS) source = row - 1;                  // row_bcast:15
+    else if (control == 0x143 && TWIN_ROW_BROADCASTS) source = lane >= 32 ? 31 : -1;     // row_bcast:31
+    else __builtin_trap();
+    const int moved = twin_read_lane(value, source < 0 ? lane : source);
+    return source < 0 ? -1 : moved;
+}
+
+// Each lane reads the other row of its 32 lanes, at the place that its nibble of the selectors gives.
+inline unsigned twin_permlanex16(unsigned, unsigned value, unsigned low, unsigned high, bool, bool) {
+    const int lane = twin_thread() % TWIN_WAVE_SIZE;
+    return twin_read_lane(value, ((lane & ~15) ^ 16) + ((lane & 8 ? high : low) >> lane % 8 * 4 & 15));
+}
+
 // AMD. host.py turns the matrix builtins into the calls above.
 #define __builtin_amdgcn_workitem_id_x() threadIdx.x
 #define __builtin_amdgcn_workgroup_id_x() blockIdx.x
 #define __builtin_amdgcn_workgroup_id_y() blockIdx.y
 #define __builtin_amdgcn_workgroup_id_z() blockIdx.z
 #define __builtin_amdgcn_ds_bpermute twin_permute
+#define __builtin_amdgcn_update_dpp twin_dpp
+#define __builtin_amdgcn_permlanex16 twin_permlanex16
+#define __builtin_amdgcn_alignbit(high, low, bits) (unsigned)(((unsigned long long)(high) << 32 | (low)) >> (bits) % 32)
 #define __builtin_amdgcn_readlane twin_read_lane
 #define __builtin_amdgcn_readfirstlane(value) twin_read_lane(value, 0)
 #define __builtin_amdgcn_permlane64(value) twin_read_lane(value, threadIdx.x ^ 32)
@@ -83,7 +122,7 @@ template <class Pair> float __builtin_amdgcn_fdot2(Pair a, Pair b, float c, bool
 #define __byte_perm(low, high, selectors) twin_byte_perm(low, high, selectors, 4)
 #define __float2int_rn (int)__builtin_rintf
 #define __ldg(pointer) (*(pointer))
-inline int twin_lane() { return (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32; }
+inline int twin_lane() { return twin_thread() % 32; }
 inline unsigned __ballot_sync(unsigned mask, bool vote) { return twin_need(mask == ~0u), twin_ballot(vote); }
 inline bool __any_sync(unsigned mask, bool vote) { return __ballot_sync(mask, vote); }
 inline void __syncwarp(unsigned mask = ~0u) { __ballot_sync(mask, true); }

@@ -89,6 +89,17 @@ def _rdna4(wave, *types):
     return LaneMap(wave, 1, 16, 16, 16, *types, operand, operand, lambda _, i, j: by_eights(i, j))
 
 
+def _gfx1250(depth, *types):
+    """As Triton 3.6's linear layouts for WMMA version 3 have it: the calculator lacks this arch."""
+
+    def operand(_, i, k):
+        return [16 * (k // 8 % 2) + i], k // 16 * 8 + k % 8
+
+    return LaneMap(
+        32, 1, 16, 16, depth, *types, operand, operand, lambda _, i, j: ([16 * (i // 8) + j], i % 8)
+    )
+
+
 def _mma(m, depth, *types):
     run = 4 if types[0] == "i8" else 2
 
@@ -116,6 +127,10 @@ def _all():
         name = f"wmma_{total}_16x16x16_{given.replace('i8', 'iu8')}_w{wave}"
         yield name, _rdna3(wave, given, total)
         yield f"{name}_gfx12", _rdna4(wave, given, total)
+    yield "mfma_f32_16x16x4f32", _mfma(16, 4, 1, "f32", "f32")
+    yield "wmma_i32_16x16x64_iu8", _gfx1250(64, "i8", "i32")
+    for total in ("f16", "f32"):
+        yield f"wmma_{total}_16x16x32_f16", _gfx1250(32, "f16", total)
     for m, depth in ((8, 16), (16, 16), (16, 32)):
         yield f"m{m}n8k{depth}.row.col.s32.s8.s8.s32", _mma(m, depth, "i8", "i32")
     for depth, total in product((8, 16), ("f16", "f32")):

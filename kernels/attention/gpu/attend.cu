@@ -52,9 +52,7 @@ DEVICE void epilogue(const Block &block, const Outputs &to, const Sums &sums, So
                      Parts<COUNT> &parts) {
     UNROLL for (int r = 0; r < LANE_ROWS; r++) {
         const u32 row = row_of(r);
-        UNROLL for (int lanes = 1; lanes < ROW_LANES; lanes *= 2) {
-            states[r].row_sum += shuffle_xor_wide(states[r].row_sum, lanes * ROW_STRIDE);
-        }
+        REDUCE_SUM(states[r].row_sum, ROW_LANES, ROW_STRIDE)
         const float inverse_sum = rcp_or_zero(states[r].row_sum);
         SumChunk *own = parts.sums + part_of() * TILE_ROWS * CHUNKS;
         UNROLL for (int c = 0; c < LANE_COLUMNS; c++) {

@@ -5,8 +5,6 @@
 #include "extensions.h"
 #include "halves.h"
 
-#define DEVICE_MEMBER __device__ __forceinline__
-
 // A chunk is eight values of a row, which are 16 bytes in f16.
 constexpr int CHUNKS = HEAD / 8;
 // Stands for minus infinity. It is finite, so that the difference of two scores is never NaN.
@@ -19,9 +17,9 @@ struct alignas(8) SoftmaxState { float row_max, row_sum; };
 
 DEVICE u32 thread() { return thread_x(); }
 
-// Like shuffle_xor, but `mask` may also be 32 in a wave of 64.
+// Like shuffle_xor, but `mask` may also be 32 in a wave of 64 from RDNA3 on.
 DEVICE float shuffle_xor_wide(float value, int mask) {
-#if defined(__GFX11__) && WAVE == 64
+#if (defined(__GFX11__) || defined(__GFX12__)) && WAVE == 64
     if (mask == 32) return uint_as_float(__builtin_amdgcn_permlane64(float_as_uint(value)));
 #endif
     return shuffle_xor(value, mask);

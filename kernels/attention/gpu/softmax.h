@@ -5,6 +5,7 @@
 #ifndef SOFTMAX_H
 #define SOFTMAX_H
 #include "block.h"
+#include "reduce.h"
 
 // log2(e) / sqrt(HEAD)
 constexpr float SCORE_SCALE = 1.44269504f * (HEAD == 64 ? 0.125f : HEAD == 128 ? 0.0883883476f : 0.0625f);
@@ -53,9 +54,7 @@ DEVICE void online_softmax(float (&scores)[ROWS][KEYS], SoftmaxState (&states)[R
     if (wave_any(needs_rescale)) {
         UNROLL for (int r = 0; r < ROWS; r++) {
             float row_max = math::fmax(tile_max[r], states[r].row_max);
-            UNROLL for (int lanes = 1; lanes < LANES; lanes *= 2) {
-                row_max = math::fmax(row_max, shuffle_xor_wide(row_max, lanes * STRIDE));
-            }
+            REDUCE_MAX(row_max, LANES, STRIDE)
             const float factor = math::exp2(states[r].row_max - row_max);
             states[r] = {row_max, states[r].row_sum * factor};
             sums.scale(r, factor);

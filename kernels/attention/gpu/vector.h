@@ -37,7 +37,7 @@ DEVICE void accumulate(const Block &block, Tiles &, Sums &sums, SoftmaxState (&s
             UNROLL for (int r = 0; r < LANE_ROWS; r++) {
                 float score = 0;
                 UNROLL for (int w = 0; w < 4; w++) score = dot2(queries[r].word[w], keys[c][w], score);
-                UNROLL for (int lanes = 1; lanes < CHUNKS; lanes *= 2) score += shuffle_xor(score, lanes);
+                REDUCE_SUM(score, CHUNKS, 1)
                 scores[r][c] = score;
             }
         }

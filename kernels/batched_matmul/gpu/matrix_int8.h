@@ -16,15 +16,15 @@ DEVICE int sum_column(int lane, int i) { return lane % 4 * 2 + i % 2; }
 
 #else
 
+#include "arch/amd_wmma.h"
+
 // Lane l holds row l % 16. On RDNA3 it holds all of the row, and from RDNA4 on the lanes of a row divide it.
 #if defined(__GFX11__)
 #define LANE_WORDS 4
-#define WMMA(wave) __builtin_amdgcn_wmma_i32_16x16x16_iu8_##wave
 DEVICE int sum_column(int lane, int i) { return lane / 16 + i * (WAVE / 16); }
 DEVICE int a_k(int, int w) { return 4 * w; }
 #else
 #define LANE_WORDS (64 / WAVE)
-#define WMMA(wave) __builtin_amdgcn_wmma_i32_16x16x16_iu8_##wave##_gfx12
 DEVICE int sum_column(int lane, int i) { return lane / 16 % 2 * 8 + lane / 32 * 4 + i; }
 DEVICE int a_k(int lane, int w) { return sum_column(lane, 4 * w); }
 #endif
@@ -60,13 +60,8 @@ DEVICE void mma(const FragmentA &a, const FragmentB &b, IntSums &sums) {
     typedef int Operand __attribute__((ext_vector_type(LANE_WORDS)));
 #endif
     typedef int Vector __attribute__((ext_vector_type(MATRIX_SUMS)));
-    // Passing b first transposes the sums. Both operands are signed, and the sums do not saturate.
+    // Passing b first transposes the sums.
     const Operand first = __builtin_bit_cast(Operand, b), second = __builtin_bit_cast(Operand, a);
-#if WAVE == 32
-    const Vector result = WMMA(w32)(true, first, true, second, __builtin_bit_cast(Vector, sums), false);
-#else
-    const Vector result = WMMA(w64)(true, first, true, second, __builtin_bit_cast(Vector, sums), false);
-#endif
-    sums = __builtin_bit_cast(IntSums, result);
+    sums = __builtin_bit_cast(IntSums, wmma_i32(first, second, __builtin_bit_cast(Vector, sums)));
 #endif
 }

@@ -2,13 +2,23 @@
 //
 // Tile:  a block has 4 waves. A row group of SPLIT waves computes ROWS rows by COLUMNS columns.
 // Lanes: at each step, every lane of a row group takes one group of 32 along k, in all its rows and columns.
-// Archs: any GPU, in either wave size.
+// Archs: any GPU, in either wave size. AMD has its own loop, in matvec_amd.h.
 //
-// With STAGES, the weights are first copied to a ring buffer in shared memory. The copies are wide and aligned whatever
-// the type's layout, and run STAGES steps ahead.
+// On NVIDIA with STAGES, the weights are first copied to a ring buffer in shared memory. The copies are wide and
+// aligned whatever the type's layout, and run STAGES steps ahead.
 #include "../types/weights.h"
 
-constexpr int WAVES = 4, ROW_GROUPS = WAVES / SPLIT, LANES = SPLIT * WAVE;
+// The lanes that the kernel treats as a wave. With HALF_WAVES, a wave of 64 works as two of 32 on different rows, so
+// that rows of only 32 groups still fill it.
+#if HALF_WAVES
+#define SUBGROUP 32
+#define subgroup_sum lanes_sum<32>
+#else
+#define SUBGROUP WAVE
+#define subgroup_sum wave_sum
+#endif
+
+constexpr int WAVES = 4, ROW_GROUPS = WAVES / SPLIT, LANES = SPLIT * SUBGROUP;
 constexpr int STEP_BYTES = LANES / BLOCK_GROUPS * BLOCK_BYTES;
 // The 16-byte chunks that cover one row's bytes of a step, at any alignment.
 constexpr int ROW_CHUNKS = CEIL_DIV(STEP_BYTES + 15, 16);
@@ -52,11 +62,15 @@ DEVICE float add_group(float sum, const Group &w, const u32 *x, Floats2 x_scale)
     return add_scaled(sum, halves[0], halves[1], w.scale, w.extra, x_scale.x, x_scale.y);
 }
 
-KERNEL(WAVES * WAVE) matvec(const u8 *__restrict__ w, const u8 *q, const Floats2 *scales, float *y, int m, int k,
-                            int n) {
+#if defined(__AMDGCN__)
+#include "matvec_amd.h"
+#endif
+
+KERNEL(WAVES * SUBGROUP) matvec(const u8 *__restrict__ w, const u8 *q, const Floats2 *scales, float *y, int m, int k,
+                                int n) {
     SHARED StagedRows ring[DEPTH][ROW_GROUPS];
     SHARED float partial[WAVES][COLUMNS][ROWS];
-    const int wave = thread_x() / WAVE, row_group = wave / SPLIT, lane = thread_x() % LANES;
+    const int wave = thread_x() / SUBGROUP, row_group = wave / SPLIT, lane = thread_x() % LANES;
     const int groups = k / 32, steps = CEIL_DIV(groups, LANES);
     const int block_row = block_x() * ROW_GROUPS * ROWS, first_column = block_y() * COLUMNS;
     Rows rows;
@@ -65,6 +79,11 @@ KERNEL(WAVES * WAVE) matvec(const u8 *__restrict__ w, const u8 *q, const Floats2
     UNROLL for (int r = 0; r < ROWS; r++)
         rows.start[r] = w + (i64)MIN(block_row + row_group * ROWS + r, m - 1) * rows.bytes;
 
+#if defined(__AMDGCN__)
+    static_assert(!STAGES, "staging needs NVIDIA's asynchronous copies");
+    float sum[COLUMNS][ROWS] = {};
+    accumulate(sum, rows, q, scales, n, first_column, groups, lane);
+#else
     if (STAGES) {
         UNROLL for (int step = 0; step < DEPTH; step++) {
             if (step < steps) start_row_copies(ring[step][row_group], rows, step, lane);
@@ -105,15 +124,16 @@ KERNEL(WAVES * WAVE) matvec(const u8 *__restrict__ w, const u8 *q, const Floats2
             UNROLL for (int r = 0; r < ROWS; r++) sum[c][r] = add_group(sum[c][r], weights[r], x, x_scale);
         }
     }
+#endif
 
     UNROLL for (int c = 0; c < COLUMNS; c++) {
         UNROLL for (int r = 0; r < ROWS; r++) {
-            const float total = wave_sum(sum[c][r]);
-            if (thread_x() % WAVE == 0) partial[wave][c][r] = total;
+            const float total = subgroup_sum(sum[c][r]);
+            if (thread_x() % SUBGROUP == 0) partial[wave][c][r] = total;
         }
     }
     barrier();
-    for (int at = thread_x(); at < COLUMNS * ROW_GROUPS * ROWS; at += WAVES * WAVE) {
+    for (int at = thread_x(); at < COLUMNS * ROW_GROUPS * ROWS; at += WAVES * SUBGROUP) {
         const int row = at % (ROW_GROUPS * ROWS), c = at / (ROW_GROUPS * ROWS);
         float total = 0;
         UNROLL for (int s = 0; s < SPLIT; s++) total += partial[row / ROWS * SPLIT + s][c][row % ROWS];

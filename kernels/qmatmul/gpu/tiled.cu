@@ -11,6 +11,7 @@
 //   mma                    adds the product to a lane's OP_SUMS sums
 //   mma_half               does the same for the first or the second 16 of k
 //   sum_row, sum_column    give the position of a lane's sum in the tile
+//   UNROLL_GROUPS          on AMD, optionally: unrolls the loop over a step's groups
 #include "../types/weights.h"
 #include "stream_k.h"
 #include OPERATION_HEADER
@@ -39,46 +40,20 @@ DEVICE void store_row(u32 *row_words, const u32 *q) {
     UNROLL for (int i = 0; i < 8; i += 4) *(Words4 *)(row_words + i) = {{q[i], q[i + 1], q[i + 2], q[i + 3]}};
 }
 
-// Loads one step into shared memory. Rows and columns past the edge are clamped to the last one, and groups past the
-// end of k get a scale of zero.
-DEVICE void load_stage(Stage &stage, const Operands &in, int first_row, int first_column, int first_group) {
-    constexpr int W_PASSES = CEIL_DIV(TILE_M * GROUPS, THREADS), X_PASSES = CEIL_DIV(TILE_N * GROUPS, THREADS);
-    static_assert(THREADS % GROUPS == 0, "a thread keeps to one group of the step");
-    const int groups = in.k / 32, j = thread_x() % GROUPS, g = MIN(first_group + j, groups - 1);
-    const bool inside = first_group + j < groups;
+#if defined(__AMDGCN__)
+#include "stage_amd.h"
+#else
+#include "stage_cuda.h"
+#endif
 
-    // The loads are issued before the barrier, so that they overlap with slower waves' arithmetic.
-    Group weights[W_PASSES], activations[X_PASSES];
-    UNROLL for (int pass = 0; pass < W_PASSES; pass++) {
-        const int row = MIN((pass * THREADS + thread_x()) / GROUPS, TILE_M - 1);
-        weights[pass] = decode_in_row(in.w + MIN(first_row + row, in.m - 1) * row_bytes(in.k), g);
-    }
-    UNROLL for (int pass = 0; pass < X_PASSES; pass++) {
-        const int column = MIN((pass * THREADS + thread_x()) / GROUPS, TILE_N - 1);
-        const i64 at = (i64)MIN(first_column + column, in.n - 1) * groups + g;
-        load_aligned_words(activations[pass].q, in.q + 32 * at, 8);
-        const Floats2 scale = in.scales[at];
-        activations[pass].scale = scale.x;
-        activations[pass].extra = scale.y;
-    }
-    barrier();
-    UNROLL for (int pass = 0; pass < W_PASSES; pass++) {
-        const int row = (pass * THREADS + thread_x()) / GROUPS;
-        if (TILE_M * GROUPS % THREADS != 0 && row >= TILE_M) continue;
-        store_row(stage.w + row * STRIDE + 8 * j, weights[pass].q);
-        stage.w_scales[j][row] = {inside ? weights[pass].scale : 0, inside ? weights[pass].extra : 0};
-    }
-    UNROLL for (int pass = 0; pass < X_PASSES; pass++) {
-        const int column = (pass * THREADS + thread_x()) / GROUPS;
-        if (TILE_N * GROUPS % THREADS != 0 && column >= TILE_N) continue;
-        store_row(stage.x + column * STRIDE + 8 * j, activations[pass].q);
-        stage.x_scales[j][column] = {activations[pass].scale, activations[pass].extra};
-    }
-    barrier();
-}
+#if defined(__AMDGCN__) && defined(UNROLL_GROUPS)
+#define GROUP_LOOP UNROLL
+#else
+#define GROUP_LOOP _Pragma("unroll 1")
+#endif
 
 DEVICE void accumulate(Sums &sums, const Stage &stage, int wave_row, int wave_column, int lane) {
-    _Pragma("unroll 1") for (int j = 0; j < GROUPS; j++) {
+    GROUP_LOOP for (int j = 0; j < GROUPS; j++) {
         FragmentA a[OPS_M];
         Floats2 w_scales[OPS_M][OP_SUMS];
         UNROLL for (int r = 0; r < OPS_M; r++) {
@@ -130,10 +105,23 @@ KERNEL(THREADS) tiled(const u8 *__restrict__ w, const u8 *q, const Floats2 *scal
         const int end = MIN(tile_steps, step + steps_left);
         steps_left -= end - step;
         Sums sums = {};
+#if defined(__AMDGCN__)
+        // Each iteration loads one step while it multiplies the step before. Loads that stayed in flight from one
+        // iteration to the next would make LLVM copy their registers, and so wait for them at once.
+        for (const int begin = step;; step++) {
+            Prefetched next;
+            if (step < end) prefetch(next, in, first_row, first_column, step * GROUPS);
+            if (step > begin) accumulate(sums, stage, wave_row, wave_column, lane);
+            if (step == end) break;
+            store_stage(stage, next, in, step * GROUPS);
+        }
+        const int lane = unhoisted_thread() % WAVE;  // for the stores below
+#else
         for (; step < end; step++) {
             load_stage(stage, in, first_row, first_column, step * GROUPS);
             accumulate(sums, stage, wave_row, wave_column, lane);
         }
+#endif
 
         const bool finished = !STREAM_K || end == tile_steps;
         float *to = finished ? y + (i64)first_column * m + first_row : partial + (i64)block_x() * TILE_M * TILE_N;

@@ -1,6 +1,6 @@
 // The interface of a quant type's decoder, which every kernel on every device shares.
 //
-// A decoder defines BLOCK_BYTES, BLOCK_GROUPS, SCALING and `Group decode(const u8 *block, int group)`. A group is 32
+// A decoder defines BLOCK_BYTES, BLOCK_GROUPS, SCALING and `Group decode(BLOCK_POINTER block, int group)`. A group is 32
 // consecutive weights, as signed bytes with their scales.
 //
 // In the decoders' comments, d and dmin are a block's f16 factors, as in ggml: they multiply its integer scales and
@@ -36,5 +36,15 @@ DEVICE u32 load_u32(const u8 *from) {
     return *(const u32 *)from;
 #endif
 }
+
+// A decoder reads its block only with `block[i]` and the load functions, and its codebook with CODEBOOK_ENTRY.
+#if defined(__AMDGCN__)
+#include "raw_group.h"
+#define BLOCK_POINTER BlockPointer
+#define CODEBOOK_ENTRY(block, index) load_entry(block, CODEBOOK, index)
+#else
+#define BLOCK_POINTER const u8 *
+#define CODEBOOK_ENTRY(block, index) CODEBOOK[index]
+#endif
 
 #endif

@@ -6,14 +6,14 @@
 #define SCALING SCALE_AND_OFFSET
 #include "codebook.h"
 
-DEVICE Group decode(const u8 *block, int group) {
+DEVICE Group decode(BLOCK_POINTER block, int group) {
     const u32 top = load_u16(block + 34 + 2 * group);
     const float scale = half_to_float(load_u16(block)) * (1 + 2 * (top >> 12 & 7));
     Group out = {{0}, scale, scale * (top & 0x8000 ? 1.125f : 0.875f)};
     u32 low;
     load_words(&low, block + 2 + 4 * group, 1);
     UNROLL for (int i = 0; i < 4; i++) {
-        const u32 entry = CODEBOOK[(low >> 8 * i & 255) | (top >> 3 * i & 7) << 8];
+        const u32 entry = CODEBOOK_ENTRY(block, (low >> 8 * i & 255) | (top >> 3 * i & 7) << 8);
         out.q[2 * i] = entry & LOW_NIBBLES;
         out.q[2 * i + 1] = entry >> 4 & LOW_NIBBLES;
     }

@@ -5,7 +5,7 @@
 #define SCALING TWO_SCALES
 #include "lattice.h"
 
-DEVICE Group decode(const u8 *block, int group) {
+DEVICE Group decode(BLOCK_POINTER block, int group) {
     const float unit = half_to_float(load_u16(block));
     const u32 top = block[66 + group], scales = block[74 + group];
     Group out = {{0}, unit * (0.125f + 0.25f * (scales & 15)), unit * (0.125f + 0.25f * (scales >> 4))};
@@ -13,7 +13,7 @@ DEVICE Group decode(const u8 *block, int group) {
     load_words(&low, block + 2 + 4 * group, 1);
     load_words(&signs, block + 34 + 4 * group, 1);
     UNROLL for (int i = 0; i < 4; i++) {
-        set_eight_weights(&out, i, CODEBOOK[(low >> 8 * i & 255) | (top >> 2 * i & 3) << 8], signs >> 8 * i);
+        set_eight_weights(&out, i, CODEBOOK_ENTRY(block, (low >> 8 * i & 255) | (top >> 2 * i & 3) << 8), signs >> 8 * i);
     }
     return out;
 }

@@ -4,7 +4,7 @@
 #define SCALING TWO_SCALES
 #include "lattice.h"
 
-DEVICE Group decode(const u8 *block, int group) {
+DEVICE Group decode(BLOCK_POINTER block, int group) {
     const float unit = half_to_float(load_u16(block));
     const u32 scales = block[66 + group];
     Group out = {{0}, unit * (0.125f + 0.25f * (scales & 15)), unit * (0.125f + 0.25f * (scales >> 4))};
@@ -12,7 +12,7 @@ DEVICE Group decode(const u8 *block, int group) {
     load_words(words, block + 2 + 8 * group, 2);
     UNROLL for (int i = 0; i < 4; i++) {
         const u32 entry = words[i / 2] >> i % 2 * 16;
-        set_eight_weights(&out, i, CODEBOOK[entry & 511], parity_signs(entry >> 9));
+        set_eight_weights(&out, i, CODEBOOK_ENTRY(block, entry & 511), parity_signs(entry >> 9));
     }
     return out;
 }

@@ -4,7 +4,7 @@
 #define SCALING ONE_SCALE
 #include "levels.h"
 
-DEVICE Group decode(const u8 *block, int group) {
+DEVICE Group decode(BLOCK_POINTER block, int group) {
     Group out = {{0}, half_to_float(load_u16(block)), 0};
     u32 nibbles[4];
     load_words(nibbles, block + 2, 4);

@@ -5,7 +5,7 @@
 #define SCALING ONE_SCALE
 #include "levels.h"
 
-DEVICE Group decode(const u8 *block, int group) {
+DEVICE Group decode(BLOCK_POINTER block, int group) {
     const u32 head = load_u32(block);
     const int scale = (load_u32(block + 4) >> 4 * group & 15) | (head >> (16 + 2 * group) & 3) << 4;
     Group out = {{0}, half_to_float(head & 0xffff) * (scale - 32), 0};

@@ -4,7 +4,7 @@
 #define SCALING ONE_SCALE
 #include "levels.h"
 
-DEVICE Group decode(const u8 *block, int group) {
+DEVICE Group decode(BLOCK_POINTER block, int group) {
     // Half of the blocks start at an odd address. This loads 16 bytes from an even address and one more byte, then
     // shifts.
     const u32 odd = (u32)(i64)block & 1, exponent = block[0];

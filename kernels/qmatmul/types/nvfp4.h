@@ -9,7 +9,7 @@
 // 0.
 DEVICE float e4m3_halved(u32 byte) { return byte == 0x7f ? 0 : half_to_float((byte & 0x7f) << 7) * 128; }
 
-DEVICE Group decode(const u8 *block, int group) {
+DEVICE Group decode(BLOCK_POINTER block, int group) {
     const u32 scales = load_u16(block + 2 * group);
     Group out = {{0}, e4m3_halved(scales & 255), e4m3_halved(scales >> 8)};
     UNROLL for (int i = 0; i < 4; i++) {

@@ -4,7 +4,7 @@
 #define BLOCK_GROUPS 8
 #define SCALING TWO_OFFSETS
 
-DEVICE Group decode(const u8 *block, int group) {
+DEVICE Group decode(BLOCK_POINTER block, int group) {
     const u32 units = load_u32(block + 80), nibbles = load_u16(block + 2 * group);
     Group out = {{0}, half_to_float(units & 0xffff), uint_as_float(units >> 16 | (nibbles & 0xf0f0) << 12)};
     UNROLL for (int i = 0; i < 8; i++) {

@@ -4,7 +4,7 @@
 #define BLOCK_GROUPS 8
 #define SCALING TWO_SCALES
 
-DEVICE Group decode(const u8 *block, int group) {
+DEVICE Group decode(BLOCK_POINTER block, int group) {
     const u32 low = load_u16(block + 96 + group % 4 * 2) >> group / 4 * 4 & 0x0f0f;
     const u32 scales = low | (load_u16(block + 104 + group % 2 * 2) >> group / 2 * 2 & 0x0303) << 4;
     const float unit = half_to_float(load_u16(block + 108));

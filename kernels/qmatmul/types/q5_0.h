@@ -3,7 +3,7 @@
 #define BLOCK_GROUPS 1
 #define SCALING ONE_SCALE
 
-DEVICE Group decode(const u8 *block, int group) {
+DEVICE Group decode(BLOCK_POINTER block, int group) {
     Group out = {{0}, half_to_float(load_u16(block)), 0};
     u32 words[5];
     load_words(words, block + 2, 5);

@@ -3,7 +3,7 @@
 #define BLOCK_GROUPS 1
 #define SCALING SCALE_AND_OFFSET
 
-DEVICE Group decode(const u8 *block, int group) {
+DEVICE Group decode(BLOCK_POINTER block, int group) {
     const u32 halves = load_u32(block), fifth = load_u32(block + 4);
     Group out = {{0}, half_to_float(halves & 0xffff), -half_to_float(halves >> 16)};
     UNROLL for (int i = 0; i < 4; i++) {

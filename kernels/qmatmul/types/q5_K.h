@@ -4,7 +4,7 @@
 #define SCALING SCALE_AND_OFFSET
 #include "k_header.h"
 
-DEVICE Group decode(const u8 *block, int group) {
+DEVICE Group decode(BLOCK_POINTER block, int group) {
     Group out = decode_scales(block, group);
     u32 fifth[8], nibbles[8];
     load_aligned_words(fifth, block + 16, 8);

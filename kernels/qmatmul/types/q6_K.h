@@ -4,7 +4,7 @@
 #define BLOCK_GROUPS 8
 #define SCALING TWO_SCALES
 
-DEVICE Group decode(const u8 *block, int group) {
+DEVICE Group decode(BLOCK_POINTER block, int group) {
     const float unit = half_to_float(load_u16(block + 208));
     const u32 scales = load_u16(block + 192 + 2 * group);
     Group out = {{0}, unit * (signed char)scales, unit * (signed char)(scales >> 8)};

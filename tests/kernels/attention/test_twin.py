@@ -44,11 +44,14 @@ def errors(run, arch, name, case, compute_units, edit=("", "")):
         ("sm_90", "mma_128x64x1_f32_s2", 128),
         ("sm_75", "mma_128x32x1_f16_s2", 64),
         ("gfx906", "tile_32x32_s2", 128),
+        ("gfx906", "vector_r2k4_s4", 256),
+        ("gfx1030", "vector_r4k4_s4_w64", 256),
         ("gfx942", "mfma_64x32_f32_s2", 64),
         ("gfx1100", "wmma_64x32_f32_s2", 64),
         ("gfx1100", "wmma_32x32_f16_s2_w64", 256),
         ("gfx1201", "wmma_64x32_f16_s2", 128),
         ("gfx1201", "wmma_64x32_f32_s2_w64", 64),
+        ("gfx1250", "wmma_64x32_f16_s2", 64),
     ],
 )
 def test_a_variant_matches_the_definition(run, arch, name, head):
@@ -95,6 +98,7 @@ def test_many_like_keys_do_not_overflow_sums_in_f16(run):
         ("sm_90", "vector_r2k4_s4", 256, "sums.scale(r, factor);", ""),
         ("gfx906", "tile_32x32_s2", 128, "key_of(0)) >= visible", "key_of(0)) > visible"),
         ("gfx942", "mfma_64x32_f32_s2", 64, "lane / 16 * 4 + i", "4 * i + lane / 16"),
+        ("gfx942", "mfma_64x32_f32_s2", 64, "== thread() / 16 % 4", "== thread() / 32 % 2"),
         (
             "gfx1100",
             "wmma_64x32_f32_s2",

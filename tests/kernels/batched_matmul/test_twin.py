@@ -53,6 +53,7 @@ def runs_right(worker, arch, name, type_name, sizes, edit=("", "")):
         ("gfx1151", "wmma_24k_t256_w64", ODD),
         ("gfx1201", "wmma_8k_t256", ODD),
         ("gfx1201", "wmma_8k_t256_w64", LINES),
+        ("gfx1250", "wmma_8k_t128", ODD),
     ],
 )
 def test_a_variant_matches_numpy(worker, arch, name, type_name, sizes):
