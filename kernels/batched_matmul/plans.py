@@ -23,7 +23,8 @@ def plan(problem: Problem, params: Params, target: Target) -> Plan:
     m, n, k, batch = (problem[name] for name in ("m", "n", "k", "batch"))
     if params["kernel"] == "blas":
         # A Gemm names the operand that gives the result's columns first.
-        return Plan([Gemm("b", "a", "c", n, m, k, *DTYPES[problem["type"]], batch=batch)])
+        dtypes, library = DTYPES[problem["type"]], params.get("library", "default")
+        return Plan([Gemm("b", "a", "c", n, m, k, *dtypes, batch=batch, library=library)])
     sizes = {"M": m, "N": n, "K": k, "INT8": problem["type"] == "int8"}
     if target.kind == "cpu":
         return Plan([Launch(Kernel(_HERE / "cpu.c", params["kernel"], sizes), ["a", "b", "c", batch])])

@@ -43,13 +43,12 @@ def _matvec(problem: Problem, params: Params, target: Target) -> Plan:
     m, k, n = problem["m"], problem["k"], problem["n"]
     rows, split, wave = params["rows"], params["split"], params.get("wave", target.wave_size)
     columns = _ceil_div(n, _ceil_div(n, _MATVEC_COLUMNS))
-    kernel = _typed(
-        problem, "matvec", wave, ROWS=rows, SPLIT=split, COLUMNS=columns, STAGES=params.get("stages", 0)
-    )
+    defines = {"ROWS": rows, "SPLIT": split, "COLUMNS": columns, "STAGES": params.get("stages", 0)}
+    half_waves = params.get("half_waves", False)
+    kernel = _typed(problem, "matvec", wave, HALF_WAVES=half_waves, **defines)
     grid = (_ceil_div(m, rows * _MATVEC_WAVES // split), _ceil_div(n, columns))
-    return _int8_plan(
-        problem, [Launch(kernel, ["w", "q", "scales", "y", m, k, n], grid, (_MATVEC_WAVES * wave,))]
-    )
+    threads = _MATVEC_WAVES * (wave // 2 if half_waves else wave)
+    return _int8_plan(problem, [Launch(kernel, ["w", "q", "scales", "y", m, k, n], grid, (threads,))])
 
 
 def _tiled(problem: Problem, params: Params, target: Target) -> Plan:
@@ -80,20 +79,24 @@ def _blas(problem: Problem, params: Params, target: Target) -> Plan:
     m, k, n = problem["m"], problem["k"], problem["n"]
     groups = m * k // 32
     grid = (_ceil_div(groups, _THREADS),)
-    return Plan(
-        [
-            _over_activations(problem, "narrow", "half_x"),
-            Launch(
-                _typed(problem, "dequantise"),
-                ["w", "half_w", np.int64(groups)],
-                grid,
-                (_THREADS,),
-                overlap=True,
-            ),
-            Gemm("half_w", "half_x", "y", m, n, k, "float16"),
-        ],
-        {"half_w": 2 * m * k, "half_x": 2 * n * k},
+    conversions = [
+        _over_activations(problem, "narrow", "half_x"),
+        Launch(
+            _typed(problem, "dequantise"), ["w", "half_w", np.int64(groups)], grid, (_THREADS,), overlap=True
+        ),
+    ]
+    scratch = {"half_w": 2 * m * k, "half_x": 2 * n * k}
+    gemm = Gemm("half_w", "half_x", "y", m, n, k, "float16", library=params.get("library", "default"))
+    if params.get("output", "float32") == "float32":
+        return Plan([*conversions, gemm], scratch)
+    widen = Launch(
+        Kernel(_SOURCES / "widen.cu", "widen"),
+        ["half_y", "y", np.int64(m * n)],
+        (_ceil_div(m * n, 4 * _THREADS),),
+        (_THREADS,),
     )
+    half_gemm = replace(gemm, c="half_y", result="float16")
+    return Plan([*conversions, half_gemm, widen], {**scratch, "half_y": 2 * m * n})
 
 
 PLANS = {"matvec": _matvec, "tiled": _tiled, "blas": _blas}

@@ -1,5 +1,7 @@
 """Which archs, variants and types the tests go through."""
 
+from functools import cache
+
 from autotune.space.catalogue import arch_facts
 from autotune.space.conditions import Conditions
 from autotune.space.loading import load_space
@@ -18,12 +20,14 @@ CARDS = {
     "gfx1100": "q2_K",
     "gfx1151": "iq2_s",
     "gfx1201": "q8_0",
+    "gfx1250": "q5_0",
 }
 ARCHS = [card.partition(":")[0] for card in CARDS]
 # Between them they admit every variant, with the widest mat-vec.
 BATCHES = "n=8,40"
 
 
+@cache
 def variants_on(arch):
     conditions = Conditions(SPACE, arch_facts(arch.partition(":")[0]), {})
     return {each.name: each for each in SPACE.variants if conditions.suits_arch(each)}

@@ -30,13 +30,21 @@ def ragged(params, type_name, turn=0):
     return {"type": type_name, "m": 19, "k": 8192 + extra if turn % 3 == 0 else 2048 + extra, "n": n}
 
 
+def tile_of(name):
+    params = variants_on(HOMES[name][0])[name].params
+    return [params.get(key) for key in ("kernel", "operation", "tile_m", "tile_n", "rows", "wave")]
+
+
 @pytest.mark.parametrize("name", HOMES)
-def test_a_variant_matches_the_reference_for_every_type_and_on_every_arch(name):
-    # The archs take turns at the types, and start elsewhere for each variant.
+def test_a_variant_matches_the_reference_on_every_arch_and_its_tile_for_every_type(name):
+    # The variants of one tile divide the types. The archs take turns, and start elsewhere for each variant.
     shift, archs = list(HOMES).index(name), HOMES[name]
+    siblings = [each for each in HOMES if tile_of(each) == tile_of(name)]
+    types = TYPES[siblings.index(name) :: len(siblings)]
     params = variants_on(archs[0])[name].params
     cases = [
-        (archs[(i + shift) % len(archs)], ragged(params, each, i + shift)) for i, each in enumerate(TYPES)
+        (archs[(i + shift) % len(archs)], ragged(params, types[i % len(types)], i + shift))
+        for i in range(max(len(types), len(archs)))
     ]
     assert {arch for arch, _ in cases} == set(archs)
 
@@ -70,12 +78,19 @@ def spoilt(worker, arch, name, old, new):
         # RDNA3 with RDNA4's rows, and RDNA4's wave of 64 with CDNA's.
         ("gfx1100", "wmma_64x16_sk0", "WAVE / 16 * i + lane / 16", "lane / 16 * 8 + i"),
         ("gfx1201", "wmma_128x64_sk0_w64", "lane / 16 % 2 * 8 + lane / 32 * 4 + i", "lane / 16 * 4 + i"),
-        ("gfx1201", "wmma_64x16_sk0", "WMMA(true, a.q[half], true", "WMMA(true, a.q[half], false"),
+        ("gfx1201", "wmma_64x16_sk0", "(true, a, true, b, c, false)", "(true, a, false, b, c, false)"),
         ("gfx906", "dot4_64x64_sk2", "b = first_block; b <", "b = first_block + 1; b <"),
         ("gfx906", "dot4_64x64_sk0", "barrier();\n}", "\n}"),
+        # A prefetch of the wrong step, and DPP controls that pair the wrong lanes.
+        ("gfx906", "dot4_64x64_sk0", "first_column, step * GROUPS", "first_column, begin * GROUPS"),
+        ("gfx906", "matvec_r2s2", "DPP_XOR_7 = 0x141", "DPP_XOR_7 = 0x140"),
+        ("gfx906", "matvec_r2s2", "(value), 63)", "(value), 31)"),
+        ("gfx1030", "matvec_r2s2", "value += shuffle_xor(value, 16)", "value += shuffle_xor(value, 8)"),
     ],
 )
-def test_a_wrong_lane_map_sign_fix_up_or_barrier_gives_a_wrong_result(worker, arch, name, old, new):
+def test_a_wrong_lane_map_sign_fix_up_barrier_prefetch_or_reduction_gives_a_wrong_result(
+    worker, arch, name, old, new
+):
     assert not spoilt(worker, arch, name, old, new) < TOLERANCE
 
 
@@ -87,4 +102,4 @@ def test_a_permute_across_the_halves_of_a_wave_of_64_works_only_from_rdna4_on(wo
 
 def test_a_read_past_the_last_row_is_caught(worker):
     with pytest.raises(CellError, match="Segmentation fault"):
-        spoilt(worker, "gfx906", "dot4_64x64_sk0", "MIN(first_row + row, in.m - 1)", "(first_row + row)")
+        spoilt(worker, "gfx906", "dot4_64x64_sk0", "TILE_M - 1), in.m - 1)", "TILE_M - 1), in.m + TILE_M)")

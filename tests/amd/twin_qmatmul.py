@@ -12,6 +12,10 @@ def block_weights(type_name):
     return gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[type_name.upper()]][0]
 
 
+def block_bytes(type_name):
+    return gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[type_name.upper()]][1]
+
+
 def errors(arch, compute_units, params, problem, edit=("", "")):
     """The normalised mean and peak square errors, and the kernels that ran. `edit` alters the sources."""
     inputs = plans.whole_inputs("qmatmul", problem)

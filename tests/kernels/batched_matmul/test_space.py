@@ -47,6 +47,6 @@ def test_the_incumbent_can_run_and_every_launch_fits_shared_memory(arch):
         offered = variants_for(arch, problem)
         assert evaluate(incumbent, problem) == "blas" or "blas" not in offered
         assert evaluate(incumbent, problem) in offered
-        for name in offered.keys() - {"blas"}:
+        for name in offered.keys() - {"blas", "blaslt"}:
             [launch] = plans.family(NAME).plan(problem, offered[name], target).steps
             assert launch.shared_bytes <= facts["arch.shared_bytes"], (name, problem)
