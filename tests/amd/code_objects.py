@@ -2,16 +2,19 @@
 
 import subprocess
 import tempfile
+from functools import cache, lru_cache
 from pathlib import Path
 
 from autotune.devices.hip.clang import installed_clangs
 
 
+@cache
 def llvm_tool(name):
     """Beside the clang that the tests use."""
     return Path(installed_clangs()[0]).resolve().with_name(name)
 
 
+@lru_cache(maxsize=8)
 def _output(tool, option, binary):
     with tempfile.NamedTemporaryFile() as file:
         file.write(binary)

@@ -13,6 +13,7 @@ from autotune.devices.hip.wave_size import checked
 from autotune.devices.protocol import CompileError, Source, Target
 from tests.amd.cases import BATCHES, CARDS, TYPES, variants_on
 from tests.amd.code_objects import metadata, mnemonics
+from tests.amd.machine_code import LDS_SHUFFLES
 
 # From the ISA manuals: the dot product, and the int8 matrix instruction that the tiles are meant to use.
 INSTRUCTIONS = {
@@ -26,6 +27,7 @@ INSTRUCTIONS = {
     "gfx1100": ("v_dot4_i32_iu8", "v_wmma_i32_16x16x16_iu8"),
     "gfx1151": ("v_dot4_i32_iu8", "v_wmma_i32_16x16x16_iu8"),
     "gfx1201": ("v_dot4_i32_iu8", "v_wmma_i32_16x16x16_iu8"),
+    "gfx1250": ("v_dot4_i32_iu8", "v_wmma_i32_16x16x64_iu8"),
 }
 
 
@@ -53,6 +55,7 @@ def check_code_objects(card, out):
                 for key in (".vgpr_spill_count", ".sgpr_spill_count", ".private_segment_fixed_size")
             ]
             assert spills == [0, 0, 0], file
+        assert not mnemonics(binary) & LDS_SHUFFLES, file
         if product:
             # v_dot4c is the same product in a shorter encoding.
             used = {each.replace("dot4c", "dot4") for each in mnemonics(binary)}
@@ -71,10 +74,12 @@ def test_every_variant_has_its_instruction_and_wave_size_and_fits_without_spills
     assert names == variants_on(card).keys()
     kinds = {name.partition("_")[0] for name in names}
     matrix = INSTRUCTIONS[manifest["arch"]][1]
-    assert kinds == {"matvec", "dot4", "blas", *([matrix.split("_")[1]] if matrix else [])}
-    assert any(name.startswith("matvec") and name.endswith("_w64") for name in names) == (card[3] == "1")
-    # ROCm 6.3 is older than gfx950, which then falls to clang.
-    assert manifest["compiler"].startswith("hipRTC") or manifest["arch"] == "gfx950"
+    assert kinds - {"blaslt"} == {"matvec", "dot4", "blas", *([matrix.split("_")[1]] if matrix else [])}
+    assert any(name.startswith("matvec") and name.endswith("_w64") for name in names) == (
+        card[3] == "1" and card != "gfx1250"
+    )
+    # ROCm 6.3 is older than gfx950 and gfx1250, which then fall to clang.
+    assert manifest["compiler"].startswith("hipRTC") or manifest["arch"] in ("gfx950", "gfx1250")
 
 
 def test_clang_alone_builds_the_remaining_types(clang, tmp_path):

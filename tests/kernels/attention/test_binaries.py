@@ -13,6 +13,7 @@ from autotune.family.sources import Sources
 from autotune.runners.kernel.options import family_of
 from autotune.runners.worker import Worker
 from tests.amd.code_objects import disassembly, metadata, mnemonics
+from tests.amd.machine_code import LDS_SHUFFLES
 from tests.kernels.attention.cases import SPACE, VARIANTS, admits, offered, target_of
 
 FAMILY = family_of(SPACE)
@@ -29,11 +30,13 @@ def planned(arch, name, head):
     ("arch", "name", "head", "instruction"),
     [
         ("gfx906", "tile_64x64_s2", 128, "v_dot2_f32_f16"),
+        ("gfx906", "vector_r2k4_s4", 256, "v_dot2_f32_f16"),
         ("gfx908", "mfma_16x32_f32_s4", 256, "v_mfma_f32_16x16x16f16"),
         ("gfx950", "mfma_16x64_f32_s2", 256, "v_mfma_f32_16x16x16_f16"),
         ("gfx1030", "vector_r4k4_s4_w64", 64, "v_dot2c_f32_f16"),
         ("gfx1100", "wmma_32x32_f16_s2_w64", 256, "v_wmma_f16_16x16x16_f16"),
         ("gfx1201", "wmma_64x32_f32_s2", 256, "v_wmma_f32_16x16x16_f16"),
+        ("gfx1250", "wmma_64x32_f16_s2", 256, "v_wmma_f16_16x16x32_f16"),
     ],
 )
 def test_a_code_object_has_its_instruction_and_wave_size_and_the_lds_that_is_required(
@@ -56,8 +59,10 @@ def test_a_code_object_has_its_instruction_and_wave_size_and_the_lds_that_is_req
     lds_bytes = kernel[".group_segment_fixed_size"]
     assert admits(arch, name, case, lds_bytes) and not admits(arch, name, case, lds_bytes - 1)
     products = {each for each in mnemonics(binary) if each.startswith(("v_dot", "v_mfma", "v_wmma"))}
-    # The scores are always summed in f32.
-    assert products == {instruction, instruction.replace("wmma_f16", "wmma_f32")}
+    # The scores are always summed in f32. On CDNA, an MFMA in f32 also gathers a row for its reductions.
+    gather = {"gfx908": {"v_mfma_f32_16x16x4f32"}, "gfx950": {"v_mfma_f32_16x16x4_f32"}}.get(arch, set())
+    assert products == {instruction, instruction.replace("wmma_f16", "wmma_f32"), *gather}
+    assert not mnemonics(binary) & LDS_SHUFFLES
     # These read every lane, and hipRTC 6.3 will move one under a branch that is its only user.
     if whole := re.search(r"s_barrier.*v_(mfma|wmma|permlane)", disassembly(binary), re.DOTALL):
         assert not re.search(r"v_cmpx|saveexec", whole[0])

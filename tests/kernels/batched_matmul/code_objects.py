@@ -3,6 +3,7 @@
 import re
 
 from tests.amd.code_objects import disassembly, metadata, mnemonics
+from tests.amd.machine_code import LDS_SHUFFLES
 
 # From the ISA manuals, for int8 and for f16. CDNA3 put the number of blocks into the names.
 _MULTI_BLOCK = {
@@ -11,6 +12,7 @@ _MULTI_BLOCK = {
     "mfma_32x32x4_2b": ("v_mfma_i32_32x32x4{}i8", "v_mfma_f32_32x32x4{}f16"),
 }
 _WMMA = "v_wmma_i32_16x16x16_iu8", "v_wmma_f32_16x16x16_f16"
+_DEEP_WMMA = "v_wmma_i32_16x16x64_iu8", "v_wmma_f32_16x16x32_f16"
 
 
 def _matrix_instruction(arch, name, problem):
@@ -18,7 +20,7 @@ def _matrix_instruction(arch, name, problem):
     if forms := _MULTI_BLOCK.get(kind := name.rpartition("_")[0]):
         return forms[is_f16].format(f"_{kind.rpartition('_')[2]}_" if renamed else "")
     if name.startswith("wmma"):
-        return _WMMA[is_f16]
+        return (_DEEP_WMMA if arch == "gfx1250" else _WMMA)[is_f16]
     if not renamed:
         return ("v_mfma_i32_16x16x16i8", "v_mfma_f32_16x16x16f16")[is_f16]
     depth = 16 if is_f16 else 32
@@ -38,6 +40,7 @@ def check(binary, arch, name, problem):
     ):
         assert kernel[f".{key}"] == 0, key
     used = mnemonics(binary)
+    assert not used & LDS_SHUFFLES
     assert used & {"global_load_dwordx4", "global_load_b128"}
     assert used & {"global_store_dwordx4", "global_store_b128"}
     matrix = {each for each in used if each.startswith(("v_mfma", "v_wmma"))}

@@ -22,13 +22,13 @@ def built(arch, problem, out):
 def binaries_in(out, arch, problem):
     files = json.loads((out / "manifest.json").read_text())["files"]
     names = {name for entry in files.values() for name in entry["variants"]}
-    assert names == variants_for(arch, problem).keys() - {"blas"}
+    assert names == variants_for(arch, problem).keys() - {"blas", "blaslt"}
     return {entry["variants"][0]: (out / file).read_bytes() for file, entry in files.items()}
 
 
 @pytest.mark.parametrize(
     ("arch", "type_name", "kernels"),
-    [("gfx908", "f16", 6), ("gfx950", "int8", 6), ("gfx1201", "f16", 4)],
+    [("gfx908", "f16", 6), ("gfx950", "int8", 6), ("gfx1201", "f16", 4), ("gfx1250", "int8", 3)],
 )
 def test_amd_code_has_its_instruction_and_no_spills(clang, monkeypatch, tmp_path, arch, type_name, kernels):
     monkeypatch.setenv("AUTOTUNE_CLANG", clang)
