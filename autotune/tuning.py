@@ -1,7 +1,6 @@
 """The whole job: sweep, fit, export, report."""
 
 import logging
-import math
 import shlex
 import time
 from contextlib import ExitStack
@@ -26,6 +25,7 @@ from autotune.space.model import Space
 from autotune.sweep.budget import Budget
 from autotune.sweep.confirming import fit_and_confirm
 from autotune.sweep.ragged import RaggedCheck
+from autotune.sweep.reserve import Reserve
 from autotune.sweep.sweeping import SweepOptions, on_every_gpu, open_sweep
 from autotune.table import save_table
 from autotune.table.folders import tables_beside
@@ -34,15 +34,6 @@ from autotune.whole_model import ModelTimes, WholeModel, chosen_times
 
 _log = logging.getLogger(__name__)
 DEFAULT_GUARD = 0.05
-# What a time budget keeps for the fit: this share of it, up to this many seconds.
-_FIT_SHARE, _FIT_LIMIT_S = 0.15, 30
-# A full fit takes about this long times the square root of the cells, and a lesser effort less in proportion.
-_FIT_S_PER_ROOT_CELL = 0.23
-_LEAST_EFFORT = 0.02
-# The time that it keeps for the export and the report.
-_WRITING_S = 2.5
-# The share that it keeps for timing both sides of the table's thresholds.
-_CONFIRMING_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -141,22 +132,22 @@ def run_tuning(
     check_writable(export_file)
     check_writable(report_file)
     budget = Budget.parse(sweeping.budget)
-    fit_s = min(_FIT_SHARE * budget.seconds, _FIT_LIMIT_S)
-    confirming_s = _CONFIRMING_SHARE * budget.seconds if budget.seconds < math.inf else 0
+    reserve = Reserve(budget.seconds, partial(_options_for, fitting, guarded))
     fits, faults = [], []
     with ExitStack() as cards:
         found = open_sweep(
-            *(cards, space, store, sweeping, started - _WRITING_S - fit_s - confirming_s),
+            *(cards, space, store, sweeping, started),
             one_kind=one_kind,
-            extra_kind_s=_WRITING_S,
-            grace_s=confirming_s / 2,
+            reserve_s=reserve.total_s,
+            grace_s=reserve.confirming_s / 2,
         )
+        end = started + budget.seconds - sum(reserve.writing_s(results) for _, results in found)
         for results in {each.run.arch: each for _, each in found}.values():
             warn_of_disagreeing_cards([results, *other_cards(store, results.run)])
         for at, (campaign, results) in enumerate(found):
             now = time.monotonic()
-            deadline = now + (started + budget.seconds - _WRITING_S * len(found) - now) / (len(found) - at)
-            options_now = partial(_options_within, deadline - confirming_s / len(found), fitting, guarded)
+            deadline = now + (end - now) / (len(found) - at)
+            options_now = partial(reserve.options_within, deadline - reserve.confirming_s / len(found))
             try:
                 # With several models for each problem, a threshold has no two problems to confirm it on.
                 if POOLED_MODEL in results.run.axes:
@@ -190,15 +181,7 @@ def run_tuning(
     return done
 
 
-def _options_within(deadline: float, options: FitOptions, guarded: bool, results: Results) -> FitOptions:
-    if options.effort == 1:
-        options = replace(options, effort=_effort_within(deadline - time.monotonic(), results))
+def _options_for(options: FitOptions, guarded: bool, results: Results) -> FitOptions:
     if guarded and options.guard is None and (options.incumbent or results.run.incumbent):
-        options = replace(options, guard=DEFAULT_GUARD)
+        return replace(options, guard=DEFAULT_GUARD)
     return options
-
-
-def _effort_within(left_s: float, results: Results) -> float:
-    """Return the effort that fits in the time. The table records it, so `fit --effort` can repeat it."""
-    cells = len(results.samples.drop_duplicates([*results.run.axes, "variant"]))
-    return round(min(1.0, max(_LEAST_EFFORT, left_s / (_FIT_S_PER_ROOT_CELL * max(cells, 1) ** 0.5))), 2)

@@ -105,9 +105,16 @@ def no_waiting_for_the_disk(monkeypatch):
 def clock(monkeypatch):
     clock = Clock()
     for name in (
-        *("search.state", "sweep.confirming", "sweep.ragged", "sweep.sweeping"),
+        *(
+            "search.state",
+            "sweep.campaign",
+            "sweep.confirming",
+            "sweep.reserve",
+            "sweep.ragged",
+            "sweep.sweeping",
+        ),
         *("search.parameters.search", "search.parameters.trials"),
-        *("search.strategies", "measure.contention", "measure.rounds"),
+        *("measure.clock", "search.backlog", "search.strategies", "measure.contention", "measure.rounds"),
     ):
         monkeypatch.setattr(importlib.import_module(f"autotune.{name}"), "time", clock)
     for name in ("tuning", "cli.commands.tune"):

@@ -15,6 +15,7 @@ from autotune.learn.evaluation.validation import (
     cross_validate,
     folds_scored,
     held_out_losses,
+    largest_harmless_size,
     smallest_good_size,
 )
 from autotune.learn.options import FitOptions
@@ -33,6 +34,8 @@ _FEWEST_TO_MODEL = (3, 60)
 _EVEN_GROUPS = 4_000
 _FEWEST_FOR_DEEP = 200
 _MOST_MODELLED = 0.85
+# Where a budget measured few of the problems, the model is less sure, and its spread holds the guard back.
+_MOST_MODELLED_IN_A_SAMPLE = 0.6
 # A tree of up to this many leaves that is right on this many problems a leaf needs no time model.
 _PLAIN_RULE = (8, 25)
 # One that is right on this many may be the rule or may be luck, and is validated against the model.
@@ -82,7 +85,8 @@ def select_tree(objective: Objective, timed: Measurements, group: Array, progres
     methods = [direct]
     if _reaches(groups, timed, _FEWEST_TO_MODEL) and not _is_exact(pilot, timed, _PLAIN_RULE):
         rival = direct.validated and _is_exact(pilot, timed, _LIKELY_RULE)
-        methods = [replace(direct, modelled=_modelled_share(direct, groups)), *[direct] * rival]
+        most = _MOST_MODELLED_IN_A_SAMPLE if objective.base.sampled else 1
+        methods = [replace(direct, modelled=min(_modelled_share(direct, groups), most)), *[direct] * rival]
     sizes = _sizes(options, direct, groups)
     method, held_out, losses = methods[0], None, {sizes[-1]: 0.0}
     if can_hold_out:
@@ -99,6 +103,8 @@ def select_tree(objective: Objective, timed: Measurements, group: Array, progres
     best = size = sizes[-1] if options.max_leaves else smallest_good_size(losses)
     if noise and held_out and not options.max_leaves:
         size = _size_for_measured_wins(learner, timed, noise, sizes, best, validated=method.validated)
+        if objective.base.sampled and method.modelled and not objective.base.searched:
+            size = max(size, largest_harmless_size(objective, held_out))
     trees = list(learner.trees([each for each in sizes if each <= size]))
     if held_out is None:
         tables = [learner.table(tree, len(tree.leaves())) for tree in dict.fromkeys(trees)]
@@ -110,6 +116,10 @@ def select_tree(objective: Objective, timed: Measurements, group: Array, progres
         return Selection(table, None, smaller | {len(table.leaves()): _geomean(timed, pick(table, timed))})
     curve = {each: _geomean(held_out.measurements, picks) for each, picks in held_out.picks.items()}
     reason = _size_reason(options, held_out, curve, best, size, len(table.leaves()))
+    if reason and size > best and objective.base.sampled:
+        reason = (
+            "Too few problems were measured to tell sizes apart, so this is the largest that is no worse."
+        )
     return Selection(table, (held_out.measurements, held_out.picks[size]), curve, reason)
 
 

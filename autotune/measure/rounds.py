@@ -4,8 +4,12 @@ import logging
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
+from autotune.devices.protocol import Sensors
 from autotune.errors import AutotuneError
+from autotune.measure.clock import CLOCK_FELL, ClockWatch
 from autotune.measure.contention import DISTURBED, PATIENCE_S, ContentionGuard
 from autotune.measure.stopping import undecided
 from autotune.measure.verification import checked_sample, recheck_contenders
@@ -28,6 +32,7 @@ class Rounds:
     ) -> None:
         self.runner, self.max_temp_c = runner, max_temp_c
         self.guard = ContentionGuard(runner.setup.usage, patience_s)
+        self._clock = ClockWatch(lambda: runner.sensors().clock_mhz)
         self._random, self._warned = random.Random(), False
 
     def visit(
@@ -79,7 +84,7 @@ class Rounds:
             del samples[name]
         self.guard.visited(problem)
         flags = (DISTURBED,) if disturbed else ("retaken",) if restarts else ()
-        return {name: [Sample(e.time, (*e.flags, *flags)) for e in new] for name, new in samples.items()}
+        return {name: [replace(e, flags=(*e.flags, *flags)) for e in new] for name, new in samples.items()}
 
     def _unthrottled_round(
         self, variants: list[VariantSpec], deadline: float
@@ -90,6 +95,9 @@ class Rounds:
                 _sleep(pause_s, deadline)
             self._cool_down(deadline)
             self._random.shuffle(variants)
+            # A throttled card needs its pause, and not more work.
+            if not pause_s and (failure := self._warm_up(variants[0], deadline)):
+                outcomes[variants.pop(0).name] = failure
             for variant in variants:
                 try:
                     outcomes[variant.name] = checked_sample(self.runner, variant, deadline)
@@ -98,9 +106,19 @@ class Rounds:
                 except NoMoreSamplesError:
                     continue
             variants = [variant for variant in variants if isinstance(outcomes.get(variant.name), Sample)]
-            if not self.runner.sensors().throttled:
-                return _flagged(outcomes, "retaken") if pause_s else outcomes
-        return _flagged(outcomes, "throttled")
+            sensors = self.runner.sensors()
+            fallen = (CLOCK_FELL,) * self._clock.has_fallen(sensors.clock_mhz)
+            if not sensors.throttled:
+                return _marked(outcomes, sensors, *fallen, *("retaken",) * bool(pause_s))
+        return _marked(outcomes, sensors, *fallen, "throttled")
+
+    def _warm_up(self, variant: VariantSpec, deadline: float) -> CellError | None:
+        """Bring an idle card's clock up with samples that are thrown away. Return their failure, if any."""
+        try:
+            self._clock.warm_up(partial(self.runner.sample, variant, deadline), deadline)
+        except CellError as error:
+            return error
+        return None
 
     def _cool_down(self, deadline: float) -> None:
         if self.max_temp_c is None:
@@ -124,8 +142,11 @@ def _sleep(seconds: float, deadline: float) -> None:
     time.sleep(seconds)
 
 
-def _flagged(outcomes: Mapping[str, Sample | CellError], flag: str) -> dict[str, Sample | CellError]:
+def _marked(
+    outcomes: Mapping[str, Sample | CellError], sensors: Sensors, *flags: str
+) -> dict[str, Sample | CellError]:
+    clock_mhz = sensors.clock_mhz or 0.0
     return {
-        name: Sample(each.time, (*each.flags, flag)) if isinstance(each, Sample) else each
+        name: Sample(each.time, (*each.flags, *flags), clock_mhz) if isinstance(each, Sample) else each
         for name, each in outcomes.items()
     }

@@ -8,6 +8,8 @@ MIN_SAMPLES = 3
 MAX_SAMPLES = 12
 # A variant this many times slower than the leader is dropped after one sample.
 _HOPELESS = 1.5
+# Where the leader is shorter than this, an interrupt can multiply a sample, so it takes two such samples.
+_SHORT_US = 50
 # Sampling stops once a difference is known this precisely, since a wrong choice then costs little.
 _RESOLUTION = 0.01
 _STANDARD_ERRORS = 3
@@ -22,6 +24,11 @@ def undecided(times: Mapping[str, Sequence[float]]) -> set[str]:
     centres = {name: math.log(max(statistics.median(samples), 1e-9)) for name, samples in times.items()}
     leader = min(centres, key=centres.__getitem__)
     contenders = {name for name, centre in centres.items() if centre - centres[leader] < math.log(_HOPELESS)}
+    if statistics.median(times[leader]) < _SHORT_US:
+        limit = _HOPELESS * statistics.median(times[leader])
+        contenders |= {
+            name for name, each in times.items() if len(each) == 1 or (len(each) == 2 and min(each) < limit)
+        }
     if few := {name for name in contenders if len(times[name]) < MIN_SAMPLES}:
         return few
     rivals = set()

@@ -70,6 +70,8 @@ class Setup:
 class Sample:
     time: float
     flags: tuple[str, ...] = ()
+    # The card's clock at the end of the sample's round, which the sweep fills in. Zero if it is unknown.
+    clock_mhz: float = 0.0
 
 
 class Runner(ABC):

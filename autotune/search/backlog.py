@@ -1,5 +1,7 @@
 """Visits that wait for the compiler, so that the device can time others meanwhile."""
 
+import math
+import time
 from collections.abc import Iterable
 
 from autotune.results.model import Row
@@ -11,17 +13,28 @@ class Backlog:
     def __init__(self, sweep: SweepState) -> None:
         self._sweep, self._position = sweep, {problem: at for at, problem in enumerate(sweep.workload)}
         self.visits: list[Visit] = []
+        # What a cell took when some were last measured, without any wait for a compiler in the background.
+        self.cell_s = math.inf
 
     @property
     def cell_count(self) -> int:
         return sum(len(variants) for _, variants in self.visits)
 
     def add(self, visits: Iterable[Visit]) -> None:
-        visits = list(visits)
+        visits = [each for each in visits if each[1]]
         self._sweep.start_build(visits)
         self.visits += visits
 
-    def measure_ready(self) -> bool:
+    def measure(self, leave: float = 0) -> None:
+        """Measure what is compiled, and wait for the compiler until at most `leave` cells remain."""
+        while self.visits and not self._sweep.late:
+            found = self._measure_ready()
+            if self.cell_count <= leave:
+                return
+            if not found:
+                self._sweep.build(self.visits[:1])
+
+    def _measure_ready(self) -> bool:
         """Measure the visits that are compiled, in the workload's order. Return whether there were any."""
         ready: dict[Row, dict[str, VariantSpec]] = {}
         waiting = []
@@ -33,19 +46,13 @@ class Backlog:
         self.visits = waiting
         # Neighbours in the workload share their weights.
         order = sorted(ready, key=lambda problem: self._position.get(problem, -1))
+        start, before = time.monotonic(), self._sweep.cell_count
         # A runner that does not compile in the background does so here.
         self._sweep.build((problem, list(ready[problem].values())) for problem in order)
         self._sweep.measure(self._not_retired(problem, ready[problem].values()) for problem in order)
+        if (count := self._sweep.cell_count - before) > 0:
+            self.cell_s = (time.monotonic() - start) / count
         return bool(ready)
-
-    def wait(self) -> None:
-        """Wait until the oldest visit is compiled."""
-        self._sweep.build(self.visits[:1])
-
-    def measure_all(self) -> None:
-        while self.visits and not self._sweep.late:
-            if not self.measure_ready():
-                self.wait()
 
     def _not_retired(self, problem: Row, variants: Iterable[VariantSpec]) -> Visit:
         return problem, [

@@ -5,14 +5,14 @@ import statistics
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from autotune.errors import AutotuneError
 from autotune.measure.definition import SpaceDefinition
 from autotune.measure.executor import Executor
-from autotune.results.model import Cell, Row, Run
+from autotune.results.model import Cell, Results, Row, Run
 from autotune.results.store import Store
 from autotune.search.retirement import Retirement
 from autotune.space.model import Space, VariantSpec
@@ -31,6 +31,9 @@ class Limits:
     retry_failed: bool = False
     # How long past the deadline a visit that has begun may go on. Cutting it short costs its worker process.
     grace_s: float = 0.0
+    # At the first visit after `review_at`, `review` is given the results so far and returns a new deadline.
+    review: Callable[[Results], float] | None = None
+    review_at: float = math.inf
 
 
 @dataclass

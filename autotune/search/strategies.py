@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterable, Iterator
 
 from autotune.results.model import Row
+from autotune.search.backlog import Backlog
 from autotune.search.crossovers import Crossovers
 from autotune.search.initial_design import even_order, size_of
 from autotune.search.state import SweepState, Visit
-from autotune.space.model import VariantSpec
 from autotune.table.parameters import are_configurations
 
 # The initial design ends at this share of the budget or of the problems, but has at least so many problems.
@@ -21,6 +21,8 @@ _CLOSING = 0.05
 # A batch is planned to take this share of the time left, as its cells may be dearer than the last one's.
 _PACE = 0.4
 _SHORTEST_BATCH_S = 0.1
+# The fewest and the most cells that are asked for ahead, to keep a compiler in the background busy.
+_LEAST_AHEAD, _MOST_AHEAD = 200, 1_500
 # Under a time budget, measuring takes this many times a model fit's duration before it, and after it.
 _WORK_BEFORE_FIT, _WORK_AFTER_FIT = 15, 4
 # What the first fit is expected to take, and its import of scikit-learn.
@@ -59,13 +61,12 @@ class _Search:
     def __init__(self, sweep: SweepState) -> None:
         self._sweep, self._crossovers = sweep, Crossovers(sweep)
         self._started = time.monotonic()
-        self._position = {problem: at for at, problem in enumerate(sweep.workload)}
+        self._backlog = Backlog(sweep)
         touched = [problem for problem in sweep.workload if sweep.cells.get(problem)]
         self._design = self._in_full(even_order(sweep.workload, touched))
         self._acquired: Iterator[Visit] | None = None
         self._fit_s = _FIRST_FIT_S + _IMPORT_S * ("sklearn.tree" not in sys.modules)
         self._next_fit = 0.0
-        self._cell_s = math.inf
 
     def run(self) -> None:
         sweep, closing = self._sweep, False
@@ -94,11 +95,13 @@ class _Search:
         )
         # If there is time for the whole grid, its order does not matter.
         grid_left = sweep.total_cells - sweep.grid_cells
-        roomy = timed and 0 < grid_left * self._cell_s < _PACE * self._left_s()
+        roomy = timed and 0 < grid_left * self._backlog.cell_s < _PACE * self._left_s()
 
         size: float = sweep.cell_count * (1 if designing or roomy else _GROWTH)
         if timed:
-            size = min(size, max(_PACE * self._left_s(), _SHORTEST_BATCH_S) / self._cell_s)
+            size = min(size, max(_PACE * self._left_s(), _SHORTEST_BATCH_S) / self._backlog.cell_s)
+            if self._backlog.visits:
+                size = max(size, self._look_ahead() - self._backlog.cell_count)
         elif not closing:
             size = min(size, sweep.room - sweep.cell_limit * (1 - _DESIGN_BUDGET if designing else _CLOSING))
 
@@ -120,8 +123,9 @@ class _Search:
     def _fill(self, batch: dict[Row, Visit], visits: Iterable[Visit], size: float) -> None:
         """Add visits until the batch has `size` cells, passing over those that the budget has no room for."""
         count, room = sum(len(variants) for _, variants in batch.values()), self._sweep.room
+        waiting = {problem for problem, _ in self._backlog.visits}
         for problem, variants in visits if count < min(size, room) else ():
-            if problem not in batch and 0 < len(variants) <= room - count:
+            if problem not in batch and problem not in waiting and 0 < len(variants) <= room - count:
                 batch[problem] = problem, variants
                 count += len(variants)
                 if count >= min(size, room):
@@ -149,18 +153,14 @@ class _Search:
         self._next_fit = time.monotonic() + _WORK_BEFORE_FIT * self._fit_s
 
     def _measure(self, batch: list[Visit]) -> bool:
-        """Return whether anything was measured."""
-        sweep, start, before = self._sweep, time.monotonic(), self._sweep.cell_count
-        sweep.build(batch)
-        sweep.measure(
-            self._still_missing(problem, variants)
-            for problem, variants in sorted(batch, key=lambda each: self._position.get(each[0], -1))
-        )
-        if sweep.cell_count > before:
-            self._cell_s = (time.monotonic() - start) / (sweep.cell_count - before)
-        return sweep.cell_count > before
+        """Return whether anything was measured or still waits to be."""
+        before = self._sweep.cell_count
+        self._backlog.add(batch)
+        self._backlog.measure(self._look_ahead() / 2 if batch else 0)
+        return self._sweep.cell_count > before or bool(self._backlog.visits)
 
-    def _still_missing(self, problem: Row, variants: Iterable[VariantSpec]) -> Visit:
-        """Return the visit without the variants that an earlier visit has retired."""
-        missing = {each.name for each in self._sweep.missing(problem)}
-        return problem, [each for each in variants if each.name in missing]
+    def _look_ahead(self) -> float:
+        """Return how many cells may wait for the compiler. Without a deadline, none do."""
+        if self._sweep.limits.deadline == math.inf:
+            return 0
+        return min(max(_PACE * self._left_s() / self._backlog.cell_s, _LEAST_AHEAD), _MOST_AHEAD)

@@ -1,6 +1,7 @@
 """One sweep in progress: it measures what the search asks for, records it and keeps to the budget."""
 
 import math
+import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -83,7 +84,7 @@ class Campaign(SweepState):
 
     def extend(self, deadline: float) -> None:
         """Allow more work after the sweep, whose progress bar has ended."""
-        self.set_limits(replace(self.limits, deadline=deadline, grace_s=0))
+        self.set_limits(replace(self.limits, deadline=deadline, grace_s=0, review=None))
         self.bar = ProgressBar(shown=False).labelled(self.bar.label)
 
     def results(self) -> Results:
@@ -94,6 +95,7 @@ class Campaign(SweepState):
     def _jobs(self, visits: Iterable[Visit], afresh: bool, put_off: list[Visit]) -> Iterator[Job]:
         for problem, variants in visits:
             yield from self._retakes()
+            self._review_deadline()
             if self.late:
                 return
             new = sum(each.name not in self.cells.get(problem, ()) for each in variants)
@@ -103,6 +105,10 @@ class Campaign(SweepState):
                 self._under_way[problem] = new
                 yield self._job(problem, variants, afresh)
         yield from self._retakes()
+
+    def _review_deadline(self) -> None:
+        if (review := self.limits.review) and self._timed and self.limits.review_at <= time.monotonic():
+            self.limits = replace(self.limits, deadline=review(self.results()), review=None)
 
     def _retakes(self) -> Iterator[Job]:
         while not self.executor.setup.recorded and not self.late:

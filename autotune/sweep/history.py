@@ -52,7 +52,9 @@ class SampleHistory:
             if name in known and DISTURBED in known[name].flags and not disturbed:
                 flags.add("retaken")
             times = (*earlier.times, *(each.time for each in new))
-            cells.append(Cell(problem, name, times, flags=tuple(sorted(flags))))
+            clocks = (*(earlier.clocks_mhz or [0.0] * len(earlier.times)), *(each.clock_mhz for each in new))
+            cell = Cell(problem, name, times, flags=tuple(sorted(flags)))
+            cells.append(replace(cell, clocks_mhz=clocks) if any(clocks) else cell)
         return cells
 
     def move(self, problem: Row, card: str) -> dict[str, str]:

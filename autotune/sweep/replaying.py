@@ -106,7 +106,8 @@ class _RecordedDefinition(SpaceDefinition):
         run, self._runner = recorded.run, runner
         # A few cells would not show where each variant can run, so infer it from all, without their times.
         blind = Results(run, recorded.samples.assign(time=1.0, status="ok"))
-        coverage = infer_coverage(summarise(blind), {each.name for each in run.variants if not each.requires})
+        cells = summarise(blind)
+        coverage = infer_coverage(cells, {each.name for each in run.variants if not each.requires})
         self.sparse = coverage.sparse
         variants = [
             each
@@ -116,6 +117,7 @@ class _RecordedDefinition(SpaceDefinition):
         ]
         setup = executor.setup
         self._run = replace(run, variants=tuple(variants), fingerprint=setup.fingerprint, notes=setup.notes)
+        self._run = replace(self._run, workload_problems=run.workload_problems or len(cells))
         super().__init__(space, executor, [], run.toolchain, variants)
 
     def admissible(self, variants: Sequence[VariantSpec], problem: Row) -> list[VariantSpec]:

@@ -5,10 +5,10 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from typing import Any
 from autotune.arguments import checked
 from autotune.errors import AutotuneError
 from autotune.files import check_folder
+from autotune.measure.clock import CLOCK_FELL
 from autotune.measure.contention import DISTURBED, PATIENCE_S, WAITING_SHARE
 from autotune.measure.definition import Description, SpaceDefinition, describe
 from autotune.measure.distributed.coordinator import Coordinator, open_cluster
@@ -39,9 +40,12 @@ from autotune.table.values import problem_text
 _log = logging.getLogger(__name__)
 # The share of a time budget that is kept for stopping the workers and reading the results back.
 _WINDING_UP = 0.03
+# Where work follows the sweep, the first share is kept for it until the second has passed. Then it is timed.
+_FIRST_RESERVE, _REVIEW = 0.2, 0.5
 _FLAG_WARNINGS = {
     "faster_than_memory": "ran faster than memory could deliver their weights",
     "throttled": "were timed while the card was throttled, even when retaken",
+    CLOCK_FELL: "were timed at a clock over 15% below the highest that the card had kept up",
     DISTURBED: "were timed while another process used the card; the same command takes them again",
     "host_time": "include time in which the GPU waited for the host",
     "capture_failed": "were timed with plain launches, because a graph capture failed on their problem",
@@ -123,16 +127,17 @@ def open_sweep(
     started: float,
     *,
     one_kind: str | None = None,
-    extra_kind_s: float = 0,
+    reserve_s: Callable[[Results, float, int], float] | None = None,
     grace_s: float = 0,
 ) -> list[tuple[Campaign, Results]]:
     """Sweep, and leave the cards and the store open until `cards` closes.
 
-    `started` is when the budget's clock began, and `extra_kind_s` what each further kind of card costs it.
+    `started` is when the budget's clock began. `reserve_s` returns the time to keep for work after the sweep,
+    given the results so far, the factor by which they may grow, and the number of kinds of card.
     With `one_kind`, several kinds of card are an error, and that is its advice.
     """
     budget = Budget.parse(options.budget)
-    deadline = started + budget.seconds * (1 - _WINDING_UP)
+    deadline = started + budget.seconds * (1 - (_FIRST_RESERVE if reserve_s else _WINDING_UP))
     limits = Limits(deadline, budget.fraction, options.retry_failed, grace_s)
     if space.source and not space.variants:
         raise AutotuneError(
@@ -155,7 +160,10 @@ def open_sweep(
     def sweep_on(executor: Executor, card: Description, kinds: int = 1) -> tuple[Campaign, Results]:
         # Imported before measuring, so that the time it takes is inside the budget.
         importlib.import_module("autotune.results.frames")
-        own = replace(limits, deadline=limits.deadline - extra_kind_s * (kinds - 1))
+        own = limits
+        if reserve_s and budget.seconds < math.inf:
+            review = partial(_deadline_before, reserve_s, time.monotonic(), started + budget.seconds, kinds)
+            own = replace(limits, review=review, review_at=started + _REVIEW * budget.seconds)
         definition = SpaceDefinition(space, executor, list(card.workload), card.toolchain, card.run.variants)
         store, part = (
             stores.enter_context(Store(out, create=True)),
@@ -179,6 +187,13 @@ def open_sweep(
         fleet = cards.enter_context(closing(Fleet(open_cluster(options.device, options.scheduler))))
         spec = WorkerSpec.of(space, options.max_temp_c, patience_s)
         return Coordinator(fleet, spec, workload_on, sweep_on, limits.deadline, one_kind).run()
+
+
+def _deadline_before(
+    reserve_s: Callable[[Results, float, int], float], start: float, end: float, kinds: int, results: Results
+) -> float:
+    growth = min((end - start) / max(time.monotonic() - start, 1e-9), 1 / _REVIEW)
+    return end - reserve_s(results, growth, kinds)
 
 
 def run_campaign(

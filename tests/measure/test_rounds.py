@@ -26,7 +26,8 @@ def test_variants_are_interleaved_in_rounds_of_changing_order(run, runner):
 
 
 def test_a_throttled_round_is_retaken_and_its_times_are_dropped(run, runner):
-    runner.readings = [Sensors(throttled=True), Sensors()]
+    # The first reading is for the warm-up.
+    runner.readings = [Sensors(), Sensors(throttled=True), Sensors()]
     samples = run(space(), lambda **_: 99 if len(runner.readings) > 1 else 10).samples
     assert samples["time"].tolist() == [10] * 9
     assert set(samples["flags"]) == {"retaken"}
@@ -69,3 +70,11 @@ def test_a_failure_between_rounds_leaves_no_time_and_spares_the_others(run, runn
     samples = run(space(), script).samples
     assert samples.groupby("variant")["time"].count().to_dict() == {"a": 3, "b": 0, "c": 3}
     assert samples.query("variant == 'b'")["status"].tolist() == ["crashed"]
+
+
+def test_one_slow_sample_does_not_cost_a_very_short_kernel_its_win(run, runner, medians):
+    def script(name, **_):
+        first = [each for _, each in runner.samples].count("b") == 1
+        return {"a": 5, "b": 60 if first else 3, "c": 20}[name]
+
+    assert medians(run(space(), script)).iloc[0].to_dict() == {"a": 5, "b": 3, "c": 20}

@@ -9,8 +9,15 @@ def test_a_variant_without_a_sample_comes_first():
 
 
 def test_a_variant_far_behind_gets_one_sample():
-    assert undecided({"a": [10.0], "b": [11.0], "c": [20.0]}) == {"a", "b"}
-    assert undecided({"a": [10.0] * MIN_SAMPLES, "c": [20.0]}) == set()
+    assert undecided({"a": [100.0], "b": [110.0], "c": [200.0]}) == {"a", "b"}
+    assert undecided({"a": [100.0] * MIN_SAMPLES, "c": [200.0]}) == set()
+
+
+def test_a_very_short_kernel_is_dropped_only_on_two_slow_samples():
+    leader = {"a": [4.0] * MIN_SAMPLES}
+    assert undecided(leader | {"c": [90.0]}) == {"c"}
+    assert undecided(leader | {"c": [90.0, 3.0]}) == {"c"}
+    assert undecided(leader | {"c": [90.0, 7.0]}) == set()
 
 
 def test_a_clear_winner_ends_the_sampling():

@@ -38,6 +38,7 @@ def fits(runner, monkeypatch):
         return fitted
 
     monkeypatch.setattr("autotune.sweep.ragged.fit", fit)
+    monkeypatch.setattr("autotune.sweep.reserve.fit", lambda *_: runner.clock.sleep(runner.fit_s / 2.2))
     # These tests count visits. Those to ragged sizes have tests of their own.
     monkeypatch.setattr("autotune.sweep.ragged.RaggedCheck._check", lambda self, table: None)
     return tables
@@ -122,7 +123,7 @@ def test_with_no_time_for_another_fit_a_contradiction_is_reported(tune, runner, 
     done = tune(stepping(500), budget="100s", sizes=range(1, 1000))
     [side] = done.fit.confirmation.contradicted
     assert (side.choice, side.fastest, side.regret, side.fitted_regret) == ("low", "high", 2 / 1.5, 1)
-    assert len(fits) == 1 and 90 <= clock.now <= 100
+    assert len(fits) == 1 and 85 <= clock.now <= 100
 
 
 def test_sides_that_the_budget_has_no_time_for_are_counted(tune, runner):

@@ -20,7 +20,7 @@ from autotune.table import Axis, AxisKind, Leaf, Table, Variant
 from autotune.table.parameters import are_configurations
 
 log = logging.getLogger(__name__)
-# With a larger share of the cells, each variant's own times say enough about it.
+# Results with a smaller share of their cells, or of the workload's problems, are taken for a sample.
 _MOST_TRIED = 0.5
 
 
@@ -36,6 +36,8 @@ class BaseTable:
     top_two: bool = False
     # The variants are configurations, and a search left most of their cells without a time.
     searched: bool = False
+    # A budget left most of the workload's problems without a time.
+    sampled: bool = False
 
 
 def base_table(run: Run, measurements: Measurements, options: FitOptions) -> BaseTable:
@@ -92,8 +94,15 @@ def base_table(run: Run, measurements: Measurements, options: FitOptions) -> Bas
         )
     table = replace(table, variants=tuple(variants))
     _warn_of_gaps_in_incumbent(table, measurements)
+    sampled = len(measurements) < _MOST_TRIED * (run.workload_problems or 0)
     return BaseTable(
-        table, coverage.sparse, coverage.regions, cleared, top_two=run.top_two, searched=searched
+        table,
+        coverage.sparse,
+        coverage.regions,
+        cleared,
+        top_two=run.top_two,
+        searched=searched,
+        sampled=sampled,
     )
 
 

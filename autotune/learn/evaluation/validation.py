@@ -1,5 +1,6 @@
 """Scoring trees of several sizes on shape groups that they were not fitted to."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 
@@ -21,6 +22,8 @@ _ENOUGH_PROBLEMS = 3_000
 # A smaller tree is as good as the best if it loses this share more, or this much more mean log time.
 _NEAR_SHARE = 0.05
 _NEAR = 5e-4
+# A loss is clearly higher if it is so by this many standard errors.
+_ERRORS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +85,25 @@ def hold_out(
 
 def held_out_losses(objective: Objective, held_out: HeldOut) -> dict[int, float]:
     """Return each size's mean loss by the fit's own objective, which counts the guard and the margin."""
+    return {size: float(each.mean()) for size, each in _losses(objective, held_out).items()}
+
+
+def largest_harmless_size(objective: Objective, held_out: HeldOut) -> int:
+    """Return the largest size that is not clearly worse than the best.
+
+    A few hundred problems cannot show what the later leaves gain, so there the lowest loss is mostly luck.
+    """
+    losses = _losses(objective, held_out)
+    best = min(losses.values(), key=np.mean)
+    excess = {size: each - best for size, each in losses.items()}
+    return max(size for size, e in excess.items() if e.mean() <= _ERRORS * e.std() / math.sqrt(len(e)))
+
+
+def _losses(objective: Objective, held_out: HeldOut) -> dict[int, Array]:
     loss = objective.measured(held_out.measurements).loss[:, :-1]
     # After a search most choices have no time, and the model's says more than the next in the ranking would.
     chosen = {size: e.first if objective.base.searched else e.timed for size, e in held_out.picks.items()}
-    return {size: float(np.nansum(at(loss, each))) / len(loss) for size, each in chosen.items()}
+    return {size: np.nan_to_num(at(loss, each)) for size, each in chosen.items()}
 
 
 def smallest_good_size(losses: Mapping[int, float]) -> int:

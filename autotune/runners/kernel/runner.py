@@ -44,6 +44,7 @@ class KernelRunner(BenchRunner):
                 f"The device cannot be opened ({error}). Is another program using it?"
             ) from error
         target = self._info.target
+        self._units_of: dict[tuple[Row, str], list[Source]] = {}
         self._hasher = SourceHasher(space, self._family, target, self._sources)
         self._blas = BlasProbe(
             target, partial(self.call, self._worker, "multiply_once", limit_s=PROBE_LIMIT_S)
@@ -128,4 +129,6 @@ class KernelRunner(BenchRunner):
         return self._family.plan(self.space.problem(problem), variant.params, self._info.target)
 
     def _units(self, problem: Row, variant: VariantSpec) -> list[Source]:
-        return [self._sources(kernel) for kernel in self._plan(problem, variant).kernels]
+        if (key := (problem, variant.name)) not in self._units_of:
+            self._units_of[key] = [self._sources(kernel) for kernel in self._plan(problem, variant).kernels]
+        return self._units_of[key]

@@ -84,7 +84,7 @@ class ParameterSearch:
         self._kernel_cells = 0
         # The configurations that have been asked for.
         self.chosen = self._tally()[0] > 0
-        self._cell_s = self._plan_s = 0.0
+        self._plan_s = 0.0
 
     def run(self, first: Sequence[VariantSpec] = ()) -> None:
         """Search until the budget, the trials or the cells are used up. `first` are tried in any case."""
@@ -92,7 +92,8 @@ class ParameterSearch:
         visits = self._design([self._slots[each.name] for each in first])
         while not sweep.late:
             backlog.add(visits)
-            self._measure()
+            # Some may stay behind, so that the compiler has work while the next round is planned.
+            backlog.measure(backlog.cell_count / 2 if sweep.limits.deadline < math.inf else 0)
             if sweep.late or not self._trials_left or sweep.room <= backlog.cell_count:
                 break
             start = time.monotonic()
@@ -101,20 +102,7 @@ class ParameterSearch:
             self._plan_s = time.monotonic() - start
             if not visits and not backlog.visits:
                 break
-        backlog.measure_all()
-
-    def _measure(self) -> None:
-        sweep, backlog, start = self._sweep, self._backlog, time.monotonic()
-        if sweep.limits.deadline == math.inf:
-            backlog.measure_all()
-            return
-        before, wanted = sweep.cell_count, backlog.cell_count / 2
-        # Up to half may stay behind, so that the compiler has work while the next round is planned.
-        while backlog.cell_count > wanted and not sweep.late:
-            if not backlog.measure_ready():
-                backlog.wait()
-        if sweep.cell_count > before:
-            self._cell_s = (time.monotonic() - start) / (sweep.cell_count - before)
+        backlog.measure()
 
     def _design(self, first: list[int]) -> list[Visit]:
         """Return random configurations on problems that are far apart, unless there is a model already."""
@@ -187,11 +175,11 @@ class ParameterSearch:
         size = max(_GROWTH * cell_count, _DESIGN_PROBLEMS * _VISIT, self._sweep.executor.size * _VISIT)
         if self._trials_a_round:
             size = self._trials_a_round * _CELLS_PER_TRIAL
-        elif self._cell_s:
+        elif self._sweep.limits.deadline < math.inf and 0 < (cell_s := self._backlog.cell_s) < math.inf:
             left_s, least_s = self._sweep.limits.deadline - time.monotonic(), _WORK_PER_PLAN * self._plan_s
-            planned_s = max(min(size * self._cell_s, _PACE * left_s), least_s)
+            planned_s = max(min(size * cell_s, _PACE * left_s), least_s)
             # The last round takes all that is left, as another would not repay its planning.
-            size = (left_s if left_s < planned_s + least_s else planned_s) / self._cell_s
+            size = (left_s if left_s < planned_s + least_s else planned_s) / cell_s
         return math.ceil(min(max(size, _VISIT), self._sweep.room - self._backlog.cell_count))
 
     def _new_count(self, cell_count: int, size: int, stuck: bool) -> int:

@@ -64,7 +64,7 @@ class _Trials:
 
     def run(self, count: int, share_s: float, guides: Sequence[Results], seed: int) -> None:
         sweep, start = self._sweep, time.monotonic()
-        limits = replace(sweep.limits, fraction=math.inf)
+        limits = replace(sweep.limits, fraction=math.inf, review=None)
         sweep.set_limits(replace(limits, deadline=start + (1 - _FINAL_SHARE) * share_s))
         sweep.open_run(list(self._new.values()), sweep.store.memos(sweep.run_id).get(_TRIED + self._key, ()))
         if not (probes := self._probes()):
