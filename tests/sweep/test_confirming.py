@@ -29,6 +29,7 @@ def stepping(last):
 def fits(runner, monkeypatch):
     """The tables so far. A fit takes `runner.fit_s`, and calls `runner.after_fit` with their number."""
     tables, runner.fit_s, runner.after_fit = [], 0, lambda count: None
+    runner.quick_fit_s = 0
 
     def fit(results, options):
         tables.append((fitted := autotune.fit(results, options)).table)
@@ -38,7 +39,7 @@ def fits(runner, monkeypatch):
         return fitted
 
     monkeypatch.setattr("autotune.sweep.ragged.fit", fit)
-    monkeypatch.setattr("autotune.sweep.reserve.fit", lambda *_: runner.clock.sleep(runner.fit_s / 2.2))
+    monkeypatch.setattr("autotune.sweep.reserve.fit", lambda *_: runner.clock.sleep(runner.quick_fit_s))
     # These tests count visits. Those to ragged sizes have tests of their own.
     monkeypatch.setattr("autotune.sweep.ragged.RaggedCheck._check", lambda self, table: None)
     return tables
@@ -118,7 +119,7 @@ def test_one_bad_moment_contradicts_nothing(tune, runner, fits):
 
 
 def test_with_no_time_for_another_fit_a_contradiction_is_reported(tune, runner, fits, clock):
-    runner.sample_s, runner.fit_s = 0.3, 9
+    runner.sample_s, runner.fit_s, runner.quick_fit_s = 0.3, 9, 4
     changing(runner, stepping(0))
     done = tune(stepping(500), budget="100s", sizes=range(1, 1000))
     [side] = done.fit.confirmation.contradicted
