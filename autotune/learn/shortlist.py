@@ -34,7 +34,7 @@ def select_from_shortlist(
 ) -> Selection:
     """Call `select` on the shortlist. The result is for all the variants, and is scored against them all."""
     base = objective.base
-    if len(timed.variants) <= _MOST_VARIANTS:
+    if len(timed.variants) <= _MOST_VARIANTS and not base.searched:
         return select(objective, timed, group, progress)
     progress("shortlisting the variants")
     slots, rest = _shortlist(objective, timed)
@@ -77,6 +77,11 @@ def _shortlist(objective: Objective, timed: Measurements) -> tuple[Array, Array]
     It takes variants greedily by what they save on single problems and on the regions that share one or two
     axis values, so it holds both specialists and the compromises that a small tree needs.
     """
+    variants, named = objective.base.table.variants, set(nameable(objective.base.table.incumbent))
+    kept = [slot for slot, each in enumerate(variants) if each.name in named]
+    if objective.base.searched:
+        # The model learns from the slow configurations too. The learner narrows the choice itself.
+        return np.union1d(np.flatnonzero(timed.timed.any(axis=0)), kept).astype(int), np.empty(0, dtype=int)
     sample = timed.subset(np.sort(np.random.default_rng(0).permutation(len(timed))[:_MOST_PROBLEMS]))
     loss = objective.without_incumbent().measured(sample).loss[:, :-1]
     loss = np.where(np.isnan(loss), np.float32(UNCOVERED), loss)
@@ -87,10 +92,8 @@ def _shortlist(objective: Objective, timed: Measurements) -> tuple[Array, Array]
     sums = [csr_array((np.ones(count, np.float32), (each, np.arange(count)))) @ loss for each in parts]
     regions = np.concatenate([loss, *sums])
 
-    variants, named = objective.base.table.variants, set(nameable(objective.base.table.incumbent))
     usable = np.array(["False" not in (str(each.requires), str(each.measured)) for each in variants])
     by_mean = np.argsort(loss.sum(axis=0), kind="stable")
-    kept = [slot for slot, each in enumerate(variants) if each.name in named]
     winners = np.unique(regions.argmin(axis=1))
     regions, now = regions[:, winners], np.full((len(regions), 1), np.inf, dtype=np.float32)
     for _ in range(min(_LENGTH, len(winners))):

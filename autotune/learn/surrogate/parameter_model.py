@@ -18,9 +18,9 @@ from autotune.table.parameters import Params
 # Log times further than this behind a problem's fastest are squeezed: how slow a loser is matters little.
 _SQUEEZE = 0.25
 # The standard deviation of a cell's noise, and what is added to it for each unit that it is behind.
-_NOISE, _NOISE_BEHIND = 0.01, 0.15
+_NOISE, _NOISE_BEHIND = 0.01, 0.22
 # The cost grows with the cube of the cells, so beyond these counts a sample is used.
-_MOST_CELLS, _MOST_PROBLEMS, _MOST_CELLS_FOR_KERNEL = 4_000, 500, 500
+_MOST_CELLS, _MOST_PROBLEMS, _MOST_CELLS_FOR_KERNEL = 4_000, 500, 700
 _MOST_VALUES = 24
 DRAWS = 24
 # A spread is that of the difference from the mean of this many of a problem's best configurations.
@@ -81,12 +81,15 @@ def observed(problem: Array, configuration: Array, log_time: Array) -> Cells:
     return cells.take(compared) if compared.any() else cells
 
 
-def fit_kernel(problems: Array, configurations: Array, cells: Cells, start: Kernel | None = None) -> Kernel:
+def fit_kernel(
+    problems: Array, configurations: Array, cells: Cells, start: Kernel | None = None, effort: float = 1.0
+) -> Kernel:
     """Learn which axes and parameters matter, from the cells of some of the problems."""
     rng = np.random.default_rng(0)
     # No problem may take the whole sample, or nothing would be learnt about the axes.
     crowded = _ranks(cells.problem, rng) // max(_MOST_CELLS_FOR_KERNEL // 12, 1)
-    rows = np.lexsort((rng.permutation(len(problems))[cells.problem], crowded))[:_MOST_CELLS_FOR_KERNEL]
+    rows = np.lexsort((rng.permutation(len(problems))[cells.problem], crowded))
+    rows = rows[: math.ceil(_MOST_CELLS_FOR_KERNEL * effort ** (1 / 4))]
     start = start or Kernel.prior(problems.shape[1], configurations.shape[1])
     return start.fitted(problems, configurations, cells.take(rows))
 
@@ -117,7 +120,7 @@ class ParameterModel:
         log_time = measurements.log_time[:, self._timed]
         rows, columns = np.nonzero(~np.isnan(log_time))
         cells = sample_of(observed(rows, columns, log_time[rows, columns]), effort)
-        kernel = fit_kernel(problems, self._configurations, cells)
+        kernel = fit_kernel(problems, self._configurations, cells, effort=effort)
         self._posterior = Posterior(kernel, problems, self._configurations, cells)
 
         # Any other problem is given the spread of the nearest of these.

@@ -17,6 +17,7 @@ from autotune.learn.tree.builder import Branch, TreeBuilder
 from autotune.learn.tree.features import discover
 from autotune.learn.tree.objective import Objective
 from autotune.learn.tree.oblique import with_oblique_tests
+from autotune.learn.tree.portfolio import narrowed
 from autotune.learn.tree.rankings import Losses
 from autotune.learn.tree.search import (
     adapt,
@@ -63,7 +64,7 @@ class Learner:
             costs.loss[np.unique(pairs)] *= _PIN_WEIGHT / (1 - method.modelled)
             augmented = augment(measurements, self._effort, fill=not self._base.sparse, deep=method.deep)
             costs = costs.joined(objective.predicted(measurements, augmented, model), method.modelled)
-        costs = costs.decidable()
+        costs = narrowed(costs.decidable()) if self._base.searched else costs.decidable()
         if not len(costs):
             raise AutotuneError("No variant that has a time meets its `requires` on any problem.")
 

@@ -14,12 +14,14 @@ from autotune.learn.data.choices import NO_CHOICE, Chooser
 from autotune.learn.data.columns import Array
 from autotune.learn.data.measurements import Measurements
 from autotune.learn.options import FitOptions
-from autotune.learn.tree.objective import Objective
+from autotune.learn.tree.objective import Costs, Objective
 
 # What it costs, in log time, to leave a problem with no variant at all.
 UNCOVERED = 20.0
 # Every subset is tried while subsets times problems stays under this.
 _MOST_EXHAUSTIVE = 2e7
+# After a search, a tree chooses among the variants of least mean loss, and those that add most to them.
+_GENERALISTS, _SPECIALISTS = 4, 20
 
 
 def with_best_variants(base: BaseTable, measurements: Measurements, options: FitOptions) -> BaseTable:
@@ -45,6 +47,18 @@ def with_best_variants(base: BaseTable, measurements: Measurements, options: Fit
     ]
     left_out = tuple(name for slot, name in enumerate(names) if slot not in kept)
     return replace(base, table=replace(table, variants=tuple(variants)), left_out=left_out)
+
+
+def narrowed(costs: Costs) -> Costs:
+    """Return the costs of a few variants that complement each other, which makes the tree search quick."""
+    loss = np.nan_to_num(costs.loss[:, :-1], nan=UNCOVERED)
+    if loss.shape[1] <= _SPECIALISTS + _GENERALISTS:
+        return costs
+    others = np.ones(costs.loss.shape[1], dtype=bool)
+    generalists = np.argsort(loss.sum(axis=0), kind="stable")[:_GENERALISTS].tolist()
+    others[[-1, *best_subset(loss, _SPECIALISTS + _GENERALISTS, generalists)]] = False
+    served = ~np.isnan(costs.loss[:, ~others]).all(axis=1, keepdims=True)
+    return replace(costs, loss=np.where(served & others, np.nan, costs.loss))
 
 
 def best_subset(loss: Array, size: int, needed: Sequence[int] = ()) -> list[int]:

@@ -17,8 +17,7 @@ from autotune.learn.surrogate.parameter_model import DRAWS
 _MOST_PREDICTED, _MOST_DRAWN = 10_000, 400
 # The problems over which a new configuration's gain is summed.
 _MOST_JUDGES = 32
-# Problems are drawn in proportion to this power of their expected regret, since the top few would be alike.
-_GREED = 2.0
+
 # The variance of what a configuration's neighbours cannot say about whether it fails.
 _FAILURE_NOISE = 0.1
 _MOST_FAILURES_FITTED = 1_000
@@ -88,7 +87,7 @@ class Acquisition:
         leader = np.where(self._chosen, self._mean, np.inf).argmin(axis=1)
         best = self._draws.min(axis=2, where=self._chosen, initial=10)
         regret = (self._draws[:, np.arange(len(leader)), leader] - best).mean(axis=0).clip(1e-9)
-        priority = _GREED * np.log(self._weight * regret) + self._rng.gumbel(size=len(regret))
+        priority = np.log(self._weight * regret) + self._rng.gumbel(size=len(regret))
         return np.argsort(-priority).tolist()
 
     def visit(self, row: int, count: int, given: Sequence[int], eligible: Array) -> list[int]:
