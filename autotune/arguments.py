@@ -48,7 +48,7 @@ def checked(target: _Target) -> _Target:
     `Fit` for its table, and None for the default.
     """
     if inspect.isclass(target):
-        target.__init__ = _wrapper(target.__init__, target.__name__)  # type: ignore[misc]
+        target.__init__ = _wrapper(target.__init__, target.__name__)  # type: ignore[method-assign]
         return target
     return target if hasattr(target, "is_checked") else _wrapper(target, target.__name__)
 
@@ -126,7 +126,8 @@ def _conform_items(value: Any, origin: Any, inner: tuple[Any, ...], *, convert: 
 
 
 def _conform_one(value: Any, kind: type, *, convert: bool) -> Any:
-    if kind in (int, float) and isinstance(value, numbers.Real) and not isinstance(value, bool):
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if kind in (int, float) and is_number:
         if type(value) in (int, kind):
             return value
         if kind is float or float(value).is_integer():

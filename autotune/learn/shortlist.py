@@ -40,7 +40,7 @@ def select_from_shortlist(
     slots, rest = _shortlist(objective, timed)
     timed = timed if timed.ids is not None else replace(timed, ids=np.arange(len(timed)))
     few = timed.of_variants(slots)
-    rows = few.timed.any(axis=1)
+    rows = np.asarray(few.timed.any(axis=1))
     table = replace(base.table, variants=tuple(base.table.variants[slot] for slot in slots))
     narrowed = replace(objective, base=replace(base, table=table))
     found = select(narrowed, few.subset(rows), group_ids([group[rows]], int(rows.sum())), progress)

@@ -7,6 +7,7 @@ from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from autotune.arguments import checked
 from autotune.devices import default_device, open_device, parse_device, plugin_for_arch
 from autotune.devices.protocol import CompileError, DeviceError
 from autotune.errors import AutotuneError
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from autotune.runtime.tensors import TensorCalls
 
 
+@checked
 class Dispatcher:
     """Runs the variant that a table chooses for the arrays of each call.
 

@@ -77,7 +77,7 @@ def base_table(run: Run, measurements: Measurements, options: FitOptions) -> Bas
         # The gaps are the search's choice, and say nothing of where a variant can run.
         coverage = Coverage({}, sparse=False)
     # A configuration that never ran was never checked either, so no ranking may hold it.
-    unchecked = ~measurements.timed.any(axis=0) & searched
+    unchecked = ~np.asarray(measurements.timed.any(axis=0)) & searched
     failed = allowed & measurements.failed
     cleared = {}
     for slot, variant in enumerate(variants):

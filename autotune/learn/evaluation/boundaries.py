@@ -84,7 +84,7 @@ def _axis_ends(problems: Columns, chosen: Array, rows: Array, taken: list[int]) 
     goals = np.array([group_ids((each[rows] for each in codes), len(rows)) for codes, _ in kinds])
     worth = np.array([each[rows] for _, each in kinds])
     # Of problems that add no new goal, the corners come first.
-    score, found = sum(is_end[rows] for _, is_end in axes) / (len(axes) + 1), []
+    score, found = np.mean([is_end[rows] for _, is_end in axes], axis=0) / 2, []
     for step in range(min(len(rows), len(taken) + _MOST_SPARE)):
         if step < len(taken):
             best = int(np.searchsorted(rows, taken[step]))

@@ -60,7 +60,7 @@ class NoiseTest:
         """Return whether some variant is faster than the choices over some region of the problems."""
         gain, variance, compared = self._gains(chosen)
         sums, variances, sizes = map(self._by_region, (gain, variance * compared, compared.astype(float)))
-        level /= max(np.count_nonzero(sizes), 1) * self._rows.picked_from
+        level /= max(int(np.count_nonzero(sizes)), 1) * self._rows.picked_from
         if stdtr(self._freedom, -(sums / np.sqrt(variances + 1e-30)).max()) < level:
             return True
         # A clean step shows even where the level of noise is unknown: compare it with the scatter round it.

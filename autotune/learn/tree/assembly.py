@@ -42,7 +42,7 @@ def with_tree(table: Table, root: Node, overall: tuple[str, ...]) -> Table:
     for expr in (table.incumbent, *(c for each in table.variants for c in (each.requires, each.measured))):
         if isinstance(expr, Expr):
             read |= expr.names
-    for name in reversed(features):
+    for name in reversed(list(features)):
         if name in read:
             read |= features[name].names
     return replace(table, features={name: expr for name, expr in features.items() if name in read})
@@ -71,9 +71,8 @@ class _Assembler:
         if not is_category:
             values = bins.values(feature)[rows]
             extra = self.builder.row_losses(yes, rows) - self.builder.row_losses(no, rows)
-            threshold = self._pinned(rows, values, extra, holds)
-            if threshold is None:
-                threshold = self._threshold(values, extra, values[holds].max())
+            pinned = self._pinned(rows, values, extra, holds)
+            threshold = self._threshold(values, extra, values[holds].max()) if pinned is None else pinned
             holds = values <= threshold
         first, second = self.node(yes, rows[holds]), self.node(no, rows[~holds])
         if first == second:

@@ -57,7 +57,7 @@ class Learner:
         self._base, self._effort = objective.base, objective.options.effort
         model = objective.model(measurements, deep=method.deep) if method.modelled else None
         costs = objective.measured(measurements, model, ties=not (method.validated and method.modelled))
-        pairs, decidable = pinned_pairs(measurements), ~np.isnan(costs.loss).all(axis=1)
+        pairs, decidable = pinned_pairs(measurements), ~np.asarray(np.isnan(costs.loss).all(axis=1))
         pairs = pairs[decidable[pairs].all(axis=1)]
         self._pins = Pins(np.cumsum(decidable)[pairs] - 1, int(decidable.sum()))
         if model is not None:
