@@ -21,6 +21,7 @@ from autotune.space.toolchain import probe
 from autotune.space.workload import declared_workload
 from autotune.table import Table, Variant
 from autotune.table.source_hash import same_source
+from autotune.table.values import listed
 
 
 def recorded(table: Table, key: str) -> Mapping[str, Any]:
@@ -107,7 +108,7 @@ def changed_sources(
     ]
     if changed:
         what = "source" if plugin_of(space).compiles_kernels else "build or command"
-        yield f"the {what} of {', '.join(changed)} has changed"
+        yield f"the {what} of {listed(changed, 30)} has changed"
 
 
 def recorded_target(table: Table) -> Target:

@@ -140,7 +140,12 @@ def _notes(fit: "Fit") -> list[str]:
     if fit.searched:
         notes.append(
             "Most cells have no time, and were predicted from the variants' parameters. Regret is against "
-            "the fastest variant that was timed on each problem, so the true regret is higher."
+            "the fastest variant that was timed on each problem, so the true regret may be higher."
+        )
+    if (count := fit.evaluation.substituted) and not fit.patchy:
+        notes.append(
+            f"On {count:,} of the {fit.evaluation.problems:,} scored problems the table's choice has no "
+            "time, so the first timed variant of its ranking was scored."
         )
     if fit.patchy:
         notes.append(

@@ -1,5 +1,6 @@
 """The map of winners, with the table's boundaries on it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,8 @@ from autotune.report.slices import Slice, fullest
 from autotune.table.values import problem_text
 
 _MOST_ROWS, _MOST_COLUMNS = 32, 40
+# The most variants in the legend.
+_MOST_NAMED = 20
 _BLANK = -1
 # How much of its colour a winner keeps when the runner-up is within noise.
 _PALE = 0.45
@@ -82,11 +85,15 @@ def draw_winners(ax: Axes, evidence: Evidence, grid: Grid) -> None:
             )
             text.set_in_layout(False)
 
+    shown_most = Counter([*winner[timed], *chosen[missed]]).most_common()
+    named = {measurements.variants[slot] for slot, _ in shown_most[:_MOST_NAMED]}
     keys: list[tuple[Any, str]] = [
         (Patch(color=style.colour), f"{style.letter}  {label(name)}")
         for name, style in evidence.styles.items()
-        if name in {measurements.variants[slot] for slot in {*winner[timed], *chosen[missed]}}
+        if name in named
     ]
+    if unnamed := len(shown_most) - len(named):
+        keys.append((Patch(color="none"), f"and {unnamed:,} rarer variants"))
     if tied.any():
         keys.append((Patch(color="#E4E4E4"), "pale: a tie within noise"))
     if not timed.all():

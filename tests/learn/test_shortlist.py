@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from autotune.cli.fit_summary import print_fit
 from autotune.learn import FitOptions, evaluate, fit
+from autotune.report import plot_winners
 from autotune.results.model import Status
 from autotune.table import Lookup, load_table, save_table
 
@@ -54,3 +56,11 @@ def test_the_luckiest_of_many_equal_variants_invent_no_gain(sweep):
     options = FitOptions(incumbent="v0", effort=0.05)
     fits = [fit(sweep(GRID, variants, noise=0.03, seed=seed), options) for seed in range(3)]
     assert np.array([each.evaluation.gain_over_incumbent for each in fits]) == pytest.approx(1)
+
+
+def test_a_maps_legend_names_only_the_commonest_winners(sweep):
+    variants = {f"v{each}": lambda m, n, each=each: 1 + (8 * m + n != each) for each in range(48)}
+    ax = Figure().add_subplot()
+    plot_winners(ax, sweep({"m": list(range(6)), "n": list(range(8))}, variants))
+    texts = [each.get_text() for each in ax.get_legend().get_texts()]
+    assert texts[20:] == ["and 28 rarer variants"]

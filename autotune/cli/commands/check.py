@@ -16,6 +16,8 @@ from autotune.table.values import problem_text
 if TYPE_CHECKING:
     from autotune.checking import Check, Drift
 
+_MOST_CAUSES = 30
+
 
 def command(
     table: Annotated[Path, typer.Argument(metavar="T.json", help="The table to check.")],
@@ -60,7 +62,9 @@ def command(
 def _lines(table: Path, found: "Check") -> list[str]:
     faults = [word for word, any_ in (("is stale", found.stale), ("has regressed", found.drifts)) if any_]
     lines = [f"{table} {' and '.join(faults) or 'is up to date'}, against {found.space_path}."]
-    lines += [f"  stale: {cause}" for cause in found.stale]
+    lines += [f"  stale: {cause}" for cause in found.stale[:_MOST_CAUSES]]
+    if len(found.stale) > _MOST_CAUSES:
+        lines.append(f"  stale: {len(found.stale) - _MOST_CAUSES:,} more causes, which --json lists")
     lines += [f"  regressed: {_drift_text(each)}" for each in found.drifts]
     if found.time_ratio:
         ends = f" and {found.retimed_ends:,} at and between the ends of the axes" * bool(found.retimed_ends)
