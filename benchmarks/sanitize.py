@@ -39,7 +39,9 @@ def main():
     space = load_space("qmatmul")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("types", nargs="*", default=space.axes[0].values)
-    types = parser.parse_args().types
+    parser.add_argument("--dtype", default="float32", help="of the activations and the outputs")
+    options = parser.parse_args()
+    types = options.types
     device, family, sources, seen = open_device(), family_of(space), Sources(), set()
     target = device.info.target
     conditions = Conditions(space, target.facts, {})
@@ -54,6 +56,7 @@ def main():
                         "n": n,
                     }
                     if conditions.admits(variant, tuple(problem.values())):
+                        problem["dtype"] = options.dtype
                         plan = family.plan(problem, variant.params, target)
                         if new := {(sources(each), each.entry) for each in plan.kernels} - seen:
                             seen |= new

@@ -51,12 +51,16 @@ DEVICE u32 fp8_magnitude(float value, int mantissa_bits, int bias, u32 largest) 
     // The floats from this one up are as far apart as subnormal fp8 values are.
     const u32 rounder = (u32)(128 - bias + dropped) << 23;
     if (bits < (u32)(128 - bias) << 23) return bits_of_float(float_of_bits(bits) + float_of_bits(rounder)) - rounder;
-    const u32 rounded = (bits - ((u32)(127 - bias) << 23) + (1 << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
-    return MIN(rounded, largest);
+    const u32 rounded = bits - ((u32)(127 - bias) << 23) + (1 << (dropped - 1)) - 1 + (bits >> dropped & 1);
+    return MIN(rounded >> dropped, largest);
 }
 
-DEVICE u32 ocp_fp8(float value, u32 magnitude) { return value != value ? 127 : magnitude | (bits_of_float(value) >> 24 & 128); }
-DEVICE u32 fnuz_fp8(float value, u32 magnitude) { return value != value ? 128 : magnitude ? ocp_fp8(value, magnitude) : 0; }
+DEVICE u32 ocp_fp8(float value, u32 magnitude) {
+    return value != value ? 127 : magnitude | (bits_of_float(value) >> 24 & 128);
+}
+DEVICE u32 fnuz_fp8(float value, u32 magnitude) {
+    return value != value ? 128 : magnitude ? ocp_fp8(value, magnitude) : 0;
+}
 
 // These saturate: a value out of range becomes the largest finite one.
 DEVICE u32 float_to_e4m3fn(float value) { return ocp_fp8(value, fp8_magnitude(value, 3, 7, 126)); }

@@ -53,7 +53,7 @@ def problem_of(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
     if any(len(shapes[name]) != 3 or 0 in shapes[name] for name in "qkv"):
         raise AutotuneError(
             "attention takes q as [heads, queries, head], and k and v as [kv_heads, keys, head], none of "
-            "them empty. Merge a batch into the heads."
+            "them empty. All three may have the same batch dimensions in front."
         )
     (heads, queries, head), (kv_heads, keys, _) = shapes["q"], shapes["k"]
     if heads % kv_heads:

@@ -4,4 +4,6 @@ from .operands import arrays, inputs, problem_of, reference
 from .operands import tolerance as TOLERANCE
 from .plans import plan
 
-__all__ = ["TOLERANCE", "arrays", "inputs", "plan", "problem_of", "reference"]
+__all__ = ["BATCHED", "TOLERANCE", "arrays", "inputs", "plan", "problem_of", "reference"]
+
+BATCHED = ("a", "b", "c")

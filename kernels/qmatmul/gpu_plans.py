@@ -7,6 +7,7 @@ import numpy as np
 
 from autotune.family import Gemm, Kernel, Launch, Params, Plan, Problem, Target
 
+from .operands import element_types
 from .quants import typed_kernel
 
 _SOURCES = Path(__file__).parent / "gpu"
@@ -21,18 +22,20 @@ def _ceil_div(a: int, b: int) -> int:
 
 
 def _typed(problem: Problem, entry: str, wave_size: int | None = None, **defines: int | str) -> Kernel:
+    """Return a kernel for the problem's quant type. Its element type is by default that of y."""
+    defines = {"ELEMENT": element_types(problem)[1].upper(), **defines}
     return typed_kernel(_SOURCES / f"{entry}.cu", entry, problem["type"], wave_size, **defines)
 
 
-def _over_activations(problem: Problem, entry: str, *outputs: str) -> Launch:
+def _over_activations(problem: Problem, entry: str, dtype: str, *outputs: str) -> Launch:
     quads = problem["n"] * problem["k"] // 4
-    kernel = typed_kernel(_SOURCES / "activations.cu", entry, problem["type"])
+    kernel = typed_kernel(_SOURCES / "activations.cu", entry, problem["type"], ELEMENT=dtype.upper())
     return Launch(kernel, ["x", *outputs, np.int64(quads)], (_ceil_div(quads, _THREADS),), (_THREADS,))
 
 
 def _int8_plan(problem: Problem, launches: list[Launch], **scratch: int) -> Plan:
     values = problem["n"] * problem["k"]
-    quantise = _over_activations(problem, "quantise", "q", "scales")
+    quantise = _over_activations(problem, "quantise", element_types(problem)[0], "q", "scales")
     return Plan(
         [quantise, *(replace(each, overlap=True) for each in launches)],
         {"q": values, "scales": values // 32 * 8, **scratch},
@@ -66,28 +69,39 @@ def _tiled(problem: Problem, params: Params, target: Target) -> Plan:
     launches = [Launch(kernel, arguments, (blocks,), (waves_m * waves_n * wave,))]
     if tiles % blocks == 0:
         return _int8_plan(problem, launches, partial=0)
+    y_type = element_types(problem)[1]
     fix_up = Launch(
-        Kernel(_SOURCES / "fix_up.cu", "fix_up"),
+        Kernel(_SOURCES / "fix_up.cu", "fix_up", {"ELEMENT": y_type.upper()}),
         ["partial", "y", m, n, tile_m, tile_n, tile_steps],
         (blocks, _ceil_div(tile_m * min(tile_n, n), _FIX_UP_OUTPUTS)),
         (_THREADS,),
     )
-    return _int8_plan(problem, [*launches, fix_up], partial=4 * blocks * tile_m * tile_n)
+    # A 16-bit y cannot hold a partial sum, so each block may then leave two partial tiles.
+    partial_tiles = blocks if y_type == "float32" else 2 * blocks
+    return _int8_plan(problem, [*launches, fix_up], partial=4 * partial_tiles * tile_m * tile_n)
 
 
 def _blas(problem: Problem, params: Params, target: Target) -> Plan:
     m, k, n = problem["m"], problem["k"], problem["n"]
     groups = m * k // 32
     grid = (_ceil_div(groups, _THREADS),)
+    x_type, y_type = element_types(problem)
+    # The 16-bit one of the two types, if there is one.
+    element = y_type if x_type == "float32" else x_type
+    narrows = x_type == "float32"
+    dequantise = _typed(problem, "dequantise", ELEMENT=element.upper())
     conversions = [
-        _over_activations(problem, "narrow", "half_x"),
-        Launch(
-            _typed(problem, "dequantise"), ["w", "half_w", np.int64(groups)], grid, (_THREADS,), overlap=True
-        ),
+        *([_over_activations(problem, "narrow", element, "half_x")] if narrows else []),
+        # A plan's first launch must not overlap the caller's work, which may still use the scratch memory.
+        Launch(dequantise, ["w", "half_w", np.int64(groups)], grid, (_THREADS,), overlap=narrows),
     ]
-    scratch = {"half_w": 2 * m * k, "half_x": 2 * n * k}
-    gemm = Gemm("half_w", "half_x", "y", m, n, k, "float16", library=params.get("library", "default"))
-    if params.get("output", "float32") == "float32":
+    scratch = {"half_w": 2 * m * k, **({"half_x": 2 * n * k} if narrows else {})}
+    x, library = "half_x" if narrows else "x", params.get("library", "default")
+    gemm = Gemm(
+        "half_w", x, "y", m, n, k, "bfloat16" if element == "bfloat16" else "float16", y_type, library=library
+    )
+    # One variant has BLAS write f16, which it then widens to a float32 y.
+    if params.get("output", "float32") == "float32" or (gemm.dtype, y_type) != ("float16", "float32"):
         return Plan([*conversions, gemm], scratch)
     widen = Launch(
         Kernel(_SOURCES / "widen.cu", "widen"),

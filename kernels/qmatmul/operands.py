@@ -18,6 +18,23 @@ from .quants import LAYOUTS, random_blocks
 
 _WEIGHT_POOL_ROWS = 127
 _ACTIVATION_POOL_ROWS = 61
+_DTYPES = ("float32", "float16", "bfloat16")
+
+
+def element_types(problem: Problem) -> tuple[Any, Any]:
+    """Return the types of x and y. A space may have `dtype` and `out_dtype` as axes, and need not."""
+    x = problem.get("dtype", "float32")
+    y = problem.get("out_dtype", x)
+    for name, dtype in (("x", x), ("y", y)):
+        if dtype not in _DTYPES:
+            raise AutotuneError(f"{name} must be float32, float16 or bfloat16, not {dtype}.")
+    if x != y and "float32" not in (x, y):
+        raise AutotuneError(f"y must be {x}, as x is, or float32.")
+    return x, y
+
+
+def types_of(dtypes: Mapping[str, str]) -> dict[str, str]:
+    return {"dtype": dtypes["x"], **({"out_dtype": dtypes["y"]} if "y" in dtypes else {})}
 
 
 def arrays(problem: Problem) -> dict[str, Array]:
@@ -29,28 +46,33 @@ def arrays(problem: Problem) -> dict[str, Array]:
         raise AutotuneError("m, k and n must be positive and fit in 31 bits.")
     if k % layout.block_weights:
         raise AutotuneError(f"k must be a multiple of {layout.block_weights} for {problem['type']}.")
+    x_type, y_type = element_types(problem)
     return {
         "w": Array((m, k // layout.block_weights * layout.block_bytes), "uint8", "weights"),
-        "x": Array((n, k), "float32", "input"),
-        "y": Array((n, m), "float32", "output"),
+        "x": Array((n, k), x_type, "input"),
+        "y": Array((n, m), y_type, "output"),
     }
 
 
 def problem_of(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
     if len(shapes["w"]) != 2 or len(shapes["x"]) != 2:
-        raise AutotuneError("qmatmul takes w as m rows of bytes, and x as n rows of k floats.")
+        raise AutotuneError("qmatmul takes w as m rows of bytes, and x as rows of k floats.")
     return {"m": shapes["w"][0], "k": shapes["x"][1], "n": shapes["x"][0]}
 
 
 def inputs(problem: Problem) -> dict[str, Pooled]:
     return {
         "w": _weights(problem["type"], problem["m"], problem["k"]),
-        "x": Pooled(_activation_pool(problem["k"]), _draw(problem["n"], _ACTIVATION_POOL_ROWS)),
+        "x": Pooled(
+            _activation_pool(problem["k"], element_types(problem)[0]),
+            _draw(problem["n"], _ACTIVATION_POOL_ROWS),
+        ),
     }
 
 
 def reference(problem: Problem, given: Mapping[str, Pooled]) -> dict[str, Pooled]:
-    return {"y": Pooled(_pool_product(problem["type"], problem["k"]), given["x"].rows, given["w"].rows)}
+    product = _pool_product(problem["type"], problem["k"], element_types(problem)[0])
+    return {"y": Pooled(product, given["x"].rows, given["w"].rows)}
 
 
 def _draw(count: int, pool_rows: int) -> NDArray[np.int32]:
@@ -72,13 +94,14 @@ def _weight_pool(type_name: str, k: int) -> NDArray[np.uint8]:
 
 
 @lru_cache(maxsize=32)
-def _activation_pool(k: int) -> NDArray[np.float32]:
-    return np.random.default_rng([1, k]).standard_normal((_ACTIVATION_POOL_ROWS, k), dtype=np.float32)
+def _activation_pool(k: int, dtype: str) -> NDArray[Any]:
+    pool = np.random.default_rng([1, k]).standard_normal((_ACTIVATION_POOL_ROWS, k), dtype=np.float32)
+    return pool.astype(dtype)
 
 
 @lru_cache(maxsize=1024)
-def _pool_product(type_name: str, k: int) -> NDArray[Any]:
+def _pool_product(type_name: str, k: int, dtype: str) -> NDArray[Any]:
     import gguf
 
     weights = gguf.dequantize(_weight_pool(type_name, k), gguf.GGMLQuantizationType[type_name.upper()])
-    return _activation_pool(k).astype(np.float64) @ weights.astype(np.float64).T
+    return _activation_pool(k, dtype).astype(np.float64) @ weights.astype(np.float64).T

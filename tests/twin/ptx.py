@@ -11,6 +11,9 @@ _FLOAT, _HALF, _HALVES = (f"twin_bits<{each}>" for each in ("float", "_Float16",
 _VALUES = {
     "cvt.f32.f16": f"(float){_HALF}({{1}})",
     "cvt.rn.f16.f32": f"(_Float16){_FLOAT}({{1}})",
+    "cvt.rn.bf16.f32": "(unsigned short)(({1} + 0x7fff + ({1} >> 16 & 1)) >> 16)".replace(
+        "{1}", f"twin_bits<unsigned>({_FLOAT}({{1}}))"
+    ),
     "cvt.rn.f16x2.f32": f"TwinHalves{{{{(_Float16){_FLOAT}({{2}}), (_Float16){_FLOAT}({{1}})}}}}",
     "ex2.approx.ftz.f32": f"exp2f({_FLOAT}({{1}}))",
     "rcp.approx.ftz.f32": f"1 / {_FLOAT}({{1}})",

@@ -1,19 +1,20 @@
-// Converts float32 activations to int8 or to f16.
+// Converts activations of any element type to int8, or from float32 to the 16 bits that BLAS multiplies.
 //
 // Tile:  a block of 256 threads takes 1,024 consecutive values.
 // Lanes: a thread takes four consecutive values, so 8 lanes hold a group of 32.
 // Archs: any GPU.
 #include "../types/weights.h"
+#include "../element.h"
 
 constexpr int THREADS = 256;
 
 // Quantises each group to signed bytes, and stores two floats with it: the scale, and the sums that the type's offsets
 // need (see activation_extra).
-KERNEL(THREADS) quantise(const Floats4 *__restrict__ x, u32 *__restrict__ q, Floats2 *__restrict__ scales,
+KERNEL(THREADS) quantise(const Elements4 *__restrict__ x, u32 *__restrict__ q, Floats2 *__restrict__ scales,
                          i64 quads) {
     grid_launch_dependents();
     const i64 quad = (i64)block_x() * THREADS + thread_x();
-    const Floats4 four = x[MIN(quad, quads - 1)];
+    const Floats4 four = from_elements4(x[MIN(quad, quads - 1)]);
     float amax = 0;
     UNROLL for (int i = 0; i < 4; i++) amax = MAX(amax, MAX(four.value[i], -four.value[i]));
     UNROLL for (int mask = 4; mask > 0; mask /= 2) {
@@ -42,6 +43,6 @@ KERNEL(THREADS) narrow(const Floats4 *__restrict__ x, Halves4 *__restrict__ halv
     const i64 quad = (i64)block_x() * THREADS + thread_x();
     if (quad >= quads) return;
     const Floats4 four = x[quad];
-    halves[quad] = {float_to_half(four.value[0]) | float_to_half(four.value[1]) << 16,
-                    float_to_half(four.value[2]) | float_to_half(four.value[3]) << 16};
+    halves[quad] = {to_16_bits(four.value[0]) | to_16_bits(four.value[1]) << 16,
+                    to_16_bits(four.value[2]) | to_16_bits(four.value[3]) << 16};
 }

@@ -1,9 +1,10 @@
-// Dequantises weights to f16, for BLAS.
+// Dequantises weights to f16 or bf16, for BLAS.
 //
 // Tile:  a block of 256 threads takes 256 consecutive groups of 32 weights.
 // Lanes: a thread decodes one group. The results pass through shared memory, so that the stores are coalesced.
 // Archs: any GPU.
 #include "../types/weights.h"
+#include "../element.h"
 
 constexpr int THREADS = 256;
 
@@ -15,7 +16,7 @@ KERNEL(THREADS) dequantise(const u8 *__restrict__ w, Words4 *__restrict__ halves
         Words4 eight;
         UNROLL for (int i = 0; i < 4; i++) {
             const int at = 8 * part + 2 * i;
-            eight.word[i] = float_to_half(weight_of(&group, at)) | float_to_half(weight_of(&group, at + 1)) << 16;
+            eight.word[i] = to_16_bits(weight_of(&group, at)) | to_16_bits(weight_of(&group, at + 1)) << 16;
         }
         staged[thread_x()][part] = eight;
     }

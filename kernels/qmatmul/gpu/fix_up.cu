@@ -5,11 +5,12 @@
 // Lanes: a thread takes four adjacent rows of one column, and keeps the loads of IN_FLIGHT partial tiles in flight.
 // Archs: any GPU.
 #include "extensions.h"
+#include "../element.h"
 #include "stream_k.h"
 
 constexpr int THREADS = 256, IN_FLIGHT = 8;
 
-KERNEL(THREADS) fix_up(const float *partial, float *y, int m, int n, int tile_m,
+KERNEL(THREADS) fix_up(const float *partial, Element *y, int m, int n, int tile_m,
                        int tile_n, int tile_steps) {
     const int tiles_n = CEIL_DIV(n, tile_n);
     const i64 steps = (i64)CEIL_DIV(m, tile_m) * tiles_n * tile_steps;
@@ -23,9 +24,15 @@ KERNEL(THREADS) fix_up(const float *partial, float *y, int m, int n, int tile_m,
     const int at = (block_y() * THREADS + thread_x()) * 4;
     const int row = tile / tiles_n * tile_m + at % tile_m, column = tile % tiles_n * tile_n + at / tile_m;
     if (at >= tile_m * tile_n || row >= m || column >= n) return;
-    float *out = y + (i64)column * m + row;
+    Element *out = y + (i64)column * m + row;
     float sums[4];
+#if ELEMENT == FLOAT32
     UNROLL for (int i = 0; i < 4; i++) sums[i] = out[MIN(i, m - 1 - row)];
+#else
+    // The finishing block's share is not in the 16-bit output, but in a second set of partial tiles.
+    const Floats4 last = *(const Floats4 *)(partial + (i64)(grid_x() + block_x()) * tile_m * tile_n + at);
+    UNROLL for (int i = 0; i < 4; i++) sums[i] = last.value[i];
+#endif
     for (int b = first_block; b < block_x(); b += IN_FLIGHT) {
         Floats4 parts[IN_FLIGHT];
         UNROLL for (int j = 0; j < IN_FLIGHT; j++) {
@@ -36,6 +43,6 @@ KERNEL(THREADS) fix_up(const float *partial, float *y, int m, int n, int tile_m,
         }
     }
     UNROLL for (int i = 0; i < 4; i++) {
-        if (row + i < m) out[i] = sums[i];
+        if (row + i < m) out[i] = to_element(sums[i]);
     }
 }

@@ -7,6 +7,7 @@
 // On NVIDIA with STAGES, the weights are first copied to a ring buffer in shared memory. The copies are wide and
 // aligned whatever the type's layout, and run STAGES steps ahead.
 #include "../types/weights.h"
+#include "../element.h"
 
 // The lanes that the kernel treats as a wave. With HALF_WAVES, a wave of 64 works as two of 32 on different rows, so
 // that rows of only 32 groups still fill it.
@@ -66,7 +67,7 @@ DEVICE float add_group(float sum, const Group &w, const u32 *x, Floats2 x_scale)
 #include "matvec_amd.h"
 #endif
 
-KERNEL(WAVES * SUBGROUP) matvec(const u8 *__restrict__ w, const u8 *q, const Floats2 *scales, float *y, int m, int k,
+KERNEL(WAVES * SUBGROUP) matvec(const u8 *__restrict__ w, const u8 *q, const Floats2 *scales, Element *y, int m, int k,
                                 int n) {
     SHARED StagedRows ring[DEPTH][ROW_GROUPS];
     SHARED float partial[WAVES][COLUMNS][ROWS];
@@ -137,6 +138,7 @@ KERNEL(WAVES * SUBGROUP) matvec(const u8 *__restrict__ w, const u8 *q, const Flo
         const int row = at % (ROW_GROUPS * ROWS), c = at / (ROW_GROUPS * ROWS);
         float total = 0;
         UNROLL for (int s = 0; s < SPLIT; s++) total += partial[row / ROWS * SPLIT + s][c][row % ROWS];
-        if (block_row + row < m && first_column + c < n) y[(i64)(first_column + c) * m + block_row + row] = total;
+        if (block_row + row < m && first_column + c < n)
+            y[(i64)(first_column + c) * m + block_row + row] = to_element(total);
     }
 }

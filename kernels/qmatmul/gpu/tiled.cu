@@ -13,6 +13,7 @@
 //   sum_row, sum_column    give the position of a lane's sum in the tile
 //   UNROLL_GROUPS          on AMD, optionally: unrolls the loop over a step's groups
 #include "../types/weights.h"
+#include "../element.h"
 #include "stream_k.h"
 #include OPERATION_HEADER
 
@@ -81,7 +82,7 @@ DEVICE void accumulate(Sums &sums, const Stage &stage, int wave_row, int wave_co
     }
 }
 
-KERNEL(THREADS) tiled(const u8 *__restrict__ w, const u8 *q, const Floats2 *scales, float *y, float *partial,
+KERNEL(THREADS) tiled(const u8 *__restrict__ w, const u8 *q, const Floats2 *scales, Element *y, float *partial,
                       int m, int k, int n) {
     SHARED Stage stage;
     const Operands in = {w, q, scales, m, k, n};
@@ -124,14 +125,28 @@ KERNEL(THREADS) tiled(const u8 *__restrict__ w, const u8 *q, const Floats2 *scal
 #endif
 
         const bool finished = !STREAM_K || end == tile_steps;
+#if ELEMENT == FLOAT32
         float *to = finished ? y + (i64)first_column * m + first_row : partial + (i64)block_x() * TILE_M * TILE_N;
         const i64 stride = finished ? m : TILE_M;
+#else
+        // Only whole sums are rounded to 16 bits. The end of a tile that another block began is a partial tile too.
+        const i64 steps = (i64)CEIL_DIV(m, TILE_M) * tiles_n * tile_steps;
+        const bool began = !STREAM_K || (i64)tile * tile_steps >= first_step_of(block_x(), grid_x(), steps);
+        Element *out = y + (i64)first_column * m + first_row;
+        float *to = partial + (i64)(block_x() + (finished ? grid_x() : 0)) * TILE_M * TILE_N;
+#endif
         UNROLL for (int c = 0; c < OPS_N; c++) {
             UNROLL for (int r = 0; r < OPS_M; r++) {
                 UNROLL for (int i = 0; i < OP_SUMS; i++) {
                     const int row = wave_row + r * OP_M + sum_row(lane, i);
                     const int column = wave_column + c * OP_N + sum_column(lane, i);
+#if ELEMENT == FLOAT32
                     if (first_row + row < m && first_column + column < n) to[column * stride + row] = sums[r][c][i];
+#else
+                    if (first_row + row >= m || first_column + column >= n) continue;
+                    if (began && finished) out[(i64)column * m + row] = to_element(sums[r][c][i]);
+                    else to[column * TILE_M + row] = sums[r][c][i];
+#endif
                 }
             }
         }

@@ -75,7 +75,7 @@ def test_the_cpu_keeps_the_extremes_of_f16():
     [
         ((2, 1, 192), (2, 9, 192), (2, 9, 192), 0, "head must be 64, 128 or 256"),
         ((3, 1, 64), (2, 9, 64), (2, 9, 64), 0, "3 heads, which is not a multiple of k's 2"),
-        ((1, 2, 1, 64), (1, 2, 9, 64), (1, 2, 9, 64), 0, "Merge a batch into the heads"),
+        ((3, 2, 1, 64), (1, 2, 9, 64), (1, 2, 9, 64), 0, "batch dimensions must be the same"),
         ((2, 1, 64), (2, 0, 64), (2, 0, 64), 0, "none of them empty"),
         ((2, 1, 64), (2, 9, 64), (2, 8, 64), 0, r"v must be float16\[2, 9, 64\]"),
         ((2, 1, 64), (2, 9, 64), (2, 9, 64), 2, "causal must be 0 or 1"),

@@ -57,8 +57,8 @@ def test_every_f16_is_read_and_rounded_as_numpy_does(dispatch):
     [
         ((2, 3, 4), (2, 4, 4), "int8", "m, n and k must be from 4 to 64"),
         ((2, 4, 65), (2, 4, 65), "int8", "m, n and k must be from 4 to 64"),
-        ((0, 4, 4), (0, 4, 4), "int8", "batch must be positive"),
-        ((4, 4), (4, 4), "int8", r"takes a\[batch, m, k\]"),
+        ((1, 4, 4), (0, 4, 4), "int8", "b is empty, and the output is not"),
+        ((4,), (4,), "int8", r"takes a\[batch, m, k\]"),
         ((2, 4, 8), (2, 8, 4), "int8", r"b must be int8\[2, 8, 8\], not int8\[2, 8, 4\]"),
         ((2, 4, 4), (3, 4, 4), "int8", r"b must be int8\[2, 4, 4\]"),
         ((2, 4, 4), (2, 4, 4), "float16", "a must be int8"),
