@@ -8,7 +8,7 @@ import pytest
 
 from autotune import FitOptions, fit
 from autotune.errors import AutotuneError
-from autotune.export import rule_text
+from autotune.export import export, rule_text
 from autotune.learn.thresholds.segments import best_entries, least_cost
 from autotune.table import Lookup, Split
 
@@ -63,6 +63,25 @@ def test_one_further_cut_is_made_where_it_pays():
     assert table.features[feature].text == "m * k" and threshold in (2**21, 2**22)
     lookup = Lookup(table)
     assert all((lookup("q4_0", m, k, n) == "new") == wins(m, k, n) for (m, k), n in product(SHAPES, BATCHES))
+
+
+def test_each_type_chooses_between_two_positions_of_the_cut():
+    def wins(type, m, k, n):
+        return n > (16 if m * k < (5e5 if type == "q4_K" else 4e6) else 128)
+
+    table = fitted(timings(lambda *problem: 0.5 if wins(*problem) else 2)).table
+    lookup = Lookup(table)
+    for type, (m, k), n in product(TYPES, SHAPES, BATCHES):
+        assert (lookup(type, m, k, n) == "new") == wins(type, m, k, n)
+    code = export(table, "ggml-inline", into="should_use_mmq", returns={"old": "true", "new": "false"})
+    assert "return ne11 <= (small_m_x_k ? 16 : 128);" in code
+    assert "return ne11 <= (large_m_x_k ? 128 : 16);" in code
+
+
+@pytest.mark.parametrize(("ratio", "has_gap"), [(1.032, False), (2, True)])
+def test_a_gap_in_a_variants_range_needs_a_large_gain(ratio, has_gap):
+    frame = timings(lambda type, m, k, n: 2 if n < 16 else ratio if n == 128 else 0.5)
+    assert (Lookup(fitted(frame).table)("q4_0", 512, 512, 128) == "old") == has_gap
 
 
 def test_the_guard_holds_where_a_threshold_would_gain_on_average():

@@ -40,24 +40,26 @@ def kinds_of(table: Table) -> dict[str, Kind]:
 
 
 def with_named_cut(table: Table) -> Table:
-    """Return a threshold table with its further cut as a named condition, and any other table as it is."""
+    """Return a threshold table with each position of its cut as a named condition, or any other as it is."""
     along, kinds = threshold_axis(table), kinds_of(table)
     cuts = {(n.feature, n.threshold) for n in table.nodes() if isinstance(n, Split) and n.feature != along}
-    if along is None or len(cuts) != 1:
+    if along is None or not 0 < len(cuts) <= 2:
         return table
-    [(feature, threshold)] = cuts
-    if (name := f"small_{feature}") in kinds or kinds[feature] == "bool":
+    (feature, low), (other, high) = min(cuts), max(cuts)
+    small, large = f"small_{feature}", f"large_{feature}"
+    if feature != other or {small, large} & kinds.keys() or kinds[feature] == "bool":
         return table
 
     def renamed(node: Node) -> Node:
         if isinstance(node, Leaf):
             return node
+        yes, no = renamed(node.yes), renamed(node.no)
         if isinstance(node, Split) and node.feature == feature:
-            return Split(name, 0, renamed(node.no), renamed(node.yes))
-        return replace(node, yes=renamed(node.yes), no=renamed(node.no))
+            return Split(small, 0, no, yes) if node.threshold == low else Split(large, 0, yes, no)
+        return replace(node, yes=yes, no=no)
 
-    features = {**table.features, name: compared(feature, ast.LtE(), threshold)}
-    return replace(table, root=renamed(table.root), features=features)
+    named = {small: compared(feature, ast.LtE(), low), large: compared(feature, ast.Gt(), high)}
+    return replace(table, root=renamed(table.root), features={**table.features, **named})
 
 
 def choices(table: Table, known: Known, possible: Mapping[str, Expr]) -> Decision:

@@ -68,13 +68,14 @@ class Writer:
                 text = to_c(feature, small).text
             elif (
                 isinstance(node, ast.Compare)
-                and isinstance(node.ops[0], ast.LtE)
+                and isinstance(node.ops[0], ast.LtE | ast.Gt)
                 and _is_arithmetic(node.left)
             ):
                 limit = self._code(Expr.of(node.comparators[0]), known)
                 if limit.isdigit() and 0 < int(limit) < 2**31 and int(limit) % 2**20 == 0:
                     limit = f"{int(limit) >> 20}*1024*1024"
-                text = f"{to_c(Expr.of(node.left), small).text} <= {limit}"
+                sign = "<=" if isinstance(node.ops[0], ast.LtE) else ">"
+                text = f"{to_c(Expr.of(node.left), small).text} {sign} {limit}"
         return wrapped(f"const {kind} {self.scope.spelling[name]} = {text};")
 
     def _code(self, expr: Expr, known: Known, holds: bool = True, level: int = 0) -> str:
@@ -149,11 +150,11 @@ class Writer:
         if len(cases) == 1 and _is_guard(arms):
             check = [*labels[0], "    break;", "default:", f"    return {last};"]
             return [*block(head, check), *self.statements(cases[0][0], inside(cases[0][1]))]
-        lines = []
+        lines, width = [], max(len(label) for each in labels for label in each)
         for each, (decision, values) in zip([*labels, ["default:"]], arms.items(), strict=True):
             body = [*self.statements(decision, inside(values)), *["break;"] * _goes_on(decision)]
             if len(body) == 1 and len(cases) > _MOST_ROOMY_CASES:
-                lines += [*each[:-1], f"{each[-1]} {body[0]}"]
+                lines += [*each[:-1], f"{each[-1]:{width}} {body[0]}"]
             else:
                 lines += [*each, *indent(body)]
         return block(head, lines)

@@ -24,25 +24,23 @@ _MOST_LEVELS, _MOST_CUT_LEVELS = 512, 64
 # A threshold must lower the mean log time by this much, and the total by this much, as a tree's leaf must.
 _PENALTY, _LEAST_PENALTY = 1e-5, 0.005
 # A variant that returns after another is seldom what a maintainer would write, so it must gain this much.
-_RETURN_PENALTY = 0.001
+_RETURN_PENALTY = 0.004
 # Each bit that it takes to write a threshold adds this share to its price.
 _PER_BIT = 0.02
+# Cases may choose between two positions of the cut, if the second lowers the mean log time by this much.
+_SECOND_POSITION_PENALTY = 0.001
 
 
 @dataclass(frozen=True, eq=False)
 class Cut:
-    """The further cut, which lies above level `at` of a feature."""
+    """The further cut of a feature. It lies above one of the levels `at`, and each case chooses which."""
 
     name: str
     feature: Expr
     levels: Levels
-    at: int
+    at: list[int]
     # The guard of each side also covers this many levels of the other, which unmeasured sizes may resemble.
     overlap: int
-
-    @property
-    def is_above(self) -> Array:
-        return self.levels.codes > self.at
 
 
 class ThresholdLearner:
@@ -110,16 +108,19 @@ class ThresholdLearner:
         for name, (feature, values) in cut_features(self._base.table, self._problems, self._options).items():
             if len(levels := Levels.of(values, _MOST_CUT_LEVELS)) == 1:
                 continue
-            change = np.zeros(len(levels) - 1)
+            change = np.zeros((len(cases), len(levels) - 1))
             for case in cases:
                 costs = self._costs(self._case == case, levels.codes, len(levels))
                 apart = least_cost(_sides(costs, overlap), steps).sum(axis=-1) + self._penalty
-                change += np.minimum(apart - least_cost(costs.sum(axis=0), steps), 0)
-            price = np.where(
-                change < 0, change + self._penalty * _PER_BIT * len(cases) * levels.lengths(), np.inf
-            )
-            if price.min() < least:
-                least, found = price.min(), Cut(name, feature, levels, int(price.argmin()), overlap)
+                change[case] = np.minimum(apart - least_cost(costs.sum(axis=0), steps), 0)
+            pairs = np.transpose(np.triu_indices(len(levels) - 1))
+            gained, is_two = change[:, pairs].min(axis=-1).sum(axis=0), pairs[:, 0] != pairs[:, 1]
+            first, second = (self._penalty * _PER_BIT * len(cases) * levels.lengths())[pairs.T]
+            price = first + is_two * (second + _SECOND_POSITION_PENALTY * len(self._loss))
+            total = np.where(gained < 0, gained + price, np.inf)
+            if total.min() < least:
+                positions = np.unique(pairs[total.argmin()]).tolist()
+                least, found = total.min(), Cut(name, feature, levels, positions, overlap)
         return found
 
     def table(self, cut: Cut | None) -> Table:
@@ -165,18 +166,20 @@ class ThresholdLearner:
         return (costs[:, self._sequence] + misplaced).reshape(parts, len(self._levels), -1)
 
     def _side_costs(self, rows: Array, cut: Cut | None) -> Array:
-        """Return the rows' costs below and above the cut. Without one, they are all below."""
+        """Return the rows' costs below and above each position of the cut. Without one, all are below."""
         if cut is None:
-            return self._costs(rows, np.zeros(len(rows), dtype=int), 2)
+            return self._costs(rows, np.zeros(len(rows), dtype=int), 2)[None]
         return _sides(self._costs(rows, cut.levels.codes, len(cut.levels)), cut.overlap)[cut.at]
 
     def _case_node(self, costs: Array, rows: Array, cut: Cut | None, penalty: float) -> Node:
-        steps, whole = self._steps(penalty), costs.sum(axis=0)
-        if cut is None or least_cost(costs, steps).sum() + penalty >= least_cost(whole, steps):
+        steps, whole = self._steps(penalty), costs[0].sum(axis=0)
+        apart = least_cost(costs, steps).sum(axis=-1)
+        if cut is None or apart.min() + penalty >= least_cost(whole, steps):
             return self._thresholds(best_entries(whole, steps), rows)
-        below = self._thresholds(best_entries(costs[0], steps), rows & ~cut.is_above)
-        above = self._thresholds(best_entries(costs[1], steps), rows & cut.is_above)
-        return Split(cut.name, cut.levels.thresholds[cut.at], below, above)
+        sides, at = costs[apart.argmin()], cut.at[apart.argmin()]
+        below = self._thresholds(best_entries(sides[0], steps), rows & (cut.levels.codes <= at))
+        above = self._thresholds(best_entries(sides[1], steps), rows & (cut.levels.codes > at))
+        return Split(cut.name, cut.levels.thresholds[at], below, above)
 
     def _thresholds(self, places: Array, rows: Array) -> Node:
         entries = self._sequence[places]

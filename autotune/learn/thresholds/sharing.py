@@ -7,14 +7,14 @@ from autotune.learn.thresholds.segments import least_cost
 
 
 def shared_cases(costs: Array, steps: Array, penalty: float) -> list[list[int]]:
-    """Return groups of cases. `costs` is cases by the two sides of the cut by levels by entries.
+    """Return groups of cases. `costs` is [cases, positions of the cut, its two sides, levels, entries].
 
     The two groups that lose least by sharing are joined, for as long as the leaves saved are worth the loss.
     """
 
     def cost(each: Array) -> Array:
-        apart = least_cost(each, steps).sum(axis=-1) + penalty
-        return np.minimum(apart, least_cost(each.sum(axis=-3), steps))
+        apart = least_cost(each, steps).sum(axis=-1).min(axis=-1) + penalty
+        return np.minimum(apart, least_cost(each[..., 0, :, :, :].sum(axis=-3), steps))
 
     costs, alone, count = costs.copy(), cost(costs), len(costs)
     groups = {case: [case] for case in range(count)}
