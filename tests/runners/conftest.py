@@ -8,13 +8,22 @@ import numpy as np
 import pytest
 
 
+def installation(variable):
+    if not (prefix := os.environ.get(variable)):
+        refuse = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        refuse(f"{variable} is not set: source .ci/install-ggml")
+    return Path(prefix)
+
+
 @pytest.fixture(scope="session")
 def llama_cpp():
     """An installation of llama.cpp with the CPU and BLAS backends."""
-    if not (prefix := os.environ.get("LLAMA_CPP_PREFIX")):
-        refuse = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        refuse("LLAMA_CPP_PREFIX is not set: source .ci/install-ggml")
-    return Path(prefix)
+    return installation("LLAMA_CPP_PREFIX")
+
+
+@pytest.fixture(scope="session")
+def earlier_llama_cpp():
+    return installation("EARLIER_LLAMA_CPP_PREFIX")
 
 
 @pytest.fixture

@@ -98,10 +98,9 @@ def test_only_a_rebuilt_variant_is_timed_again(cli, stored, llama_cpp, tmp_path)
     assert pr and pr_again and not pr <= pr_again
 
 
-def test_the_benchmark_reports_each_band_and_saves_its_samples(llama_cpp, tmp_path):
-    arguments = [llama_cpp, llama_cpp, "--device=cpu", *SMALL, "--set=type=q4_0", "--set=n=1,16"]
-    script = [sys.executable, ROOT / "benchmarks" / "ggml_builds.py", "--save", tmp_path / "t.csv"]
-    done = subprocess.run([*script, *arguments], capture_output=True, text=True)
-    bands = [line.split("|")[1:3] for line in done.stdout.splitlines() if line.startswith("| ")][1:]
-    assert bands == [[" 1 ", " 1 "], [" 12 to 64 ", " 1 "], [" all ", " 2 "]], done.stderr
-    assert len((tmp_path / "t.csv").read_text().splitlines()) == 1 + 2 * 2 * 3
+def test_the_estimate_of_tokens_is_set_beside_llama_bench_on_two_builds(earlier_llama_cpp, llama_cpp):
+    script = [sys.executable, ROOT / "benchmarks" / "model_estimate.py", earlier_llama_cpp, llama_cpp]
+    done = subprocess.run([*script, "--width=128", "--rounds=1"], capture_output=True, text=True)
+    rows = [line.split(" | ") for line in done.stdout.splitlines()[2:]]
+    assert [row[0] for row in rows] == ["| pp4", "| pp16", "| tg16"], done.stderr
+    assert all(float(rate) > 0 for row in rows for rate in row[1:4])
