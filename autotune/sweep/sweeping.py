@@ -192,7 +192,8 @@ def open_sweep(
 def _deadline_before(
     reserve_s: Callable[[Results, float, int], float], start: float, end: float, kinds: int, results: Results
 ) -> float:
-    growth = min((end - start) / max(time.monotonic() - start, 1e-9), 1 / _REVIEW)
+    # A slow start may have used up the whole budget.
+    growth = min(max((end - start) / max(time.monotonic() - start, 1e-9), 1), 1 / _REVIEW)
     return end - reserve_s(results, growth, kinds)
 
 
