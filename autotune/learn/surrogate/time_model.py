@@ -81,7 +81,9 @@ class TimeModel:
         behind = measurements.log_regret[rows[row], variant]
         error = behind - self.predict(problems, with_spread=False).log_time[row, variant]
         weight, width = weights(behind), len(self.variants)
-        inputs, total = self._encoding.inputs(problems), np.bincount(row, weight)
+        blocks = np.array_split(np.arange(len(rows)), len(rows) // _MOST_PROBLEMS + 1)
+        inputs = np.concatenate([self._encoding.inputs(take(problems, each)) for each in blocks])
+        total = np.bincount(row, weight)
         starts = np.searchsorted(row, np.arange(len(rows) + 1))
         rounds = math.ceil(boosting.rounds * math.sqrt(effort))
         rate = min(0.5, boosting.rate * boosting.rounds / rounds)

@@ -9,6 +9,9 @@ from scipy.sparse import csc_array
 from autotune.expr import Expr
 from autotune.learn.data.columns import Array, Columns, evaluate_columns
 
+# The most rows to sum at once, since each takes 20 bytes a feature meanwhile.
+_BLOCK = 32_768
+
 
 @dataclass(frozen=True)
 class Feature:
@@ -38,7 +41,7 @@ class Bins:
                 ranks = np.arange(1, most + 1) * len(values) // most - 1
                 levels = np.unique(np.sort(values)[ranks])
             self.levels.append(levels)
-            self.codes.append(np.searchsorted(levels, values).astype(np.int32))
+            self.codes.append(np.searchsorted(levels, values).astype(np.min_scalar_type(len(levels))))
         sizes = [len(each) for each in self.levels]
         self.starts = np.cumsum([0, *sizes])
         # The feature of each bin.
@@ -50,7 +53,7 @@ class Bins:
         self.cuts[self.starts[1:] - 1] = False
         self._bins = np.empty((len(self.codes[0]), len(sizes)), dtype=np.int32)
         for slot, codes in enumerate(self.codes):
-            self._bins[:, slot] = codes + self.starts[slot]
+            self._bins[:, slot] = codes.astype(np.int32) + self.starts[slot]
 
     def values(self, feature: Feature) -> Array:
         values = evaluate_columns(feature.expr, self.problems)
@@ -61,6 +64,9 @@ class Bins:
 
     def histogram(self, rows: Array, amounts: Array) -> Array:
         """Sum `amounts`, which has an entry for each of `rows`, into a matrix of bins by its columns."""
+        if len(rows) > _BLOCK:
+            half = len(rows) // 2
+            return self.histogram(rows[:half], amounts[:half]) + self.histogram(rows[half:], amounts[half:])
         bins, width = self._bins.take(rows, axis=0).ravel(), len(self.features)
         if amounts.ndim == 1:
             return np.bincount(bins, np.repeat(amounts, width), len(self.owner))
