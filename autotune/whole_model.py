@@ -119,7 +119,13 @@ class WholeModel:
                 before, after = (sum(e.count * p[side] for e, p in found if p) for side in (0, 1))
                 times += [TokenTime(values, before / tokens / 1000, after / tokens / 1000)] * (after > 0)
         by_n = {each.case.get("n"): each for each in times}
-        estimates = [_estimate(row, by_n[row.n]) for row in self._baseline if row.n in by_n]
+        estimates = [_estimate(row, by_n[row.n], self._baseline) for row in self._baseline if row.n in by_n]
+        notes += [f"The baseline is llama-bench's run of {each.model}." for each in self._baseline[:1]]
+        if any(each.share > 1 for each in estimates):
+            notes.append(
+                "Where the share is over 100%, the layers took longer apart than a whole token did, and the "
+                "estimate takes them for the whole. Check that the baseline is of this model and card."
+            )
         if missing := sorted({row.n or 0 for row in self._baseline if row.n not in by_n}):
             notes.append(f"The baseline's batches of {', '.join(map(str, missing))} were not timed in full.")
         return ModelTimes(self.path.name, tuple(times), tuple(estimates), tuple(notes))
@@ -159,10 +165,12 @@ def _read_baseline(path: Path) -> Sequence[BenchRow]:
     return list(tests.values())
 
 
-def _estimate(row: BenchRow, layers: TokenTime) -> Estimate:
+def _estimate(row: BenchRow, layers: TokenTime, baseline: Sequence[BenchRow]) -> Estimate:
     rate = 1e6 / statistics.median(row.times_us)
     share = layers.before_ms * rate / 1000
     # The layers were timed apart and with cold weights, so together they can exceed a token's real time.
     saved = min(share, 1) * (1 - layers.after_ms / layers.before_ms)
     test = f"{row.test} @ d{row.depth}" if row.depth else row.test
+    for name, value in row.settings.items():
+        test += f" {name}={value}" * any(each.settings.get(name) != value for each in baseline)
     return Estimate(test, row.n or 0, rate, rate / (1 - saved), share)

@@ -83,6 +83,16 @@ def test_the_layers_times_a_token_and_the_estimate(space, tmp_path, cli):
     assert "not a measurement" in text and "batches of 64 were not timed" in text
 
 
+def test_a_baseline_shows_its_model_its_settings_and_a_share_that_cannot_be(space, tmp_path):
+    rates = tmp_path / "bench.md"
+    rows = "".join(f"| llama 1B Q8_0 | 99 | {fa} | tg128 | {rate} |\n" for fa, rate in enumerate((50, 500)))
+    rates.write_text(f"| model | ngl | fa | test | t/s |\n|---|---|---|---|---|\n{rows}")
+    sweep = SweepOptions(model=write(tmp_path / "m.gguf", DENSE))
+    times = tune(space, tmp_path, sweep, FitOptions(max_leaves=1), baseline=rates).model_times
+    assert [each.test for each in times.estimates] == ["tg128 flash_attn=0", "tg128 flash_attn=1"]
+    assert "llama 1b Q8_0" in times.notes[0] and "over 100%" in times.notes[1]
+
+
 def test_a_baseline_must_be_of_one_model_and_have_that_model(space, tmp_path):
     rates = baseline(tmp_path / "bench.md", ("tg128", 50))
     with pytest.raises(AutotuneError, match="--baseline needs --model"):

@@ -7,6 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pandas as pd
+
 from autotune.expr import Expr, parse
 from autotune.results.model import Results
 from autotune.runners import Setup, open_runner, with_builds
@@ -50,7 +52,7 @@ class BuildBench:
         store = self.folder / f"{before.name}-{after.name}-{purpose}.sqlite"
         whole = replace(self, options=replace(self.options, budget=None))
         results = whole.sweep({BEFORE: (before, _ALWAYS), AFTER: (after, _ALWAYS)}, workload, store)
-        wanted = results.samples.set_index(self.space.axis_names).index.isin(list(workload))
+        wanted = pd.MultiIndex.from_frame(results.samples[list(self.space.axis_names)]).isin(list(workload))
         return Results(results.run, results.samples[wanted].reset_index(drop=True))
 
     def _space_of(self, requires: Mapping[str, Expr]) -> Space:

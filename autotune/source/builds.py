@@ -1,5 +1,6 @@
 """Running the user's build command, and keeping what it makes."""
 
+import filecmp
 import hashlib
 import json
 import logging
@@ -44,7 +45,7 @@ class Build:
         """Return the log's first errors, or else its last lines, indented for a message."""
         lines = self.output().splitlines()
         quoted = [line for line in lines if _ERROR.search(line)][:_QUOTED_LINES] or lines[-_QUOTED_LINES:]
-        return "".join(f"\n    {line[:300]}" for line in quoted)
+        return "".join(f"\n    {visible(line[:300])}" for line in quoted) or " The command printed nothing."
 
 
 class Builder:
@@ -55,8 +56,8 @@ class Builder:
     ) -> None:
         if not command.strip():
             raise AutotuneError("--build is empty. Give the command that builds the checkout.")
-        for path in re.findall(r"(?<![\w./$}-])[/~][^\s'\";&|=:]*", command):
-            if Path(os.path.expanduser(path)).resolve().is_relative_to(checkout.root):  # noqa: PTH111
+        for path in _absolute_paths(command):
+            if checkout.holds(path):
                 raise AutotuneError(
                     f"--build names {path}, which is in your checkout. The command runs in the top folder of "
                     "a copy, so write paths relative to that."
@@ -76,8 +77,7 @@ class Builder:
 
     def attempt(self, label: str, changes: Changes, *, keep: bool, retry: bool = False) -> Build:
         """Build, unless the outcome is known. Without `keep`, only success or failure is remembered."""
-        identity = [self.checkout.digests, changes, self.command, self._section.products]
-        key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
+        key = self._key(changes)
         folder, log, outcome = (self._folder / f"{key}{suffix}" for suffix in ("", ".log", ".status"))
         known = outcome.read_text() if outcome.exists() and log.exists() else None
         if folder.exists() or (known == "0" and not keep):
@@ -102,8 +102,22 @@ class Builder:
             )
         if not build.succeeded:
             refuse_full_disk(build.output())
+        elif keep and changes and self._section.products and self._equals_unchanged(folder):
+            _log.warning(
+                "The build of %s is the same as the unchanged one, byte for byte. Check that --build "
+                "compiles %s again after an edit.",
+                *(label, ", ".join(changes)),
+            )
         write_atomically(outcome, str(status))
         return build
+
+    def _key(self, changes: Changes) -> str:
+        identity = [self.checkout.digests, changes, self.command, self._section.products]
+        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
+
+    def _equals_unchanged(self, folder: Path) -> bool:
+        names = [each.name for each in folder.iterdir() if each.name != BUILD_ID_FILE]
+        return filecmp.cmpfiles(folder, self._folder / self._key({}), names, shallow=False)[0] == names
 
     def _run(self, label: str, tree: Path, log: Path) -> int:
         # The worker takes the build down with it, however this process ends.
@@ -132,8 +146,9 @@ class Builder:
         draft = self._folder / "keeping"
         shutil.rmtree(draft, ignore_errors=True)
         if self._section.products:
-            found = sorted({path for glob in self._section.products for path in tree.glob(glob)})
-            if not (files := {path.name: path for path in found if path.is_file()}):
+            found = sorted({e for glob in self._section.products for e in tree.glob(glob) if e.is_file()})
+            # Of files with one name the newest is kept, as an old build may have come with the checkout.
+            if not (files := {e.name: e for e in sorted(found, key=lambda each: each.stat().st_mtime_ns)}):
                 return False
             draft.mkdir()
             for name, path in files.items():
@@ -146,6 +161,14 @@ class Builder:
         (draft / BUILD_ID_FILE).write_text(folder.name)
         draft.rename(folder)
         return True
+
+
+def _absolute_paths(command: str) -> list[Path]:
+    """Return the absolute paths that a shell command names, bare, quoted or after a flag such as `-C`."""
+    text = re.sub(r"\$HOME\b|\$\{HOME\}", "~", command)
+    quoted = re.findall(r"""(?<=["'])[/~][^"']*""", text)
+    bare = re.findall(r"""(?:(?<![\w./$})-])|(?<=\s-[A-Z]))[/~](?:\\ |[^\s'";&|=:])*""", text)
+    return [Path(os.path.expanduser(each.replace("\\ ", " "))) for each in (*quoted, *bare)]  # noqa: PTH111
 
 
 class _Shell:

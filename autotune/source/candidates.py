@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from autotune.errors import AutotuneError
 from autotune.source.builds import Build, Builder
-from autotune.source.rows import Candidate, SourceRow, TableOfRows, values_text
+from autotune.source.rows import Candidate, SourceRow, TableOfRows
 
 # The values that one build gives some rows. The other rows stay as they are.
 Assignment: TypeAlias = Mapping[SourceRow, Candidate]
@@ -26,10 +26,6 @@ class CandidateBuild:
     rows: Assignment
     folder: Path | None
     not_compiled: Assignment
-
-    def values_text(self) -> str:
-        """Return the candidate that it has in each table."""
-        return "; ".join(dict.fromkeys(map(values_text, self.rows.values())))
 
 
 def changes_for(tables: Iterable[TableOfRows], assignment: Assignment) -> dict[str, str]:

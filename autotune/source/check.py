@@ -63,6 +63,8 @@ class PatchCheck:
     failed_before: int
     # How many speed-ups rest on one sample of one of the builds.
     single_samples: int
+    # Whether some problems count for more than others in a mean.
+    weighted: bool
 
 
 def check_patch(
@@ -96,8 +98,8 @@ def check_patch(
         return Band(label, len(members), len(held & changed), mean, max(ratios), min(ratios), *counts)
 
     groups = _by_batch_size(bench, speedups)
-    groups["changed"] = [each for each in speedups if each.problem in changed]
-    groups["unchanged"] = [each for each in speedups if each.problem not in changed]
+    if unchanged := [each for each in speedups if each.problem not in changed]:
+        groups |= {"changed": [each for each in speedups if each.problem in changed], "unchanged": unchanged}
     return PatchCheck(
         results=results,
         held_out=problems.held_out,
@@ -108,6 +110,7 @@ def check_patch(
         broken=tuple(broken),
         failed_before=len(workload) - len(sound),
         single_samples=sum(each.fewest_samples == 1 for each in speedups),
+        weighted=len({each.weight for each in speedups}) > 1,
     )
 
 

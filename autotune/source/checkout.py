@@ -1,10 +1,11 @@
 """The user's source tree, which is only ever read."""
 
+import codecs
 import hashlib
+import logging
 import os
 import subprocess
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import TypeAlias
 
@@ -12,6 +13,10 @@ from autotune.errors import AutotuneError
 
 # The new text of each edited file, by its path in the checkout. Lines end in "\n".
 Changes: TypeAlias = Mapping[str, str]
+# A folder with this in its .gitignore is a cache, such as our own builds, and never part of the source.
+IGNORE_ALL = "*\n"
+
+_log = logging.getLogger(__name__)
 
 
 class Checkout:
@@ -30,54 +35,87 @@ class Checkout:
             self.digests = {path.relative_to(self.root).as_posix(): _digest(path) for path in paths}
         except OSError as error:
             raise AutotuneError(f"{error.filename}: cannot read it: {error.strerror}.") from error
+        self.revision = _revision(self.root)
+        for link in (each for each in paths if each.is_dir() and not self.holds(each)):
+            _log.warning("%s links to a folder outside the checkout, which the builds will share.", link)
 
-    @cached_property
-    def revision(self) -> str:
-        """The commit as git describes it, or nothing outside a repository."""
-        commit = _git(self.root, "rev-parse", "--short", "HEAD").strip()
-        edited = _git(self.root, "status", "--porcelain", "--untracked-files=no", ".")
-        return f"{commit} with local changes" if commit and edited else commit
+    def holds(self, path: Path) -> bool:
+        """Return whether the path, with its links followed, is in the checkout."""
+        return Path(os.path.realpath(path)).is_relative_to(self.root)
 
     def find(self, name: str) -> str:
-        """Return the one file whose path ends in `name`, so that a project is found inside another too."""
-        return self._one(name, set(self.digests), "file")
+        """Return the one file whose path ends in `name`, so that a project is found inside another too.
+
+        A link stands for its target, since a patch cannot edit a file through one.
+        """
+        targets = (os.path.realpath(self.root / each) for each in _ending_in(name, self.digests))
+        path = self._one(name, {os.path.relpath(each, self.root) for each in targets}, "file")
+        if path not in self.digests:
+            raise AutotuneError(
+                f"{self.root}: {name} is a link to {path}, which is not among the checkout's files, so no "
+                "patch can change it. Put the file itself in the checkout."
+            )
+        return path
 
     def place_new(self, name: str) -> str:
         """Return the path for a new file, whose folder is found as `find` finds a file."""
         wanted = PurePosixPath(name)
         folders = {str(parent) for path in self.digests for parent in PurePosixPath(path).parents}
-        path = str(self._one(str(wanted.parent), folders, "folder") / PurePosixPath(wanted.name))
+        folder = self._one(str(wanted.parent), _ending_in(str(wanted.parent), folders), "folder")
+        path = str(PurePosixPath(folder, wanted.name))
         if path in self.digests:
             raise AutotuneError(f"{self.root / path}: the space would create this file, and it exists.")
         return path
 
     def text(self, path: str) -> str:
-        """Return a file's text. If all its lines end as on Windows, they are given as ending in "\\n"."""
-        text = self.original(path).decode(errors="surrogateescape")
+        """Return a file's text. It has no byte order mark, and Windows line ends are given as "\\n"."""
+        text = self.original(path).decode("utf-8-sig", errors="surrogateescape")
         return text.replace("\r\n", "\n") if self._has_crlf(path) else text
 
     def encoded(self, path: str, text: str) -> bytes:
-        """Return the bytes of an edited file, with the line endings that it had."""
-        return (text.replace("\n", "\r\n") if self._has_crlf(path) else text).encode(errors="surrogateescape")
+        """Return the bytes of an edited file, with the byte order mark and the line ends that it had."""
+        encoding = "utf-8-sig" if self.original(path).startswith(codecs.BOM_UTF8) else "utf-8"
+        text = text.replace("\n", "\r\n") if self._has_crlf(path) else text
+        return text.encode(encoding, errors="surrogateescape")
 
     def original(self, path: str) -> bytes:
         """Return a file's bytes, or none for a file that is yet to be created."""
-        return (self.root / path).read_bytes() if path in self.digests else b""
+        if path not in self.digests:
+            return b""
+        file = self.root / path
+        if (
+            not file.is_file()
+            or hashlib.sha256(content := file.read_bytes()).hexdigest() != self.digests[path]
+        ):
+            raise AutotuneError(f"{file}: it changed while the tuner was running. Run the command again.")
+        return content
 
     def _has_crlf(self, path: str) -> bool:
         content = self.original(path)
         return 0 < content.count(b"\r\n") == content.count(b"\n")
 
-    def _one(self, name: str, paths: set[str], noun: str) -> str:
-        found = [name] if name in paths else sorted(each for each in paths if each.endswith(f"/{name}"))
+    def _one(self, name: str, found: set[str], noun: str) -> str:
         if not found:
             raise AutotuneError(
                 f"{self.root}: it has no {noun} {name}. Check --source; if the {noun} has moved, change "
                 "`file` in a copy of the space."
             )
         if len(found) > 1:
-            raise AutotuneError(f"{self.root}: {name} could be {' or '.join(found)}. Give a longer path.")
-        return found[0]
+            raise AutotuneError(
+                f"{self.root}: {name} could be {' or '.join(sorted(found))}. Give a longer path."
+            )
+        return min(found)
+
+
+def _ending_in(name: str, paths: Collection[str]) -> set[str]:
+    return {name} if name in paths else {each for each in paths if each.endswith(f"/{name}")}
+
+
+def _revision(root: Path) -> str:
+    """Return the commit, or nothing if no repository tracks the folder."""
+    commit = _git(root, "ls-files") and _git(root, "rev-parse", "--short", "HEAD").strip()
+    edited = commit and _git(root, "status", "--porcelain", "--untracked-files=no", ".")
+    return f"{commit} with local changes" if edited else commit
 
 
 def _files(folder: Path) -> Iterator[Path]:
@@ -92,13 +130,14 @@ def _files(folder: Path) -> Iterator[Path]:
 
 def _walk(folder: Path) -> Iterator[Path]:
     for path in folder.iterdir():
-        if path.name != ".git":
+        ignore = path / ".gitignore"
+        if path.name != ".git" and not (ignore.is_file() and ignore.read_bytes() == IGNORE_ALL.encode()):
             yield from _walk(path) if path.is_dir() and not path.is_symlink() else (path,)
 
 
 def _digest(path: Path) -> str:
     if path.is_symlink():
-        return f"link to {path.readlink()}"
+        return f"link to {path.readlink()} {_digest(path.resolve()) if path.is_file() else ''}"
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

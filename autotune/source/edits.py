@@ -99,7 +99,7 @@ def check_patterns(checkout: Checkout, edits: Iterable[Edit]) -> None:
 def no_match(file: Path, pattern: str, found: str) -> AutotuneError:
     return AutotuneError(
         f"{file}: the pattern `{pattern}` {found}. The source has probably changed since the space was "
-        "written. Copy the space, and change the pattern there."
+        "written. Change the pattern in the space, or in a copy of a built-in one."
     )
 
 

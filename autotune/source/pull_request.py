@@ -14,6 +14,7 @@ from autotune.whole_model import ModelTimes
 
 NO_CHANGE = "Nothing beat the existing code beyond noise and within the guard, so the patch is empty."
 
+# Losses that did not repeat fill the list up to this length.
 _LISTED_LOSSES = 20
 
 
@@ -41,8 +42,7 @@ def pull_request(
     else:
         parts += [
             headline(check, "**"),
-            "## Slower",
-            *_losses(context, check),
+            *(_losses(context, check) if check.losses else ()),
             "## Speed-up",
             bands_table(check),
             *(model.paragraphs() if model else ()),
@@ -56,10 +56,16 @@ def headline(check: PatchCheck, emphasis: str = "") -> str:
     overall = check.overall
     shapes = f"{check.shapes} shape{'s' * (check.shapes != 1)}"
     basis = f"{shapes} kept out of the sweep" if check.held_out else f"the swept {shapes} (none was held out)"
+    mean = "geometric mean, weighted by the workload," if check.weighted else "geometric mean"
+    losses = f"None was over {SLOWER:.0%} slower."
+    if check.losses:
+        losses = (
+            f"Over {SLOWER:.0%} slower: {overall.slower:,} of them, at worst at {overall.worst:.2f}x the "
+            f"speed, and {overall.slower_again:,} again in a second timing."
+        )
     return (
         f"The patched build runs at {emphasis}{overall.speedup:.3f}x{emphasis} the speed of the unchanged "
-        f"one, in geometric mean over {overall.problems:,} problems of {basis}. {overall.slower:,} of them "
-        f"were over {SLOWER:.0%} slower, and {overall.slower_again:,} of those again in a second timing."
+        f"one, in {mean} over {overall.problems:,} problems of {basis}. {losses}"
     )
 
 
@@ -111,8 +117,7 @@ def rows_paragraphs(search: RowSearch, criteria: Criteria) -> list[str]:
 
 
 def _losses(context: Context, check: PatchCheck) -> list[str]:
-    if not check.losses:
-        return [f"No problem was over {SLOWER:.0%} slower."]
+    listed = check.losses[: max(_LISTED_LOSSES, check.overall.slower_again)]
     unit = " (µs)" if check.results.run.unit == "us" else ""
     titles = [*context.axes, "Changed", f"Before{unit}", f"After{unit}", "Speed-up", "Second timing"]
     rows = (
@@ -121,19 +126,20 @@ def _losses(context: Context, check: PatchCheck) -> list[str]:
             *(f"{each.first.before:.4g}", f"{each.first.after:.4g}"),
             *(f"{each.first.ratio:.2f}", f"{each.second:.2f}"),
         ]
-        for each in check.losses[:_LISTED_LOSSES]
+        for each in listed
     )
-    listed = min(len(check.losses), _LISTED_LOSSES)
+    share = f"These are {len(listed):,} of {len(check.losses):,}. " * (listed != check.losses)
+    noise = " Where the patch changes nothing for a problem, its figures show the noise."
     return [
-        f"These are {listed} of {len(check.losses):,}, with those that repeated first. Where the patch "
-        "changes nothing for a problem, its figures show the noise.",
+        "## Slower",
+        f"{share}All that repeated are listed, and come first.{noise * any(not e.changed for e in listed)}",
         markdown_table(titles, rows, text_columns=len(context.axes) + 1),
     ]
 
 
 def _method(context: Context, check: PatchCheck | None) -> Iterable[str]:
-    revision = f" at {context.revision}" if context.revision else ""
-    yield f"Made by dispatch-autotune {VERSION} from the source{revision}."
+    revision = f" from the source at {context.revision}" if context.revision else ""
+    yield f"Made by dispatch-autotune {VERSION}{revision}."
     yield "; ".join(f"{key}: {value}" for key, value in context.setup.fingerprint.items()) + "."
     if check is not None:
         yield (

@@ -7,6 +7,8 @@ from autotune.errors import AutotuneError
 from autotune.export import export, rule_text
 from autotune.export.plugin import EXPORTERS
 from autotune.markdown import escaped, fenced
+from autotune.results.frames import to_cells
+from autotune.results.model import Status
 from autotune.source.bench import ONE_KIND, with_problems
 from autotune.source.edits import apply_edits, rendered
 from autotune.source.job import Job, Proposal
@@ -39,7 +41,7 @@ def tune_rule(job: Job, format: str) -> Proposal:
     changes = apply_edits(checkout, _rule_edits(job, table)) if differs else {}
     check = job.check(changes, {each for each in job.problems.checked if tuned(*each) != existing(*each)})
     job.refuse_broken(changes, check)
-    cells = len(tuning.results.samples.drop_duplicates([*space.axis_names, "variant"]))
+    cells = sum(each.status == Status.OK for each in to_cells(tuning.results))
     swept = f"The rule was fitted to {cells:,} timed cells of {escaped(space.name)}."
     # The two builds give the model's times, so the table's forecast of them is dropped.
     tuning = replace(tuning, model_times=None)

@@ -18,7 +18,7 @@ from autotune.source.bench import BuildBench
 from autotune.source.builds import Builder
 from autotune.source.candidates import changes_for
 from autotune.source.check import PatchCheck
-from autotune.source.checkout import Checkout
+from autotune.source.checkout import IGNORE_ALL, Checkout
 from autotune.source.constants import ConstantsTuner, row_of, with_values
 from autotune.source.edits import Templates, check_patterns
 from autotune.source.holdout import divide
@@ -94,6 +94,7 @@ def tune_source(
         check_writable(path)
 
     folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / ".gitignore", IGNORE_ALL)
     try:
         lock = filelock.FileLock(folder / "lock").acquire(timeout=0)
     except filelock.Timeout as error:

@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import math
 import os
 import secrets
 import shutil
+import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,22 +49,23 @@ class WorkTree:
         wanted = self._checkout.digests | {path: hashlib.sha256(e).hexdigest() for path, e in edited.items()}
         for path in written.keys() - wanted.keys():
             (tree / path).unlink(missing_ok=True)
-        for path in (each for each, digest in wanted.items() if written.get(each) != digest):
-            source, copy = self._checkout.root / path, tree / path
+        root, stale = self._checkout.root, [each for each in wanted if written.get(each) != wanted[each]]
+        # The checkout may hold objects of its own. Files keep their order of age, with the edited ones last,
+        # so that the build system remakes what it would remake there, and all that an edit reaches.
+        for path in sorted(stale, key=lambda e: math.inf if e in edited else (root / e).lstat().st_mtime_ns):
+            source, copy = root / path, tree / path
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.unlink(missing_ok=True)
-            if path in edited:
-                copy.write_bytes(edited[path])
-                if source.exists():
-                    shutil.copymode(source, copy)
-            elif source.is_symlink():
+            if source.is_symlink():
                 copy.symlink_to(self._link_target(source))
-            else:
-                shutil.copy(source, copy)
+                continue
+            copy.write_bytes(edited[path] if path in edited else self._checkout.original(path))
+            if source.exists():
+                copy.chmod(source.stat().st_mode | stat.S_IWUSR)
+            os.utime(copy, ns=(time.time_ns(),) * 2)
         return wanted
 
     def _link_target(self, link: Path) -> Path:
         """Return a target that stays inside the copy if the link's is inside the checkout."""
         target = Path(os.path.realpath(link))
-        inside = target.is_relative_to(self._checkout.root)
-        return Path(os.path.relpath(target, link.parent)) if inside else target
+        return Path(os.path.relpath(target, link.parent)) if self._checkout.holds(link) else target

@@ -85,6 +85,13 @@ def test_a_rule_against_stock_is_one_comparison_a_type_which_also_shares():
     assert export(table, "ggml", also={"gfx90a": "gfx908"}).count("if (cc == ") == 1
 
 
+@needs_compilers
+def test_an_attention_rule_is_a_flat_list_of_conditions():
+    lines = export(made_up("attention", "sm_90", by_size=True)[0], "ggml-inline").splitlines()
+    returns = [line for line in lines if "return" in line]
+    assert returns and max(len(line) - len(line.lstrip()) for line in returns) <= 20
+
+
 def by_hand(root, *variants, incumbent=None, types=("q4_0",), low=1):
     axes = (Axis("type", "category", values=types), Axis("m", "int", 64, 128), Axis("n", "int", low, 512))
     listed = tuple(each if isinstance(each, Variant) else Variant(each) for each in variants)

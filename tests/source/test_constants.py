@@ -83,7 +83,7 @@ def test_a_loss_on_an_unswept_shape_is_reported_first(project, cli):
     text = (project.out / "pull-request.md").read_text()
     # Seven values took one step of four, the test of the tail and three more. Now they take 1 + 7.
     assert "| i8 | 7 | 1 | yes | 0.005 | 0.008 | 0.62 | 0.62 |" in text.partition("## Speed-up")[0]
-    assert "1 of them were over 5% slower, and 1 of those" in done.out
+    assert "Over 5% slower: 1 of them, at worst at 0.62x the speed, and 1 again" in done.out
     assert "with local changes" in text
 
 
@@ -159,14 +159,51 @@ def test_a_folder_outside_git_with_the_output_inside_it_and_windows_line_ends(pr
     assert config.read_bytes().endswith(b"CASE(TYPE_I16, 1,  1, true)\r\nCASE(TYPE_I16, 4,  8, true)")
 
 
+CONSTANTS = r"""
+axes.n = { kind = "int", values = [1, 20] }
+runner.kind = "command"
+runner.command = ["sh", "{build}/bench", "{n}"]
+runner.time = { pattern = 'took (\S+)', unit = "us" }
+
+[[source.tables]]
+name = "block"
+when = "n < 10"
+file = "k.h"
+pattern = '^#define BLOCK (?P<block>\w+)'
+grid.block = [8]
+
+[[source.tables]]
+name = "tile"
+when = "n >= 10"
+file = "k.h"
+pattern = '^#define TILE (?P<tile>\d+)'
+grid.tile = [16]
+"""
+
+
+def test_single_constants_along_one_axis_in_a_file_saved_on_windows(project, cli):
+    header = project.checkout / "k.h"
+    header.write_bytes(b"\xef\xbb\xbf#define BLOCK 0x2\r\n#define TILE 4 // caf\xe9\r\n")
+    (project.checkout / "bench.c").write_text(
+        '#include "k.h"\necho took $((96 / ($1 < 10 ? BLOCK : TILE)))\n'
+    )
+    project.space.write_text(CONSTANTS)
+    assert "4.000x" in cli(*project.arguments(build="cc -E -P bench.c > bench")).out
+    project.git("apply", project.out / "change.patch")
+    assert header.read_bytes() == b"\xef\xbb\xbf#define BLOCK 8\r\n#define TILE 16 // caf\xe9\r\n"
+
+
 @pytest.mark.parametrize(
     ("old", "new", "build", "message"),
     [
         ("^CASE", "^ROW", "make", "config.h: the pattern `^ROW"),
         ('"config.h"', '"tiles.h"', "make", "it has no file tiles.h"),
         ("", "", "echo 'cc: error: no luck'; false", "cc: error: no luck"),
+        ("", "", "false", "The command printed nothing"),
         ("", "", "true", "made nothing that matches bench or libdot.so"),
         ("", "", "make -C {checkout}", "which is in your checkout"),
+        ("", "", "make -C '{real}'", "which is in your checkout"),
+        ("", "", "make -C{checkout}", "which is in your checkout"),
         ("", "", " ", "--build is empty"),
         ("grid = { unroll", "grid = { depth", "make", "it needs a group (?P<depth>...)"),
         ("1 if n == 1", "1 if m == 1", "make", "keys.J"),
@@ -178,7 +215,7 @@ def test_a_mistake_gets_one_message(project, cli, old, new, build, message):
     project.edit(project.space, old, new)
     link = project.out.with_name("link")
     link.symlink_to(project.checkout)
-    done = cli(*project.arguments(build=build.format(checkout=link)))
+    done = cli(*project.arguments(build=build.format(checkout=link, real=project.checkout)))
     assert done.status == 2 and message in done.err
     assert not (project.out / "change.patch").exists()
     assert project.git("status", "--porcelain") == ""

@@ -88,7 +88,7 @@ class Answers:
                 return ours
             return known.branch(parse(usual[0]), lambda _: ours | {None, usual[1]}, lambda _: ours)
 
-        decision = _settled(self._listed_only(self.known.mapped(self._choices, allowed)), self.known)
+        decision = _single_answers(self._listed_only(self.known.mapped(self._choices, allowed)), self.known)
         return self.known.mapped(decision, lambda answer, _: answer)
 
     def _was_compared(self, hook: ggml.Hook) -> bool:
@@ -170,10 +170,10 @@ def _hook_named(table: Table, name: str) -> ggml.Hook:
     return hooks[short]
 
 
-def _settled(decision: Decision, known: Known) -> Decision:
+def _single_answers(decision: Decision, known: Known) -> Decision:
     """Return the decision with one answer in each result, choosing so that few tests remain."""
     if isinstance(decision, If) and as_subset(decision.test):
-        return If(decision.test, _settled(decision.yes, known), _settled(decision.no, known))
+        return If(decision.test, *(_single_answers(each, known) for each in (decision.yes, decision.no)))
     allowed: list[_Allowed] = list(results(decision))
     if all(None in each for each in allowed):
         return None

@@ -4,7 +4,7 @@ A result is a C expression to return, or None to go on to the code that follows.
 """
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from autotune.export.c.syntax import block, indent, mentioned, wrapped
@@ -44,12 +44,16 @@ class Writer:
             return [] if decision is None else wrapped(f"return {decision};")
         arms = self._arms(decision, known)
         decision = decision if arms else _collapsed(decision)
-        shared = names_read(decision) if arms else names_read(decision.yes) & names_read(decision.no)
+        flat = _flattened(decision)
+        shared = names_read(decision) if arms or flat else names_read(decision.yes) & names_read(decision.no)
         if arms and len(arms) == 2 and _is_guard(arms):
             shared = set()
         due = [name for name in self.features if name in shared | decision.test.names]
         rest = replace(self, features={name: e for name, e in self.features.items() if name not in due})
-        body = rest._switch(decision, arms, known) if arms else rest._branch(decision, known)
+        if flat:
+            body = [line for each in flat for line in rest._branch(each, known)]
+        else:
+            body = rest._switch(decision, arms, known) if arms else rest._branch(decision, known)
         # A test can turn out to be decided, and a compiler warns of a variable that nothing reads.
         due = [name for name in due if self.scope.spelling[name] in mentioned(body)]
         return [*(line for name in due for line in self._declaration(name, known)), *body]
@@ -193,6 +197,33 @@ def _collapsed(decision: If) -> If:
         return decision
     outcomes.sort(key=lambda each: (each is None, each != "true"))
     return If(Expr.of(_leads_to(outcomes[0], decision)), *outcomes)
+
+
+def _flattened(decision: If) -> list[If]:
+    """Return exceptions to the code that follows as one `if` each, or nothing if nesting serves better."""
+    if not _goes_on(decision) or any(reads_version(each) or as_subset(each) for each in tests(decision)):
+        return []
+    paths = list(_returning_paths(decision, {}))
+    if any(len(parts) > _MOST_JOINED for parts, _ in paths) or not all(parts for parts, _ in paths):
+        return []
+    return [
+        If(Expr.of(ast.BoolOp(ast.And(), parts) if len(parts) > 1 else parts[0]), result, None)
+        for parts, result in paths
+    ]
+
+
+def _returning_paths(
+    decision: Decision, above: Mapping[object, ast.expr]
+) -> Iterator[tuple[list[ast.expr], Decision]]:
+    """Yield each result with its conditions, given that the earlier results have returned."""
+    if isinstance(decision, If):
+        # A later bound on the same side of a size is tighter, and replaces the earlier one.
+        test, subject = decision.test.tree, (as_bound(decision.test) or [decision.test])[0]
+        yield from _returning_paths(decision.yes, {**above, (subject, True): test})
+        failed = {(subject, False): _negated(test)} if _goes_on(decision.yes) else {}
+        yield from _returning_paths(decision.no, {**above, **failed})
+    elif decision is not None:
+        yield list(above.values()), decision
 
 
 def _leads_to(result: Decision, decision: Decision) -> ast.expr:
