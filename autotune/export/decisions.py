@@ -158,13 +158,14 @@ def _joined(test: Expr, yes: Decision, no: Decision) -> Decision:
     """Return the branch, with bounds on one name as a rising chain that has no equal neighbours."""
     if yes == no:
         return yes
-    if isinstance(yes, If) and _is_tighter(yes.test, test):
+    if isinstance(yes, If) and is_tighter(yes.test, test):
         return _joined(yes.test, yes.yes, _joined(test, yes.no, no))
-    if isinstance(no, If) and _is_tighter(test, no.test) and no.yes == yes:
+    if isinstance(no, If) and is_tighter(test, no.test) and no.yes == yes:
         return no
     return If(test, yes, no)
 
 
-def _is_tighter(first: Expr, second: Expr) -> bool:
+def is_tighter(first: Expr, second: Expr) -> bool:
+    """Return whether both are bounds on one name, and the first implies the second."""
     ours, theirs = as_bound(first), as_bound(second)
     return bool(ours and theirs and ours[0] == theirs[0] and ours[1] <= theirs[1])

@@ -78,4 +78,5 @@ class Job:
     def _rejection(self, changes: Changes, cause: str) -> AutotuneError:
         path = self.bench.folder / "rejected.patch"
         write_atomically(path, unified_diff(self.builder.checkout, changes))
-        return AutotuneError(f"{cause}\nThe patch is not offered. To study it, see {path}.")
+        stale = f" The change.patch in {self.out} is an earlier run's." * (self.out / "change.patch").exists()
+        return AutotuneError(f"{cause}\nThe patch is not offered. To study it, see {path}.{stale}")

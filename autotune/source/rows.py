@@ -93,7 +93,7 @@ class TableOfRows:
         grid, found = self.spec.grid, []
         for point in itertools.product(*grid.values()):
             values = dict(zip(grid, point, strict=True))
-            suited = {
+            suited: dict[SourceRow, Candidate] = {
                 row: values
                 for row in rows
                 if values != row.current

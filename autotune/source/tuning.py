@@ -105,7 +105,7 @@ def tune_source(
         setup = bench.describe(stock)
         card = setup.fingerprint.get("device", setup.arch)
         templates = Templates(loaded.path, section.prelude, setup.arch, card)
-        problems = divide(loaded, arch_facts(setup.arch), model and model.path, options.values)
+        problems = divide(loaded, arch_facts(setup.arch), model.path if model else None, options.values)
         job = Job(builder, bench, stock, setup, templates, problems, fitting, guarded, out)
         proposal = _tune_constants(job) if section.tables else tune_rule(job, format)
         times = model.times(job.swept_times(proposal.changes)) if model and proposal.check else None

@@ -2,6 +2,7 @@
 
 from itertools import product
 from pathlib import Path
+from random import Random
 
 import pandas as pd
 import pytest
@@ -9,10 +10,13 @@ import pytest
 from autotune import FitOptions, fit
 from autotune.errors import AutotuneError
 from autotune.export import export, rule_text
-from autotune.expr import parse
+from autotune.export.decisions import If, Known
+from autotune.export.ggml.statements import Writer
+from autotune.expr import evaluate, parse
+from autotune.expr.to_c import Scope
 from autotune.table import INCUMBENT, Axis, Leaf, Split, Table, Variant
 from tests.export.ggml_stand_in import patched, paths_taken
-from tests.expr.generation import needs_compilers
+from tests.expr.generation import needs_compilers, run_program
 
 REPORTS = Path(__file__).parents[2] / "results" / "amd-reports"
 BATCHES = (1, 2, 4, 6, 8, 16, 32, 64, 128, 256, 512)
@@ -90,6 +94,34 @@ def test_an_attention_rule_is_a_flat_list_of_conditions():
     lines = export(made_up("attention", "sm_90", by_size=True)[0], "ggml-inline").splitlines()
     returns = [line for line in lines if "return" in line]
     assert returns and max(len(line) - len(line.lstrip()) for line in returns) <= 20
+
+
+@needs_compilers
+def test_flat_conditions_choose_as_the_nested_ones_do():
+    random, kinds = Random(0), {"m": "int", "n": "int"}
+
+    def grown(depth):
+        if not depth or random.random() < 0.2:
+            return random.choice([None, None, "1", "2"])
+        return If(
+            parse(f"{random.choice('mnn')} <= {random.randrange(6)}"), grown(depth - 1), grown(depth - 1)
+        )
+
+    def followed(decision, **sizes):
+        while isinstance(decision, If):
+            decision = decision.yes if evaluate(decision.test, sizes) else decision.no
+        return decision or "0"
+
+    known, writer = Known(kinds), Writer(Scope(kinds, {"m": "m", "n": "n"}, "helper_", None), {})
+    decisions = [grown(4) for _ in range(60)]
+    bodies = [writer.statements(known.mapped(each, lambda result, _: result), known) for each in decisions]
+    functions = ",".join("[](int m, int n) {\n" + "\n".join(body) + "\nreturn 0; }" for body in bodies)
+    source = f"#include <cstdio>\nint (*all[])(int, int) = {{{functions}}};\n"
+    source += (
+        'int main() { for (auto f : all) for (int i = 0; i < 49; i++) printf("%d\\n", f(i / 7, i % 7)); }'
+    )
+    expected = [followed(each, m=m, n=n) for each in decisions for m, n in product(range(7), repeat=2)]
+    assert run_program(source, "c++", "-Wno-unused-parameter") == expected
 
 
 def by_hand(root, *variants, incumbent=None, types=("q4_0",), low=1):

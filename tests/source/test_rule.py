@@ -104,3 +104,5 @@ def test_a_patch_that_fails_on_an_unswept_shape_is_not_offered(project, cli):
     assert "fails on 2 problems" in done.err and "k=30" in done.err
     assert not (project.out / "change.patch").exists()
     assert "rule.h" in (project.out / "builds" / "rejected.patch").read_text()
+    (project.out / "change.patch").touch()
+    assert "is an earlier run's" in cli(*project.arguments(build=build(broken_k=30))).err

@@ -6,6 +6,7 @@ A result is a C expression to return, or None to go on to the code that follows.
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from autotune.export.c.syntax import block, indent, mentioned, wrapped
 from autotune.export.c.toolchain import versioned_condition
@@ -16,6 +17,7 @@ from autotune.export.decisions import (
     as_bound,
     as_subset,
     compared,
+    is_tighter,
     names_read,
     reads_version,
     results,
@@ -24,6 +26,8 @@ from autotune.export.decisions import (
 from autotune.expr import Expr
 from autotune.expr.to_c import ATOM, OR, Scope, to_c
 
+# Tests, each with whether it holds.
+_Outcomes: TypeAlias = list[tuple[Expr, bool]]
 # Tests are joined into one condition up to this many.
 _MOST_JOINED = 5
 # A switch with more cases than this has each `return` beside its label, as ggml's longer tables do.
@@ -203,27 +207,34 @@ def _flattened(decision: If) -> list[If]:
     """Return exceptions to the code that follows as one `if` each, or nothing if nesting serves better."""
     if not _goes_on(decision) or any(reads_version(each) or as_subset(each) for each in tests(decision)):
         return []
-    paths = list(_returning_paths(decision, {}))
-    if any(len(parts) > _MOST_JOINED for parts, _ in paths) or not all(parts for parts, _ in paths):
+    paths = list(_returning_paths(decision, []))
+    if not all(0 < len(parts) <= _MOST_JOINED for parts, _ in paths):
         return []
-    return [
-        If(Expr.of(ast.BoolOp(ast.And(), parts) if len(parts) > 1 else parts[0]), result, None)
-        for parts, result in paths
-    ]
+    return [If(Expr.of(_all_of(parts)), result, None) for parts, result in paths]
 
 
-def _returning_paths(
-    decision: Decision, above: Mapping[object, ast.expr]
-) -> Iterator[tuple[list[ast.expr], Decision]]:
-    """Yield each result with its conditions, given that the earlier results have returned."""
+def _returning_paths(decision: Decision, above: _Outcomes) -> Iterator[tuple[_Outcomes, Decision]]:
+    """Yield each result with the outcomes that lead to it, given that the earlier results have returned."""
     if isinstance(decision, If):
-        # A later bound on the same side of a size is tighter, and replaces the earlier one.
-        test, subject = decision.test.tree, (as_bound(decision.test) or [decision.test])[0]
-        yield from _returning_paths(decision.yes, {**above, (subject, True): test})
-        failed = {(subject, False): _negated(test)} if _goes_on(decision.yes) else {}
-        yield from _returning_paths(decision.no, {**above, **failed})
+        yield from _returning_paths(decision.yes, _narrowed(above, decision.test, True))
+        failed = _narrowed(above, decision.test, False) if _goes_on(decision.yes) else above
+        yield from _returning_paths(decision.no, failed)
     elif decision is not None:
-        yield list(above.values()), decision
+        yield above, decision
+
+
+def _narrowed(above: _Outcomes, test: Expr, holds: bool) -> _Outcomes:
+    """Return the outcomes with one more, and without the bounds that it implies."""
+
+    def is_implied(other: Expr, held: bool) -> bool:
+        return held == holds and (is_tighter(test, other) if holds else is_tighter(other, test))
+
+    return [*(each for each in above if not is_implied(*each)), (test, holds)]
+
+
+def _all_of(outcomes: _Outcomes) -> ast.expr:
+    parts = [test.tree if holds else _negated(test.tree) for test, holds in outcomes]
+    return ast.BoolOp(ast.And(), parts) if len(parts) > 1 else parts[0]
 
 
 def _leads_to(result: Decision, decision: Decision) -> ast.expr:

@@ -90,7 +90,7 @@ def _stock(arch: str, dtype: str) -> dict[str, Any]:
 def _usable(entry: Mapping[str, Any]) -> Condition:
     """Return when GiMMiK yields the entry: its stated condition and the generator's own tests."""
     stated = terms(from_json(entry["conditions"])) if "conditions" in entry else ()
-    # The type is settled by the file that the entry is in.
+    # The type is given by the file that the entry is in.
     own = [each for each in stated if not (isinstance(each, Test) and each.field == "dtype")]
     if entry["family"] == "sparse":
         limits = f"unique_abs <= {_generator().max_unique} or density <= {_generator().max_density}"

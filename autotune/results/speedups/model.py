@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from autotune.markdown import escaped, markdown_table
+from autotune.results.loading import UNKNOWN_ARCH
 from autotune.results.model import Run, Status
 from autotune.results.text.tidy import MEASURE, spreadsheet_csv
 from autotune.results.ties import TIE
@@ -81,7 +82,7 @@ def _place(run: Run) -> dict[str, str]:
 
 def _section(section: Section) -> list[str]:
     space, arch, card = _place(section.run).values()
-    where = f"{space} on {arch}" + f" ({card})" * bool(card)
+    where = space + f" on {arch}" * (arch != UNKNOWN_ARCH) + f" ({card})" * bool(card)
     rows, axes = section.rows, list(section.run.axes)
     lines = [_summary(str(name), part) for name, part in rows.groupby("variant", sort=False)]
     # A side that is always the same variant is named once, in its title.
