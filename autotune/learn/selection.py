@@ -88,23 +88,27 @@ def select_tree(objective: Objective, timed: Measurements, group: Array, progres
         most = _MOST_MODELLED_IN_A_SAMPLE if objective.base.sampled else 1
         methods = [replace(direct, modelled=min(_modelled_share(direct, groups), most)), *[direct] * rival]
     sizes = _sizes(options, direct, groups)
-    method, held_out, losses = methods[0], None, {sizes[-1]: 0.0}
+    scored: list[tuple[Method, HeldOut | None, Mapping[int, float]]] = [(methods[0], None, {sizes[-1]: 0.0})]
     if can_hold_out:
-        folds = [cross_validate(objective, timed, each, group, sizes, progress) for each in methods]
-        scored = zip(methods, folds, (held_out_losses(objective, each) for each in folds), strict=True)
-        method, held_out, losses = min(
-            scored, key=lambda each: min(each[2].values()) * (_MODEL_FAVOUR if each[0].modelled else 1)
-        )
+        folds = {each: cross_validate(objective, timed, each, group, sizes, progress) for each in methods}
+        scored = [(each, fold, held_out_losses(objective, fold)) for each, fold in folds.items()]
+        scored.sort(key=lambda each: min(each[2].values()) * (_MODEL_FAVOUR if each[0].modelled else 1))
 
     progress("growing the final tree")
-    # Only the final tree is fitted deeply, so the held-out figure errs on the side of caution.
-    deep = bool(method.modelled) and groups >= _FEWEST_FOR_DEEP and options.guard is None
-    learner = Learner(objective, timed, replace(method, deep=deep and options.effort == 1))
-    best = size = sizes[-1] if options.max_leaves else smallest_good_size(losses)
-    if noise and held_out and not options.max_leaves:
-        size = _size_for_measured_wins(learner, timed, noise, sizes, best, validated=method.validated)
+    # The model smooths over cliffs. If no small tree of its serves the measured wins, the exact rule is used.
+    for method, held_out, losses in scored:
+        # Only the final tree is fitted deeply, so the held-out figure errs on the side of caution.
+        deep = bool(method.modelled) and groups >= _FEWEST_FOR_DEEP and options.guard is None
+        learner = Learner(objective, timed, replace(method, deep=deep and options.effort == 1))
+        best = size = sizes[-1] if options.max_leaves else smallest_good_size(losses)
+        if not (noise and held_out) or options.max_leaves:
+            break
+        serving = _size_for_measured_wins(learner, timed, noise, sizes, best, validated=method.validated)
+        size = serving or best
         if objective.base.sampled and method.modelled and not objective.base.searched:
             size = max(size, largest_harmless_size(objective, held_out))
+        if serving or not method.modelled:
+            break
     trees = list(learner.trees([each for each in sizes if each <= size]))
     if held_out is None:
         tables = [learner.table(tree, len(tree.leaves())) for tree in dict.fromkeys(trees)]
@@ -175,8 +179,8 @@ def _size_for_measured_wins(
     best: int,
     *,
     validated: bool,
-) -> int:
-    """Return the smallest size from `best` up that leaves no measured win beyond noise.
+) -> int | None:
+    """Return the smallest size from `best` up that leaves no measured win beyond noise, if there is one.
 
     Validation cannot credit a win that only one shape shows. With few shapes every such win gets its leaves.
     With many, they do only if a small tree holds them all.
@@ -188,7 +192,7 @@ def _size_for_measured_wins(
     for size, tree in zip(tried, learner.trees(tried), strict=True):
         if size >= best and not noise.finds_a_win(pick(learner.table(tree, size), timed).timed, _LEAF_LEVEL):
             return size
-    return best if validated else most
+    return None if validated else most
 
 
 def _size_reason(

@@ -28,6 +28,17 @@ def test_adjacent_measurements_pin_a_threshold(sweep, options):
         assert [lookup(m, 5, k) for m in (8192, 8193, 9000)] == ["skinny", "fallback", "fallback"]
 
 
+def test_an_exact_rule_is_kept_where_the_model_of_time_smooths_over_its_cliffs(sweep):
+    def base(m, n, k):
+        return 6 + m * k / 3e6
+
+    variants = {"skinny": lambda **axes: base(**axes) * VARIANTS["skinny"](**axes), "fallback": base}
+    results = sweep({"m": [*SIZES, 8193], "n": [1, 2, 3, 4, 5], "k": [256, 7168]}, variants)
+    outcome = fit(results, FitOptions(**GUARDED))
+    assert outcome.in_sample.regret.worst == 1
+    assert [Lookup(outcome.table)(m, 5, 256) for m in (8192, 8193)] == ["skinny", "fallback"]
+
+
 @pytest.mark.parametrize("options", [{}, GUARDED])
 @pytest.mark.parametrize("edge", [3000, 8192])
 def test_a_cliff_among_smooth_crossovers_is_pinned_too(sweep, options, edge):
