@@ -42,7 +42,7 @@ def command(
         raise AutotuneError(f"Give either one problem ({example}) or --problems P.csv.")
     lookup, params = Lookup(loaded), parameters_of(loaded)
     if problems is None:
-        values = _assignments(problem or [])
+        values = _assignments(problem or [], [axis.name for axis in loaded.axes])
         try:
             choice = lookup.explain(values)
         except AutotuneError as error:
@@ -73,12 +73,14 @@ def _written(params: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={value}" for name, value in params.items())
 
 
-def _assignments(words: list[str]) -> dict[str, str]:
+def _assignments(words: list[str], axes: list[str]) -> dict[str, str]:
     values: dict[str, str] = {}
     for word in words:
         name, equals, value = (each.strip() for each in word.partition("="))
         if not (name and equals and value):
             raise AutotuneError(f"{word}: write AXIS=VALUE with no spaces, as in n=8.")
+        # Importing a wide table lowers its titles, and users type them as the table had them.
+        name = name.lower() if name not in axes and name.lower() in axes else name
         if values.setdefault(name, value) != value:
             raise AutotuneError(f"{name} is given twice.")
     return values

@@ -17,6 +17,7 @@ _CERTAIN = re.compile(
 _POSSIBLE = re.compile(
     r"std|sd|sem|mad|cv|ci\d*|var|dev|err(or)?|sigma|noise|diff(erence)?|delta|change|gain|saved|ratio|rel(ative)?"
     r"|pct|perc(ent(age)?)?|best|worst|min(imum)?|max(imum)?|lo(w)?|hi(gh)?|[pq]\d{1,2}|total"
+    r"|gap|savings?|margin|jitter|pm|range"
 )
 _NEUTRAL = {"time", "latency", "perf", "abs", "of", "to", "over", "x", "kernel", "variant", "backend"}
 _AVERAGES = {"mean", "median", "avg", "average", "p50"}
@@ -43,7 +44,12 @@ def is_statistic_of(name: str, others: Collection[str]) -> bool:
     rest = [each for each in words(name) if not _POSSIBLE.fullmatch(each)]
     operands = re.split(r"\s*/\s*|\s+[-\u2212]\s+", name.lower())
     is_formula = len(operands) == 2 and set(map(key, operands)) <= set(map(key, others))
-    return is_formula or (is_possible(name) and set(rest) <= known)
+    is_average = key(name) in (*_AVERAGES, "geomean") and all(without_average(e) == e for e in others)
+    return (
+        is_formula
+        or (is_average and len(others) > 1 and _AVERAGES.isdisjoint(map(key, others)))
+        or (is_possible(name) and set(rest) <= known)
+    )
 
 
 def without_average(name: str) -> str:

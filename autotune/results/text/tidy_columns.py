@@ -1,5 +1,6 @@
 """Deciding what each column of a tidy table is: the measurement, a parameter, an axis, or none of them."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +20,11 @@ _GENERIC = {
     *("", "latency", "duration", "runtime", "elapsed", "time", "mean", "median", "avg", "average", "p50"),
     *("value", "result", "perf", "performance", "speed", "bandwidth", "timing", "gpu", "kernel", "exec"),
 }
+# Whole numbers that harnesses and profilers print beside a time.
+_DETAILS = re.compile(
+    r"(n(um)?_?)?(iter(ation)?s|runs|reps|repeats|samples|calls|launches|reg(ister)?s|spills)"
+    r"|bw|bandwidth|occupancy|smem|lds|[sv]gprs?"
+)
 
 
 def is_measure(title: str) -> bool:
@@ -86,8 +92,12 @@ def constant_in_variants(sheet: Sheet, axes: Sequence[str], variants: pd.Series)
 def _is_suspect(sheet: Sheet, title: str, variants: pd.Series) -> bool:
     cells = [each for each in sheet.rows[title].cat.categories if each.lower() not in BLANKS]
     is_fraction = all(is_number(each.rstrip("%x ")) for each in cells) and not _is_whole(cells)
-    is_titled = derived.is_possible(title) or split_title(title)[1] is not None or is_usual_parameter(title)
+    is_titled = derived.is_possible(title) or split_title(title)[1] is not None or _is_detail(title)
     return is_fraction or is_titled or has_units(sheet, title) or _of_one_variant(sheet.rows[title], variants)
+
+
+def _is_detail(title: str) -> bool:
+    return is_usual_parameter(title) or bool(_DETAILS.fullmatch(key(title)))
 
 
 def _is_whole(cells: Sequence[str]) -> bool:
@@ -121,9 +131,7 @@ def _reason(
     if splits and variants.nunique() > 1:
         if not separates_repeats:
             if is_whole or np.isnan(numbers).all():
-                is_known = (
-                    is_titled or is_usual_parameter(title) or _of_one_variant(sheet.rows[title], variants)
-                )
+                is_known = is_titled or _is_detail(title) or _of_one_variant(sheet.rows[title], variants)
                 is_constant = sheet.rows[title].groupby(variants, observed=True).nunique().max() == 1
                 return "it describes a variant, and not the problem" if is_known and not is_constant else None
             return "it differs among the variants of a problem"

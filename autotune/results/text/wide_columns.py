@@ -33,6 +33,7 @@ _MODEL_NAME = re.compile(
 _SIZE_TITLE = re.compile(r"(?:([A-Za-z]\w*) ?= ?)?(\d+)")
 # A column that is under this share of the one whose title it extends, in every row, is its spread.
 _MOST_SPREAD = 0.25
+_MOST_UNTITLED_SPREAD = 0.05
 
 
 def variant_column(sheet: Sheet, titles: Sequence[str], named: Collection[str]) -> str | None:
@@ -160,12 +161,12 @@ def computed_columns(
 
 def _false_variants(sheet: Sheet, names: Mapping[str, str], timings: Mapping[str, Timings]) -> dict[str, str]:
     """Return the reason for each column that looks like a variant's timings, but was computed from them."""
-    reasons: dict[str, str] = {}
+    reasons = dict.fromkeys(_alternating_spreads(list(names), timings), "the spread of the column before it")
     # Of `a`, `b` and their difference, any one follows from the other two. People put the computed one last.
     for title in sorted(names, key=derived.is_possible)[::-1]:
         rest = [each for each in names if each != title and each not in reasons]
         name, values = names[title], timings[title].values.to_numpy()
-        if len(rest) < 2 and not any(_extends(name, names[each]) for each in rest):
+        if title in reasons or (len(rest) < 2 and not any(_extends(name, names[each]) for each in rest)):
             continue
         is_titled = derived.is_statistic_of(name, [names[each] for each in rest])
         if (is_titled and _bounds_hold(title, rest, names, timings)) or any(
@@ -179,6 +180,15 @@ def _false_variants(sheet: Sheet, names: Mapping[str, str], timings: Mapping[str
             if how := derived.formula(values * (unit.scale if unit else 1), error, sources):
                 reasons[title] = how
     return reasons
+
+
+def _alternating_spreads(titles: Sequence[str], timings: Mapping[str, Timings]) -> Sequence[str]:
+    """Return every second column, if each is a sliver of the one before it and of all the others."""
+    if len(titles) < 4 or len(titles) % 2 or len({timings[each].unit for each in titles}) > 1:
+        return ()
+    values = np.array([timings[each].values.where(timings[each].values >= 0) for each in titles])
+    shares = values[1::2] / np.fmin.reduce(values[::2])
+    return titles[1::2] if np.fmax.reduce(shares, axis=None) < _MOST_UNTITLED_SPREAD else ()
 
 
 def _bounds_hold(
