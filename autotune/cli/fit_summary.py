@@ -115,7 +115,7 @@ def _notes(fit: "Fit") -> list[str]:
     notes = [
         f"{title}: {listed(names, len(names) if title == _TO_BUILD else _MOST_NOTES)}"
         for title, names in (
-            ("Variants that never win", fit.never_win),
+            ("Variants that never win", [name for name in fit.never_win if name not in fit.tied]),
             ("Variants with no time", fit.untimed),
             (_TO_BUILD, fit.table.overall if fit.left_out else ()),
             ("Left out by --max-variants", fit.left_out),

@@ -75,7 +75,10 @@ def _summary(table: Table, comparison: Comparison, request: Request) -> list[str
     opening = escaped(headline)
     if headline.gain is not None and not headline.no_difference:
         opening = f"**{headline.gain:.3f}x** {escaped(headline.meaning)}"
-    counted = "measurements of a problem on a model" if comparison.by_model else "measured problems"
+    plural = "s" * (comparison.problems != 1)
+    counted = (
+        f"measurement{plural} of a problem on a model" if comparison.by_model else f"measured problem{plural}"
+    )
     return [
         f"{opening} Of {comparison.problems:,} {counted}: {comparison.counts()}.",
         _bullets([headline.held_out_losses, *comparison.caveats()]),

@@ -22,7 +22,8 @@ def sentences(table: Table) -> list[str]:
         return [f"Not measured on {table.arch}: this is the table of {lender}."]
     if not table.is_timed:
         return list(map(str, facts.get("notes") or ()))
-    counts = ", ".join(f"{facts[key]} {key}" for key in ("problems", "samples") if facts.get(key))
+    counted = {noun: facts.get(f"{noun}s") for noun in ("problem", "sample")}
+    counts = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counted.items() if count)
     card = f"{facts['device']} ({real_arch(table)})" if facts.get("device") else table.arch
     lines = [f"Tuned on {card}{counts and ': '}{counts}."]
     regret = _mapping(facts.get("regret"))

@@ -92,8 +92,7 @@ def _matching(parts: list[Results], table: Table) -> list[Results]:
 
 def _own_fit(results: Results) -> Fit | None:
     """Fit a quick table, or return None if every cell failed."""
-    time = results.samples["time"]
-    return fit(results, FitOptions(effort=_OWN_EFFORT)) if (np.isfinite(time) & (time > 0)).any() else None
+    return fit(results, FitOptions(effort=_OWN_EFFORT)) if results.has_times else None
 
 
 def _mark(styles: Mapping[str, Style], name: str) -> Markup:

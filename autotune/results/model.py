@@ -109,6 +109,11 @@ class Results:
     run: Run
     samples: "pd.DataFrame"
 
+    @property
+    def has_times(self) -> bool:
+        """Whether any sample has a valid time, which a fit needs."""
+        return bool(self.samples["time"].between(0, float("inf"), inclusive="neither").any())
+
     def _repr_html_(self) -> str:
         from autotune.table.display import facts_html
         from autotune.table.values import listed

@@ -122,3 +122,12 @@ def test_the_results_are_never_overwritten(cli, timings):
     before = path.read_text()
     assert cli("fit", path, "--out", path).status == 2
     assert path.read_text() == before
+
+
+def test_a_card_on_which_everything_failed_does_not_cost_the_others_their_tables(cli, timings, tmp_path):
+    path = timings("gfx908")
+    path.write_text(path.read_text() + "gfx803,1,vec,inf\ngfx803,1,tile,-1\n")
+    done = cli("fit", path, "--out", tmp_path / "tables")
+    assert done.status == 0
+    assert [each.name for each in (tmp_path / "tables").iterdir()] == ["gfx908.json"]
+    assert "gfx803 (an unnamed card) gets no table" in done.err

@@ -34,7 +34,7 @@ def command(
 ) -> None:
     """Learn a dispatch table from results."""
     from autotune.learn import fit
-    from autotune.learn.evaluation.cards import warn_of_disagreeing_cards
+    from autotune.learn.evaluation.cards import card_of, warn_of_disagreeing_cards
 
     options = flags()
     target = Path(out)
@@ -62,6 +62,11 @@ def command(
 
     fits = []
     for each in found:
+        if not each.has_times and any(other.has_times for other in found):
+            log.warning(
+                "%s (%s) gets no table, because none of its cells has a time.", each.run.arch, card_of(each)
+            )
+            continue
         try:
             fits.append(fit(each, options))
         except AutotuneError as error:

@@ -135,6 +135,13 @@ def _coverage(table: Table, run: Run, measurements: Measurements) -> str:
     return f"{text} Resting on one sample: {single:,} of {times:,} times." if single else text
 
 
+def _by_problem(marks: Array, problem: Array, problems: int) -> Array:
+    """Return for each problem and variant whether any model's row is marked."""
+    found = np.zeros((problems, marks.shape[1]), dtype=bool)
+    np.logical_or.at(found, problem, marks)
+    return found
+
+
 def _disagreements(measurements: Measurements) -> list[str]:
     """Return a sentence for each model on which a problem's winner clearly loses, worst first."""
     if measurements.models is None:
@@ -145,10 +152,21 @@ def _disagreements(measurements: Measurements) -> list[str]:
     )
     winner, own = winner[problem], (rows.log_regret == 0).argmax(axis=1)
     loss = at(rows.log_regret, winner)
-    disputed = np.flatnonzero(
-        loss > np.fmax(np.log1p(MARGIN), np.hypot(at(rows.noise, winner), at(rows.noise, own)))
-    )
+    margin = np.fmax(np.log1p(MARGIN), np.hypot(at(rows.noise, winner), at(rows.noise, own)))
+    # A variant that failed on one model is barred for all, so the others have no quarrel with the winner.
+    barred = measurements.failed[problem, own]
+    disputed = np.flatnonzero((loss > margin) & ~barred)
     found: dict[str, str] = {}
+    for row, variant in np.argwhere(
+        rows.failed & _by_problem(rows.timed, problem, len(measurements))[problem]
+    ):
+        model = str(rows.problems[MODEL][row])
+        where = problem_text({name: rows.problems[name][row] for name in measurements.problems})
+        found.setdefault(
+            model,
+            f"The model {model} disagrees with the others: at {where}, {rows.variants[variant]} fails for "
+            "this model and not for every other, and is barred for all.",
+        )
     for row in disputed[np.argsort(-loss[disputed], kind="stable")]:
         if (model := str(rows.problems[MODEL][row])) not in found:
             count = int((rows.problems[MODEL][disputed] == model).sum())

@@ -9,6 +9,9 @@ from autotune.table import AxisValue
 from autotune.table.display import facts_html
 from autotune.table.values import listed
 
+# On so few problems the noise of one sample is assumed, and a gain of this size may be real.
+_FEW_PROBLEMS, _NOTABLE_GAIN = 16, 1.05
+
 
 @dataclass(frozen=True)
 class Regret:
@@ -127,6 +130,11 @@ def headline_of(
     if tied:
         which = "the variants" if len(tied) >= variants else f"the fastest variants ({listed(tied)})"
         verdict = f"There is no difference beyond noise: {which} do not differ, as far as these samples show."
+        if evaluation.problems < _FEW_PROBLEMS and evaluation.regret.worst > _NOTABLE_GAIN:
+            verdict += (
+                f" They are too few to confirm or rule out a gain of up to {evaluation.regret.worst:.2f}x, "
+                "so repeat the timings."
+            )
     if held_out and (slower := evaluation.regressions):
         losses = (
             f"Held out of the fit, {len(slower):,} of {evaluation.problems:,} problems got slower, "

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import fdtrc, stdtr
+from scipy.special import fdtrc, ndtri, stdtr
 
 from autotune.learn.data.choices import at
 from autotune.learn.data.columns import Array, group_ids, lines_along, tiles_of
@@ -32,6 +32,8 @@ _FEWEST_DIFFERENCES = 16
 _ASSUMED = 1e6
 # `Measurements.noise` is two standard errors of a mean, and a median's error is up to 1.25 times a mean's.
 _MEDIAN_ERROR = 1.25 / 2
+# No loss on a single sample beyond this is put down to a disturbance.
+_MOST_DISTURBED = float(np.log(2))
 
 
 class NoiseTest:
@@ -41,10 +43,12 @@ class NoiseTest:
         self._rows, self._problem = measurements.by_model()
         self._error, self._freedom = _standard_errors(self._rows)
         self._regions = list(_partitions(self._rows))
+        self._neighbours = _neighbours(self._rows)
 
     def finds_a_difference(self, chosen: Array) -> bool:
         """Return whether some variant wins somewhere, or wins and loses by turns more than noise would."""
         gain, variance, compared = self._gains(chosen)
+        variance = variance * self._excess(gain, variance, compared)
         noise, baseline = self._rows.noise, chosen[self._problem]
         contends = (gain > np.hypot(noise, at(noise, baseline)[:, None])).any(axis=0)
         count = compared.sum(axis=0)
@@ -59,6 +63,7 @@ class NoiseTest:
     def finds_a_win(self, chosen: Array, level: float = _LEVEL) -> bool:
         """Return whether some variant is faster than the choices over some region of the problems."""
         gain, variance, compared = self._gains(chosen)
+        variance = variance * (excess := self._excess(gain, variance, compared))
         sums, variances, sizes = map(self._by_region, (gain, variance * compared, compared.astype(float)))
         level /= max(int(np.count_nonzero(sizes)), 1) * self._rows.picked_from
         if stdtr(self._freedom, -(sums / np.sqrt(variances + 1e-30)).max()) < level:
@@ -68,6 +73,7 @@ class NoiseTest:
         explained = sums**2 / np.maximum(sizes, 1) + (total - sums) ** 2 / np.maximum(count - sizes, 1)
         freedom = count - 1 - (sizes < count)
         scatter = np.maximum(((gain**2).sum(axis=0) - explained) / np.maximum(freedom, 1), _LEAST_NOISE**2)
+        scatter = np.maximum(scatter, variance.mean(axis=0) * (excess > 1))
         score = sums / np.sqrt(scatter * np.maximum(sizes, 1))
         tested = (freedom > 0) & (score > 2)
         return bool((stdtr(freedom[tested], -score[tested]) < level).any())
@@ -75,6 +81,7 @@ class NoiseTest:
     def tied_with(self, chosen: Array) -> tuple[str, ...]:
         """Return the variants whose mean time cannot be told from that of the choices, if there are two."""
         gain, variance, compared = self._gains(chosen)
+        variance = variance * self._excess(gain, variance, compared)
         score = gain.sum(axis=0) / np.sqrt((variance * compared).sum(axis=0) + 1e-30)
         count = compared.sum(axis=0)
         scatter = np.sqrt(
@@ -102,6 +109,30 @@ class NoiseTest:
         variance = self._error**2 + np.nan_to_num(at(self._error, chosen))[:, None] ** 2
         return np.where(compared, gain, 0), variance, compared
 
+    def _excess(self, gain: Array, variance: Array, compared: Array) -> Array:
+        """Return for each variant how many times the estimated variance its single samples may have.
+
+        Real noise has outliers, and is larger on small problems. Where neighbouring problems do not agree on
+        a variant's gains and losses, both are noise, so the worst loss shows how far noise can go.
+        """
+        (low, high), count = self._neighbours, self._rows.count
+        squares, products = gain**2, gain[low] * gain[high]
+        # Both scores are at most normal for any noise that is symmetric, whatever its tails.
+        agreement = products.sum(axis=0) / np.sqrt((products**2).sum(axis=0) + 1e-30)
+        regional = np.abs(self._by_region(gain)) / np.sqrt(self._by_region(squares) + 1e-30)
+        level = _LEVEL / gain.shape[1]
+        is_noise = (
+            ((compared[low] & compared[high]).sum(axis=0) >= _FEWEST_DIFFERENCES)
+            & (2 * (count == 1).sum(axis=0) > (count > 0).sum(axis=0))
+            & (squares.max(axis=0) < _MOST_DISTURBED**2)
+            & (agreement < -ndtri(level))
+            & (regional.max(axis=0) < -ndtri(level / len(regional)))
+        )
+        if not (cells := compared & is_noise).any():
+            return np.ones(gain.shape[1])
+        worst = (gain / np.sqrt(variance))[cells].min() / ndtri(0.5 / cells.sum())
+        return np.where(is_noise, max(worst, 1) ** 2, 1)
+
     def _by_region(self, values: Array) -> Array:
         """Sum the rows over all problems, each part of each partition, and both sides of each size."""
         sums = [values.sum(axis=0, keepdims=True)]
@@ -111,6 +142,16 @@ class NoiseTest:
             if is_ordered:
                 sums += [parts.cumsum(axis=0)[1:-1], parts[::-1].cumsum(axis=0)[1:-1]]
         return np.concatenate(sums)
+
+
+def _neighbours(rows: Measurements) -> tuple[Array, Array]:
+    """Return the two rows of each pair that is adjacent along some axis."""
+    pairs = [np.empty((2, 0), dtype=np.int64)]
+    for name in rows.problems:
+        order, line = lines_along(rows.problems, name)
+        pairs.append(np.stack([order[:-1], order[1:]])[:, line[:-1] == line[1:]])
+    low, high = np.concatenate(pairs, axis=1)
+    return low, high
 
 
 def _partitions(rows: Measurements) -> Iterator[tuple[Array, bool]]:

@@ -95,3 +95,12 @@ def test_a_row_of_one_sample_is_marked_and_a_gap_is_counted(sweep):
     assert "| 1 | old | new | 2 | 1 | 2.00 \N{DAGGER} |" in text
     assert "| 2 | old | new | 2 | 1 | 2.00 |" in text
     assert "5 of the 6 cells" in text
+
+
+def test_the_model_on_which_a_variant_fails_is_the_one_that_is_named(three_models):
+    samples = three_models.samples.copy()
+    samples.loc[samples.eval("model == 'moe' and variant == 'new' and n == 512"), "status"] = (
+        Status.WRONG.value
+    )
+    (sentence,) = fit(Results(three_models.run, samples), GUARDED).in_sample.comparison.disagreements
+    assert "The model moe disagrees with the others: at n=512, new fails" in sentence

@@ -74,3 +74,23 @@ def test_the_spread_that_a_file_states_is_the_noise_of_its_figure(sweep, spread,
     results = sweep({"n": [1, 2, 4, 8]}, {"a": lambda n: 1.0, "b": lambda n: 0.88 if n == 8 else 1 + n / 100})
     results.samples["detail"] = spread
     assert Lookup(fit(results, FitOptions(incumbent="a")).table)(8) == choice
+
+
+@pytest.mark.parametrize("kind", ["outliers", "noisier when small"])
+def test_noise_that_is_not_normal_gets_one_leaf_too(sweep, kind):
+    split = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+
+        def time(m, n, rng=rng):
+            deviation = 0.04 if kind != "outliers" and n == 1 else 0.01
+            return np.exp(rng.normal(0, deviation) + 0.3 * (kind == "outliers" and rng.random() < 0.03))
+
+        results = sweep({"m": list(range(256, 5000, 256)), "n": BATCHES}, {f"v{e}": time for e in range(4)})
+        split += len(fit(results, FitOptions(effort=0.1)).table.leaves()) > 1
+    assert split <= 1
+
+
+def test_a_gain_that_too_few_samples_leave_open_is_stated(sweep):
+    outcome = fit(sweep({"n": [1]}, {"v0": lambda n: 11.5, "v1": lambda n: 10.0}), FitOptions(**GUARDED))
+    assert "too few to confirm or rule out a gain of up to 1.15x" in str(outcome.headline)
