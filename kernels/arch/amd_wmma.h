@@ -11,7 +11,7 @@
 // and K = 32 for f16. Both operands get zeros in the same places, so the order of k does not matter.
 #define WMMA_INT8_K 64
 
-template <class Element, int COUNT> using WmmaVector = Element __attribute__((ext_vector_type(COUNT)));
+template <class T, int COUNT> using WmmaVector = T __attribute__((ext_vector_type(COUNT)));
 
 template <class Wide, class Narrow> DEVICE Wide zero_padded(Narrow values) {
     Wide wide = {};

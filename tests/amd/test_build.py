@@ -140,4 +140,4 @@ def test_clang_compiles_plain_hip_and_the_kernel_is_found_by_its_plain_name(clan
     """
     [kernel] = kernels_in(Clang(Target("hip", "gfx90a"), clang).compile(Source("a.cu", text)))
     assert (kernel.max_threads, kernel.shared_bytes, kernel.argument_bytes) == (128, 1024, (4, 8, 8))
-    assert kernel.is_called("scale") and not kernel.is_called("scal")
+    assert kernel.has_name("scale") and not kernel.has_name("scal")

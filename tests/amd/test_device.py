@@ -68,7 +68,7 @@ def test_the_card_is_chosen_unasked_survives_a_failed_capture_and_dispatches(sta
     ).launches
 
 
-def test_a_missing_hipblas_costs_only_the_blas_variant(stand_in, tmp_path):
+def test_a_missing_hipblas_costs_only_the_blas_variants(stand_in, tmp_path):
     card = "gfx906:sramecc+:xnack-"
     (stand_in.folder / "lib" / "libhipblas.so.9.8.7").write_text("damaged")
     done = clean(
@@ -78,7 +78,7 @@ def test_a_missing_hipblas_costs_only_the_blas_variant(stand_in, tmp_path):
     )
 
     samples = load_results([tmp_path / "r.sqlite"])[0].samples
-    assert set(samples["variant"][samples["status"] != "ok"]) == {"blas"}
+    assert set(samples["variant"][samples["status"] != "ok"]) == {"blas", "blas_f16"}
     assert "Install ROCm with hipBLAS" in done.err
 
 
