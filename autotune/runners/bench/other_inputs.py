@@ -21,6 +21,7 @@ _Change: TypeAlias = Callable[[Any], Any]
 
 # A shorter array of integers probably holds sizes or strides.
 _FEWEST_INTEGERS = 16
+_FEWEST_TO_KEEP_ENDS = 256
 # A reference may ignore an input on a tiny problem only, so it is probed on this many before it is given up.
 _MOST_PROBES = 4
 
@@ -96,8 +97,16 @@ def _offers(inputs: Values) -> dict[str, tuple[_Change, ...]]:
 
 
 def _shrunk(values: NDArray[Any]) -> NDArray[Any]:
-    """Halve positive values and quarter negative ones. That is exact, and no normalisation undoes it."""
-    return np.where(values.real < 0, values / 4, values / 2).astype(values.dtype)
+    """Halve positive values and quarter negative ones. That is exact, and no normalisation undoes it.
+
+    Both ends of unsorted data stay, to expose a kernel that looks only there before reusing its last result.
+    """
+    shrunk = np.where(values.real < 0, values / 4, values / 2).astype(values.dtype)
+    edges = [np.moveaxis(values.real, axis, -1)[(0,) * (values.ndim - 1)] for axis in range(values.ndim)]
+    is_sorted = any(len(e) > 2 and ((e[1:] >= e[:-1]).all() or (e[1:] <= e[:-1]).all()) for e in edges)
+    if values.size >= _FEWEST_TO_KEEP_ENDS and not is_sorted:
+        shrunk.flat[[0, -1]] = values.flat[[0, -1]]
+    return shrunk
 
 
 def _reversed(values: NDArray[Any]) -> NDArray[Any]:

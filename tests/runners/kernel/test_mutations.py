@@ -37,6 +37,11 @@ BEGINS, ENDS, WRITES = "/* row begins */", "/* row ends */", "c < n; c += THREAD
 ONCE = "if (me == 0 && r == rows - 1)"
 # Counts the row's launches on this size.
 COUNT = "if (me == 0) launches[r] = seen[r] == n + rows ? launches[r] + 1 : 0, seen[r] = n + rows; barrier();"
+# Notes whether the size and the first input value are those of the row's last launch.
+RECOGNISE = (
+    "if (me == 0) launches[r] = seen[r] == n + rows && kept[r] == x[0] && y[r * n] == y[r * n], "
+    "seen[r] = n + rows, kept[r] = x[0]; barrier();"
+)
 RACES = {
     "no_barrier_after_the_sum": ("barrier(); /* summed */", ""),
     "no_atomic": ("atomicAdd(&total, sum);", "total += sum;"),
@@ -60,6 +65,7 @@ def mutations(seed, tile):
         ),
         "state_stops_after_its_check": (BEGINS, f"{COUNT} if (launches[r] > {pick.randint(1, 2)}) continue;"),
         "state_trusts_old_output": (BEGINS, "if (y[r * n + n - 1] == y[r * n + n - 1]) continue;"),
+        "state_recognises_its_input": (BEGINS, f"{RECOGNISE} if (launches[r]) continue;"),
         "state_adds_to_output": ("y[r * n + c] =", "y[r * n + c] +="),
         "state_needs_zeroed_scratch": ("total = 0;", "total = sums[r];"),
         # Stands in for a race that shows once, on one problem.
