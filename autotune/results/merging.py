@@ -8,6 +8,7 @@ import pandas as pd
 from autotune.errors import AutotuneError
 from autotune.results.frames import IMPORTED, concatenate
 from autotune.results.model import Results, Run
+from autotune.results.pooling import problem_numbers
 from autotune.table import AxisKind
 from autotune.table.source_hash import same_source
 
@@ -48,7 +49,7 @@ def _widest(kinds: Sequence[AxisKind]) -> AxisKind:
 
 
 def _variant_counts(samples: pd.DataFrame, axes: list[str]) -> pd.Series:
-    return samples.groupby(axes, sort=False)["variant"].nunique()
+    return samples["variant"].groupby(problem_numbers(samples, axes)).nunique()
 
 
 def _mostly_alone(counts: pd.Series) -> bool:

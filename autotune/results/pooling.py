@@ -75,12 +75,24 @@ def _words(samples: pd.DataFrame, name: str) -> pd.Series:
     return ("" if name in (MODEL, POOLED_MODEL, "test") else f"{name}=") + samples[name].astype(str)
 
 
+def problem_numbers(samples: pd.DataFrame, axes: Sequence[str]) -> np.ndarray:
+    """Return a number for each row's problem. It groups only the rows that differ from the one above."""
+    is_new = np.arange(len(samples)) == 0
+    for values in (samples[name].array for name in axes):
+        is_new[1:] |= np.asarray(values[1:] != values[:-1])
+    if not axes:
+        return np.zeros(len(samples), dtype=np.int64)
+    firsts = samples.loc[is_new, list(axes)].groupby(list(axes), sort=False, observed=True).ngroup()
+    return np.asarray(firsts.to_numpy()[np.cumsum(is_new) - 1])
+
+
 def warn_of_distinct_groups(results: Results) -> None:
     """Warn if the repeats of some cells form two groups, as those of two builds under one label do."""
     run, samples = results.run, results.samples
     keys = list(dict.fromkeys([*run.axes, *[MODEL] * (MODEL in samples), "variant"]))
     timed = samples[samples["time"] > 0]
-    cell = timed.groupby(keys, sort=False).ngroup().to_numpy()
+    variant, names = pd.factorize(timed["variant"])
+    cell = pd.factorize(problem_numbers(timed, keys[:-1]) * len(names) + variant)[0]
     counts = np.bincount(cell)
     if not (counts > 1).any():
         return

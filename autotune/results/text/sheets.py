@@ -103,7 +103,10 @@ def key(title: str) -> str:
 
 def recode(column: pd.Series, change: Callable[[str], Any]) -> pd.Series:
     """Return a categorical column with `change` applied once to each distinct value."""
-    codes, values = pd.factorize(np.array([change(each) for each in column.cat.categories.tolist()], object))
+    before = column.cat.categories.tolist()
+    if (after := list(map(change, before))) == before:
+        return column
+    codes, values = pd.factorize(np.array(after, object))
     return pd.Series(
         pd.Categorical.from_codes(codes[column.cat.codes], pd.Index(values, dtype=object)), index=column.index
     )

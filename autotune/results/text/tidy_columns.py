@@ -106,6 +106,8 @@ def _is_whole(cells: Sequence[str]) -> bool:
 
 def _of_one_variant(column: pd.Series, variants: pd.Series) -> bool:
     """Tell whether a column is blank for some variant, or has one value for all variants but one."""
+    if len(column.cat.categories) < 2:
+        return False
     codes = (
         variants.astype("category").cat.codes.astype("int64") * len(column.cat.categories) + column.cat.codes
     )
