@@ -1,6 +1,7 @@
 """A scripted runner on a clock of its own, so that these tests time nothing and know every true time."""
 
 import importlib
+import math
 import sqlite3
 from dataclasses import dataclass, field
 
@@ -35,6 +36,10 @@ class Scripted(Runner):
     setup: Setup = field(default_factory=lambda: Setup("sm_90", {"device": "scripted"}))
     sample_s: float = 0.001
     compile_s: float = 0.0
+    # What each compilation takes one compiler in the background, the key of a cell's, and when each ends.
+    background_s: float = 0.0
+    unit_of: object = lambda problem, variant: variant.name
+    built_at: dict = field(default_factory=dict)
     hashes: dict = field(default_factory=dict)
     refuses: object = None
     # Each reading is given once, and the last for ever.
@@ -51,12 +56,27 @@ class Scripted(Runner):
     def source_hash(self, variant, problems):
         return self.hashes.get(variant.name, self.hashes.get("*", "original"))
 
+    def start_build(self, cells):
+        for unit in (self.unit_of(*cell) for cell in cells if self.background_s):
+            self.built_at.setdefault(unit, max([self.clock.now, *self.built_at.values()]) + self.background_s)
+
+    def is_built(self, cells):
+        return [not self.background_s or self._wait_s([cell]) <= 1e-9 for cell in cells]
+
+    def _wait_s(self, cells):
+        return max([0, *(self.built_at.get(self.unit_of(*e), math.inf) - self.clock.now for e in cells)])
+
     def build(self, cells, deadline, on_progress):
+        if self.background_s:
+            self.start_build(cells)
+            self._spend(self._wait_s(cells), deadline)
         if cells:
             self.builds.append({variant.name for _, variant in cells})
             self._spend(self.compile_s, deadline)
 
     def prepare(self, problem, variants, deadline):
+        if self.background_s:
+            self.build([(problem, each) for each in variants], deadline, None)
         self._spend(self.sample_s, deadline)
         self.visits.append((problem, [each.name for each in variants]))
         outcomes = {each.name: self._outcome(each) for each in variants}

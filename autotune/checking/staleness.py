@@ -9,6 +9,7 @@ from autotune.devices import plugin_for_arch
 from autotune.devices.protocol import Target
 from autotune.expr import Expr, parse
 from autotune.learn.data.choices import nameable
+from autotune.measure.definition import MOST_LISTED
 from autotune.results.model import Row
 from autotune.runners.plugin import plugin_of
 from autotune.runners.protocol import Setup
@@ -75,7 +76,8 @@ def changed_space(table: Table, space: Space, variants: Mapping[str, VariantSpec
             yield from _changed_variant(table, variant, variants[variant.name])
         else:
             yield f"the space no longer has the variant {variant.name} on {table.arch}"
-    if "max_variants" not in recorded(table, "options"):
+    # The table of a large grid lists only the variants that were tried.
+    if "max_variants" not in recorded(table, "options") and len(variants) <= MOST_LISTED:
         for name in sorted(variants.keys() - {each.name for each in table.variants}):
             yield f"the variant {name} is new"
 

@@ -86,7 +86,9 @@ def select_tree(objective: Objective, timed: Measurements, group: Array, progres
     if _reaches(groups, timed, _FEWEST_TO_MODEL) and not _is_exact(pilot, timed, _PLAIN_RULE):
         rival = direct.validated and _is_exact(pilot, timed, _LIKELY_RULE)
         most = _MOST_MODELLED_IN_A_SAMPLE if objective.base.sampled else 1
-        methods = [replace(direct, modelled=min(_modelled_share(direct, groups), most)), *[direct] * rival]
+        # After a search, a measured problem's costs are mostly predictions too.
+        share = _MOST_MODELLED if objective.base.searched else min(_modelled_share(direct, groups), most)
+        methods = [replace(direct, modelled=share), *[direct] * rival]
     sizes = _sizes(options, direct, groups)
     scored: list[tuple[Method, HeldOut | None, Mapping[int, float]]] = [(methods[0], None, {sizes[-1]: 0.0})]
     if can_hold_out:
@@ -166,6 +168,9 @@ def _single_leaf(
                 return Selection(table, tied=() if is_gain else noise.tied_with(chosen))
         return None
 
+    # A search times a variant mostly where it is fast, so after one any ranking would seem unbeaten.
+    if objective.base.searched and noise.finds_a_difference(timed.timed.argmax(axis=1)):
+        return None
     if (found := unbeaten(pilot)) and len(timed) > _PILOT_PROBLEMS:
         return unbeaten(Learner(objective, timed, Method(0.0, validated=False)))
     return found

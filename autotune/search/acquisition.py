@@ -1,7 +1,7 @@
 """Acquisition: which cells could change a decision, by the learner's model of the times so far."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,10 +11,11 @@ from scipy.special import ndtr
 from autotune.learn.data.columns import Array, to_columns
 from autotune.learn.surrogate.time_model import fit_time_model
 from autotune.results.frames import to_results
-from autotune.results.model import Row
+from autotune.results.model import Cell, Row
 from autotune.search.state import SweepState, Visit
 
 _POOL = 20_000
+_FEWEST_EARLIER = 300
 # A variant is hopeless where it is predicted to trail by this log time plus these standard deviations.
 _MARGIN, _SIGMAS = 0.1, 2.0
 # The share of problems on which hopeless variants are timed all the same, in case the model is wrong.
@@ -61,6 +62,13 @@ def visits_by_expected_gain(sweep: SweepState) -> Iterator[Visit]:
     return map(visit, np.argsort(-priority).tolist())
 
 
+def _earlier(sweep: SweepState) -> dict[Row, Mapping[str, float]]:
+    """Return the earlier results of some unmeasured problems, so few that measurements overrule them."""
+    rows = [row for row in sweep.earlier if row not in sweep.log_times]
+    some = np.random.default_rng(0).permutation(len(rows))[: max(_FEWEST_EARLIER, len(sweep.log_times))]
+    return {rows[at]: sweep.earlier[rows[at]] for at in some}
+
+
 def _remoteness(sweep: SweepState, problems: list[Row]) -> Array:
     """Return each problem's distance from measured ones, over the median. The model's spread ignores it."""
     measured = list(sweep.log_times)
@@ -87,7 +95,13 @@ def _beliefs(sweep: SweepState, problems: list[Row], slots: dict[str, int]) -> t
         for problem, log_times in sweep.log_times.items()
         for name, log_time in log_times.items()
     ]
-    model = fit_time_model(to_results(sweep.run, timed))
+    guides = [
+        Cell(problem, name, (math.exp(log_time),))
+        for problem, log_times in _earlier(sweep).items()
+        for name, log_time in log_times.items()
+        if name in slots
+    ]
+    model = fit_time_model(to_results(sweep.run, timed + guides))
     prediction = model.predict(to_columns(sweep.run.axes, problems))
     order = [model.variants.index(name) for name in slots]
     mean, spread = prediction.log_time[:, order], prediction.spread[:, order]

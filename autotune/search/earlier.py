@@ -1,16 +1,20 @@
 """Earlier results as a search's starting point. They guide it, and never reach the store or a table."""
 
 import logging
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 
 from autotune.errors import AutotuneError
+from autotune.files import SQLITE_MAGIC, starts_with
 from autotune.learn.data.measurements import summarise
 from autotune.results.loading import load_results
 from autotune.results.model import Results, Row, Run
+from autotune.results.text.sheets import read_plain_or_gzip
 from autotune.search.state import SweepState
 from autotune.space.model import Space, VariantSpec
 from autotune.table import Variant
@@ -23,7 +27,7 @@ def load_earlier(path: str | PathLike[str] | None, space: Space) -> list[Results
     """Return the file's runs that have the space's axes, preferring those of a space of the same name."""
     if path is None:
         return []
-    found = load_results(path)
+    found = load_results(path, params=_parameter_columns(Path(path), space))
     if not (usable := [each for each in found if _has_axes(each.run, space)]):
         theirs = listed([f"{name} ({kind})" for name, kind in found[0].run.axes.items()])
         ours = listed([f"{axis.name} ({axis.kind})" for axis in space.axes])
@@ -31,11 +35,6 @@ def load_earlier(path: str | PathLike[str] | None, space: Space) -> list[Results
             f"--start-from {path}: its axes are {theirs}, and {space.name} has {ours}. "
             "Give results of the same space."
         )
-    # In a CSV, the parameters are columns like the axes.
-    keys = {key for each in space.templates for key in (*each.params, *each.grid)}
-    keys |= {key for each in space.variants[:1] for key in each.params}
-    if params := [name for name in usable[0].run.axes if name in keys]:
-        usable = load_results(path, params=params)
     return [each for each in usable if each.run.space == space.name] or usable
 
 
@@ -61,6 +60,14 @@ def start_from(sweep: SweepState, runs: Sequence[Results]) -> None:
             "parameters are in %s.",
             sweep.space.name,
         )
+
+
+def _parameter_columns(path: Path, space: Space) -> list[str]:
+    """Return the columns of a CSV that have the name of one of the space's parameters."""
+    if not path.is_file() or starts_with(path, SQLITE_MAGIC):
+        return []
+    keys = {key for each in space.variants for key in each.params} - {"variant"}
+    return [each for each in re.findall(r"\w+", read_plain_or_gzip(path).partition("\n")[0]) if each in keys]
 
 
 def _has_axes(run: Run, space: Space) -> bool:

@@ -91,7 +91,9 @@ class _Search:
         sweep = self._sweep
         covered, timed = len(sweep.log_times), sweep.limits.deadline < math.inf
         designing = covered < _LEAST_DESIGN or (
-            1 - self._left() < _DESIGN_BUDGET and covered < _DESIGN_PROBLEMS * len(sweep.workload)
+            not sweep.earlier
+            and 1 - self._left() < _DESIGN_BUDGET
+            and covered < _DESIGN_PROBLEMS * len(sweep.workload)
         )
         # If there is time for the whole grid, its order does not matter.
         grid_left = sweep.total_cells - sweep.grid_cells

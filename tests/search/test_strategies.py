@@ -116,3 +116,19 @@ def test_the_first_problem_is_one_that_works(run, medians):
 def test_a_budget_beyond_the_work_finishes_the_grid_and_stops(run, clock, medians):
     assert medians(run(SPACE, script, budget="1h")).count().sum() == CELLS
     assert clock.now < 10
+
+
+def test_cells_are_timed_while_others_compile(run, runner, clock, medians):
+    runner.background_s, runner.sample_s = 0.6, 0.01
+    runner.unit_of = lambda problem, variant: (problem[0], variant.name)
+    times = medians(run(SPACE, script, budget="12s"))
+    assert set(times.index.get_level_values("type")) == set(TYPES)
+    assert 0.6 * len(runner.built_at) + 0.01 * len(runner.samples) > 1.1 * 12 >= 1.1 * clock.now
+
+
+def test_earlier_results_steer_a_small_budget_to_the_crossovers(run, medians, tmp_path):
+    run(SPACE, lambda **v: 3 * script(**v), out="old.sqlite")
+    guided = medians(run(SPACE, script, budget="4%", start_from=tmp_path / "old.sqlite"))
+    unguided = medians(run(SPACE, script, out="other.sqlite", budget="4%"))
+    assert near_crossover(guided.index) > near_crossover(unguided.index)
+    assert all(time == script(name, *problem) for (*problem, name), time in guided.stack().dropna().items())

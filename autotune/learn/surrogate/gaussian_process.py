@@ -23,7 +23,6 @@ _VARIANCES = (0.02, 0.02, 0.001, 0.01, 1.0)
 _PROBLEM_SCALE, _CONFIGURATION_SCALE = 0.3, 0.5
 # The variance of a problem's level, which is large because only differences within a problem are known.
 _LEVEL = 0.1
-_STEPS = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +59,7 @@ class Kernel:
         distance = _distance(first, second, self.configuration_scales)
         return _matern(distance) + self.own_configuration * (distance == 0)
 
-    def fitted(self, problems: Array, configurations: Array, cells: Cells) -> "Kernel":
+    def fitted(self, problems: Array, configurations: Array, cells: Cells, steps: int) -> "Kernel":
         """Return the most probable kernel given the cells, under a log-normal prior, starting from this."""
         problems, problem = _used(problems, cells.problem)
         configurations, configuration = _used(configurations, cells.configuration)
@@ -91,7 +90,7 @@ class Kernel:
             return misfit + np.square(logs - prior).sum() / 2, gradient + logs - prior
 
         bounds = np.column_stack([prior - 5, prior + 4])
-        found = minimize(loss, self.logs, jac=True, bounds=bounds, options={"maxfun": _STEPS})
+        found = minimize(loss, self.logs, jac=True, bounds=bounds, options={"maxfun": steps})
         return Kernel(found.x, width)
 
 

@@ -3,6 +3,7 @@
 It predicts configurations that were never timed on a problem, and those that were never timed at all.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -21,16 +22,21 @@ _SQUEEZE = 0.25
 _NOISE, _NOISE_BEHIND = 0.01, 0.22
 # The cost grows with the cube of the cells, so beyond these counts a sample is used.
 _MOST_CELLS, _MOST_PROBLEMS, _MOST_CELLS_FOR_KERNEL = 4_000, 500, 700
-_MOST_VALUES = 24
+_MOST_VALUES, _STEPS = 24, 15
+# With up to this many sizes, their products and ratios are coordinates too, at first of little weight.
+_MOST_PAIRED, _PAIR_WEIGHT = 6, 0.06
 DRAWS = 24
 # A spread is that of the difference from the mean of this many of a problem's best configurations.
 _REFERENCES = 8
+# The process takes its kernel for certain, and does not know that the search left out what looked slow.
+_OVERCONFIDENCE = 2.0
 
 
 class Coordinates:
     """Places columns in space: a number by its logarithm, and each value of a category on its own axis."""
 
-    def __init__(self, known: Columns) -> None:
+    def __init__(self, known: Columns, *, paired: bool = True) -> None:
+        self._paired = paired
         self._values: dict[str, Array] = {}
         # The unit below which a number is taken linearly, and the length that is one unit of distance.
         self._scales: dict[str, tuple[float, float]] = {}
@@ -44,7 +50,11 @@ class Coordinates:
                 self._scales[name] = (unit, 2 * math.log(2) * math.sqrt(doublings))
 
     def __call__(self, columns: Columns) -> Array:
-        sizes = [np.arcsinh(columns[name] / unit) / span for name, (unit, span) in self._scales.items()]
+        logs = [np.arcsinh(columns[name] / unit) for name, (unit, _) in self._scales.items()]
+        sizes = [each / span for each, (_, span) in zip(logs, self._scales.values(), strict=True)]
+        if self._paired and len(logs) <= _MOST_PAIRED:
+            pairs = itertools.combinations(logs, 2)
+            sizes += [_PAIR_WEIGHT * (a + sign * b) for a, b in pairs for sign in (1, -1)]
         one_hot = [0.5 * (columns[name][:, None] == values) for name, values in self._values.items()]
         return np.column_stack([np.empty((length(columns), 0)), *sizes, *one_hot])
 
@@ -60,7 +70,7 @@ def configuration_points(params: Sequence[Params]) -> Array:
         else:
             usual = sorted(given)[len(given) // 2]
             columns[key] = np.nan_to_num(np.array([each.get(key, usual) for each in params], dtype=float))
-    points = Coordinates(columns)(columns)
+    points = Coordinates(columns, paired=False)(columns)
     # Variants with equal parameters must differ in something that these do not show.
     _, group, counts = np.unique(points, axis=0, return_inverse=True, return_counts=True)
     twins = np.flatnonzero(counts[group.ravel()] > 1)
@@ -90,8 +100,9 @@ def fit_kernel(
     crowded = _ranks(cells.problem, rng) // max(_MOST_CELLS_FOR_KERNEL // 12, 1)
     rows = np.lexsort((rng.permutation(len(problems))[cells.problem], crowded))
     rows = rows[: math.ceil(_MOST_CELLS_FOR_KERNEL * effort ** (1 / 4))]
+    steps = _STEPS if start else round(_STEPS * (1 + effort))
     start = start or Kernel.prior(problems.shape[1], configurations.shape[1])
-    return start.fitted(problems, configurations, cells.take(rows))
+    return start.fitted(problems, configurations, cells.take(rows), steps)
 
 
 def sample_of(cells: Cells, effort: float = 1.0) -> Cells:
@@ -139,5 +150,7 @@ class ParameterModel:
         stretch = np.exp((mean - mean.min(axis=1, keepdims=True)) / _SQUEEZE)
         log_time[:, self._timed], log_time[:, ~self._timed] = _SQUEEZE * (stretch - 1), np.nan
         if with_spread:
-            spread[:, self._timed] = stretch * self._spread[self._nearest.query(self._scaled(points))[1]]
+            spread[:, self._timed] = (
+                _OVERCONFIDENCE * stretch * self._spread[self._nearest.query(self._scaled(points))[1]]
+            )
         return Prediction(log_time, spread)

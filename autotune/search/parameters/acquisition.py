@@ -18,6 +18,8 @@ _MOST_PREDICTED, _MOST_DRAWN = 10_000, 400
 # The problems over which a new configuration's gain is summed.
 _MOST_JUDGES = 32
 
+# The share of the visits that include the predicted winner of some other problem.
+_CONTRAST_SHARE = 0.8
 # The variance of what a configuration's neighbours cannot say about whether it fails.
 _FAILURE_NOISE = 0.1
 _MOST_FAILURES_FITTED = 1_000
@@ -66,6 +68,7 @@ class Acquisition:
         self._mean = np.where(self._usable, posterior.mean(asked, configurations[columns]), np.float32(10))
         self._draws = self._mean + posterior.errors(asked, configurations[columns], DRAWS, rng) * self._usable
         self._success = _chance_of_success(configurations, failures, columns, rng)
+        self._leaders = np.where(self._success > 0.5, self._mean, np.inf).argmin(axis=1)
 
     def new_configurations(self, count: int) -> Iterator[tuple[int, int]]:
         """Yield untried configurations, each with the row of the problem on which it promises most."""
@@ -95,13 +98,19 @@ class Acquisition:
         draws, mean = self._draws[:, row], self._mean[row]
         taken = self._taken[row] | np.isin(self._columns, given)
         candidates, found = self._usable[row] & eligible[self._columns], list(given)
-        leader = np.where(candidates, mean, np.inf).argmin()
+        leader = np.where(candidates & (self._success > 0.5), mean, np.inf).argmin()
+        # A table stretches a winner over other problems, so the results must also show where it loses.
+        contrast = self._rng.choice(self._leaders) if self._rng.random() < _CONTRAST_SHARE else leader
         while len(found) < count and (left := candidates & ~taken).any():
             if left[leader]:
                 column = leader
+            elif left[contrast]:
+                column = contrast
             else:
                 best = draws.min(axis=1, where=taken, initial=10, keepdims=True)
-                gain = np.maximum(best - draws, 0).mean(axis=0) * self._success - 1e-6 * mean
+                gain = np.maximum(best - draws, 0).mean(axis=0) * self._success + 1e-6 * (
+                    self._success - mean
+                )
                 column = np.where(left, gain, -np.inf).argmax()
             taken[column] = True
             found.append(int(self._columns[column]))

@@ -3,7 +3,9 @@
 import itertools
 import math
 import time
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -44,6 +46,8 @@ _KERNEL_SETTLES = 2_000
 _MOST_PROBLEMS, _MOST_BOARD_CELLS = 300, 5_000_000
 # Of earlier results, so many problems are used, with so many of their fastest cells and as many others.
 _EARLIER_PROBLEMS, _EARLIER_CELLS = 80, 5
+# At this many cells of the sweep's own, an earlier cell counts half.
+_FADING = 50
 # A configuration that has failed this often and never run is not tried again.
 _MOST_FAILURES = 3
 
@@ -108,11 +112,13 @@ class ParameterSearch:
         """Return random configurations on problems that are far apart, unless there is a model already."""
         sweep, rng = self._sweep, self._rng
         first = [slot for slot in first if not self.chosen[slot]]
-        modelled = self._earlier or self._timed_cells() >= _DESIGN_CONFIGURATIONS
+        modelled = self._timed_cells() >= _DESIGN_CONFIGURATIONS
         if modelled and not first:
             return []
+        # Beside earlier results, the design has only to show how far they can be trusted.
+        most = _DESIGN_PROBLEMS // (4 if self._earlier else 1)
         weights = {row: sweep.workload[row] for row in self._problems if self._open(row).any()}
-        problems = list(itertools.islice(even_order(weights, ()), _DESIGN_PROBLEMS)) if weights else []
+        problems = list(itertools.islice(even_order(weights, ()), most)) if weights else []
         room = min(sweep.room, max(_DESIGN_SHARE * (sweep.cell_limit - sweep.cell_count), _DESIGN_VISIT))
         count = min(_DESIGN_CONFIGURATIONS, self._trials_left, max(_DESIGN_SHARE * self._trials_left, 4))
         count = 0 if modelled else int(count)
@@ -157,7 +163,7 @@ class ParameterSearch:
             given.setdefault(row, []).append(slot)
             self._choose([slot])
             eligible[slot] = True
-        visits, room = [], sweep.room - self._backlog.cell_count
+        visits, room, first_cells = [], sweep.room - self._backlog.cell_count, Counter[int]()
         for row in dict.fromkeys([*given, *acquisition.rows_by_expected_regret()]):
             if room <= 0 or (size <= 0 and row not in given):
                 break
@@ -166,6 +172,10 @@ class ParameterSearch:
             slots = acquisition.visit(row, count if size > 0 else 2, [*wanted], eligible)[
                 : int(min(room, 1e9))
             ]
+            # A configuration may not compile, so it gets few cells until it has run.
+            new = [slot for slot in slots if not tries[slot]]
+            first_cells.update(new)
+            eligible[[slot for slot in new if first_cells[slot] >= _MOST_FAILURES]] = False
             if slots:
                 size, room = size - len(slots), room - len(slots)
                 visits.append((problem, [*(self._variants[slot] for slot in slots), *self._leader(problem)]))
@@ -255,8 +265,7 @@ class ParameterSearch:
         return tries, failures
 
     def _timed_cells(self) -> int:
-        known = [*(self._sweep.log_times.get(row, {}) for row in self._known), *self._earlier.values()]
-        return sum(name in self._slots for each in known for name in each)
+        return sum(name in self._slots for each in self._sweep.log_times.values() for name in each)
 
     def _cells(self) -> Cells:
         known = [*(self._sweep.log_times.get(row, {}) for row in self._known), *self._earlier.values()]
@@ -266,7 +275,10 @@ class ParameterSearch:
             for name, log_time in log_times.items()
             if name in self._slots
         ]
-        return sample_of(observed(*map(np.array, zip(*found, strict=True))))
+        cells = sample_of(observed(*map(np.array, zip(*found, strict=True))))
+        # Earlier results count for less as this sweep's own grow.
+        fading = np.where(cells.problem < len(self._known), 1, 1 + (self._timed_cells() / _FADING) ** 2)
+        return replace(cells, noise=cells.noise * fading)
 
     def _earlier_cells(self) -> dict[Row, dict[str, float]]:
         """Return a sample of the earlier results, which is small enough not to drown this sweep's cells."""
