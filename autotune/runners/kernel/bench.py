@@ -99,7 +99,7 @@ class KernelBench(Bench):
         self._graphs: Mapping[str, Work | None] = {}
         self._flags: tuple[str, ...] = ()
         if not self.host_clock and self._timing.launch == "graph":
-            self._graphs = {name: self._device.capture(self._repeated(name, 0)) for name in self._plans}
+            self._graphs = {name: self._capture(name) for name in self._plans}
             if not all(self._graphs.values()):
                 self._graphs, self._flags = {}, ("capture_failed",)
 
@@ -122,6 +122,11 @@ class KernelBench(Bench):
         too_fast = not warm and peak and self._operands.weight_bytes > peak * time_us / 1e6
         flags = {"faster_than_memory": too_fast, "host_time": host_time}
         return Sample(time_us, (*self._flags, *(flag for flag, holds in flags.items() if holds)))
+
+    def _capture(self, name: str) -> Work | None:
+        # Capturing also runs the plan, which may overwrite the guard zones of a plan with less scratch.
+        self._operands.guard_scratch(self._plans[name])
+        return self._device.capture(self._repeated(name, 0))
 
     def _place(self) -> None:
         arrays = self._family.arrays(self._problem)
