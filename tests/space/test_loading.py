@@ -126,7 +126,7 @@ def test_a_utf_16_file_is_named_as_such(tmp_path):
 
 def test_a_space_that_is_too_large_is_refused_before_it_is_built(tmp_path):
     many = list(range(1, 2000))
-    with pytest.raises(AutotuneError, match="at most 4096 variants"):
+    with pytest.raises(AutotuneError, match="at most 50,000 variants"):
         load(tmp_path, TEXT.replace("tile = [16, 64], unroll = [1]", f"tile = {many}, unroll = {many}"))
     with pytest.raises(AutotuneError, match="over the limit"):
         chosen_workload(load_space(FIXTURE), CPU, None, {"n": many, "density": many})

@@ -26,8 +26,8 @@ _MOST_FAILURES_FITTED = 1_000
 
 
 @dataclass(frozen=True, eq=False)
-class Board:
-    """What is known of some problems by all the configurations."""
+class CellStatus:
+    """The state of the cells of some problems. The masks are problems by configurations."""
 
     problems: Array
     weight: Array
@@ -37,8 +37,11 @@ class Board:
 
 
 class Acquisition:
-    """One round's beliefs. `chosen` are the configurations that have been asked for, and `failures` is the
-    share of each one's cells that failed, or NaN if it has none."""
+    """One round's draws from the posterior.
+
+    `chosen` marks the configurations that have been asked for. `failures` is the share of each one's cells
+    that failed, or NaN if it has none.
+    """
 
     def __init__(
         self,
@@ -46,23 +49,23 @@ class Acquisition:
         problems: Array,
         configurations: Array,
         cells: Cells,
-        board: Board,
+        status: CellStatus,
         chosen: Array,
         failures: Array,
         rng: np.random.Generator,
     ) -> None:
-        self._rng, self._weight = rng, board.weight
-        posterior, asked = Posterior(kernel, problems, configurations, cells), problems[board.problems]
+        self._rng, self._weight = rng, status.weight
+        posterior, asked = Posterior(kernel, problems, configurations, cells), problems[status.problems]
         self._judges = rng.permutation(len(asked))[:_MOST_JUDGES]
-        untried = rng.permutation(np.flatnonzero(~chosen & board.usable.any(axis=0)))[:_MOST_PREDICTED]
+        untried = rng.permutation(np.flatnonzero(~chosen & status.usable.any(axis=0)))[:_MOST_PREDICTED]
         if len(untried) > _MOST_DRAWN:
             mean = posterior.mean(asked[self._judges], configurations[untried])
-            place = np.where(board.usable[self._judges][:, untried], mean, np.inf).argsort().argsort()
+            place = np.where(status.usable[self._judges][:, untried], mean, np.inf).argsort().argsort()
             # Half are among the best on some problem, and half are there by chance.
             promising = np.argsort(place.min(axis=0), kind="stable")[: _MOST_DRAWN // 2]
             untried = np.union1d(untried[promising], untried[: _MOST_DRAWN // 2])
-        self._columns = columns = np.union1d(np.flatnonzero(chosen & board.usable.any(axis=0)), untried)
-        self._usable, self._taken = board.usable[:, columns], board.taken[:, columns]
+        self._columns = columns = np.union1d(np.flatnonzero(chosen & status.usable.any(axis=0)), untried)
+        self._usable, self._taken = status.usable[:, columns], status.taken[:, columns]
         self._chosen = chosen[columns]
         # A cell that cannot run is far behind in every draw.
         self._mean = np.where(self._usable, posterior.mean(asked, configurations[columns]), np.float32(10))

@@ -5,26 +5,22 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from autotune.learn.data.columns import Array, to_columns
-from autotune.learn.surrogate.gaussian_process import Cells, Kernel
+from autotune.learn.data.columns import Array
+from autotune.learn.surrogate.gaussian_process import Kernel
 from autotune.learn.surrogate.parameter_model import (
-    Coordinates,
-    configuration_points,
     fit_kernel,
-    observed,
-    sample_of,
 )
 from autotune.results.model import Row
 from autotune.search.backlog import Backlog
 from autotune.search.initial_design import even_order
-from autotune.search.parameters.acquisition import Acquisition, Board
+from autotune.search.parameters.acquisition import Acquisition, CellStatus
+from autotune.search.parameters.evidence import Evidence
 from autotune.search.state import SweepState, Visit
-from autotune.space.model import VariantSpec, scalars
+from autotune.space.model import VariantSpec
 
 # The initial design: so many problems, with so many of so many random configurations each.
 _DESIGN_PROBLEMS, _DESIGN_VISIT, _DESIGN_CONFIGURATIONS = 8, 10, 20
@@ -42,12 +38,8 @@ _TRIAL_ROUNDS, _FEWEST_TRIALS, _MOST_TRIALS, _CELLS_PER_TRIAL = 12, 4, 16, 6
 _PACE, _WORK_PER_PLAN = 0.4, 5
 # The kernel is learnt again whenever the cells have doubled, up to this many.
 _KERNEL_SETTLES = 2_000
-# The problems that one round chooses among, and the most cells of its board.
-_MOST_PROBLEMS, _MOST_BOARD_CELLS = 300, 5_000_000
-# Of earlier results, so many problems are used, with so many of their fastest cells and as many others.
-_EARLIER_PROBLEMS, _EARLIER_CELLS = 80, 5
-# At this many cells of the sweep's own, an earlier cell counts half.
-_FADING = 50
+# The problems that one round chooses among, and the most cells that they may have.
+_MOST_PROBLEMS, _MOST_CELLS = 300, 5_000_000
 # A configuration that has failed this often and never run is not tried again.
 _MOST_FAILURES = 3
 
@@ -71,29 +63,17 @@ class ParameterSearch:
         self._trials_left = math.inf if trials is None else trials
         self._trials_a_round = trials and min(max(trials // _TRIAL_ROUNDS, _FEWEST_TRIALS), _MOST_TRIALS)
         self._rng = np.random.default_rng([seed, sweep.cell_count])
-        self._backlog, self._slots = Backlog(sweep), {each.name: at for at, each in enumerate(variants)}
-        self._masks: dict[int, Array] = {}
-        self._configurations = configuration_points([scalars(each.params) for each in variants])
-        self._earlier = self._earlier_cells()
-        # Problems that a bisection or another workload added are evidence too.
-        self._known = list(dict.fromkeys([*problems, *sweep.log_times]))
-        columns = to_columns(sweep.run.axes, [*self._known, *self._earlier])
-        self._points = Coordinates(columns)(columns)[: len(self._known) + len(self._earlier)]
-        if not sweep.run.axes:
-            self._points = np.empty((1 + len(self._earlier), 0))
-        if self._earlier:
-            # One more coordinate, whose length scale says how far the earlier results can be trusted.
-            self._points = np.column_stack([self._points, np.arange(len(self._points)) >= len(self._known)])
+        self._backlog, self._evidence = Backlog(sweep), Evidence(sweep, variants, problems, self._rng)
         self._kernel: Kernel | None = None
         self._kernel_cells = 0
         # The configurations that have been asked for.
-        self.chosen = self._tally()[0] > 0
+        self.chosen = self._evidence.tally()[0] > 0
         self._plan_s = 0.0
 
     def run(self, first: Sequence[VariantSpec] = ()) -> None:
         """Search until the budget, the trials or the cells are used up. `first` are tried in any case."""
         sweep, backlog = self._sweep, self._backlog
-        visits = self._design([self._slots[each.name] for each in first])
+        visits = self._design([self._evidence.slots[each.name] for each in first])
         while not sweep.late:
             backlog.add(visits)
             # Some may stay behind, so that the compiler has work while the next round is planned.
@@ -102,7 +82,7 @@ class ParameterSearch:
                 break
             start = time.monotonic()
             with threadpool_limits(1):
-                visits = self._round() if self._timed_cells() else self._design([])
+                visits = self._round() if self._evidence.timed_cells() else self._design([])
             self._plan_s = time.monotonic() - start
             if not visits and not backlog.visits:
                 break
@@ -112,12 +92,12 @@ class ParameterSearch:
         """Return random configurations on problems that are far apart, unless there is a model already."""
         sweep, rng = self._sweep, self._rng
         first = [slot for slot in first if not self.chosen[slot]]
-        modelled = self._timed_cells() >= _DESIGN_CONFIGURATIONS
+        modelled = self._evidence.timed_cells() >= _DESIGN_CONFIGURATIONS
         if modelled and not first:
             return []
         # Beside earlier results, the design has only to show how far they can be trusted.
-        most = _DESIGN_PROBLEMS // (4 if self._earlier else 1)
-        weights = {row: sweep.workload[row] for row in self._problems if self._open(row).any()}
+        most = _DESIGN_PROBLEMS // (4 if self._evidence.earlier else 1)
+        weights = {row: sweep.workload[row] for row in self._problems if self._evidence.untimed(row).any()}
         problems = list(itertools.islice(even_order(weights, ()), most)) if weights else []
         room = min(sweep.room, max(_DESIGN_SHARE * (sweep.cell_limit - sweep.cell_count), _DESIGN_VISIT))
         count = min(_DESIGN_CONFIGURATIONS, self._trials_left, max(_DESIGN_SHARE * self._trials_left, 4))
@@ -127,43 +107,52 @@ class ParameterSearch:
         # A variant of a kind of its own, such as a library's, says nothing about the others. It comes first.
         kinds = np.unique([" ".join(sorted(each.params)) for each in self._variants], return_inverse=True)[1]
         untried = untried[np.argsort(np.bincount(kinds)[kinds[untried]] > _DESIGN_VISIT, kind="stable")]
-        visits, uses = [], np.zeros(len(self._variants))
+        visits, uses = list[Visit](), np.zeros(len(self._variants))
         for number, problem in enumerate(problems, 1):
-            usable = self._open(problem)
+            usable = self._evidence.untimed(problem)
             share = max(math.ceil(count / (len(problems) - number + 1)), _DESIGN_VISIT // 2)
             new = untried[usable[untried] & ~self.chosen[untried]][: min(share, count, int(min(room, 99)))]
             self._choose(new)
             count -= len(new)
-            slots = rng.permutation(np.flatnonzero(usable & self.chosen))
-            size = max(_DESIGN_VISIT, len(new), int((usable & self.chosen & (uses == 0))[first].sum()))
-            slots = [*self._incumbent(problem), *slots[np.argsort(uses[slots], kind="stable")][:size]]
+            ready = rng.permutation(np.flatnonzero(usable & self.chosen))
+            size = max(_DESIGN_VISIT, len(new), int((usable & (uses == 0))[first].sum()))
+            slots = [*self._incumbent(problem), *ready[np.argsort(uses[ready], kind="stable")][:size]]
             if slots := list(dict.fromkeys(slots))[: int(min(room, size + 1))]:
                 uses[slots], room = uses[slots] + 1, room - len(slots)
                 visits.append((problem, [self._variants[slot] for slot in slots]))
         return visits
 
     def _round(self) -> list[Visit]:
-        sweep, (tries, failures) = self._sweep, self._tally()
+        sweep, (tries, failures) = self._sweep, self._evidence.tally()
         if not (problems := self._some_problems(hopeless := (failures == tries) & (tries >= _MOST_FAILURES))):
             return []
-        size, cells = self._round_size(int(tries.sum())), self._cells()
+        size, cells = self._round_size(int(tries.sum())), self._evidence.cells()
         if 2 * self._kernel_cells <= tries.sum() and self._kernel_cells < _KERNEL_SETTLES:
-            self._kernel = fit_kernel(self._points, self._configurations, cells, self._kernel)
+            self._kernel = fit_kernel(
+                self._evidence.points, self._evidence.configurations, cells, self._kernel
+            )
             self._kernel_cells = max(int(tries.sum()), 1)
         assert self._kernel
-        board = self._board(problems, hopeless)
+        status = self._status(problems, hopeless)
         share = np.divide(failures, tries, out=np.full(len(tries), np.nan), where=tries > 0)
         acquisition = Acquisition(
-            self._kernel, self._points, self._configurations, cells, board, self.chosen, share, self._rng
+            self._kernel,
+            self._evidence.points,
+            self._evidence.configurations,
+            cells,
+            status,
+            self.chosen,
+            share,
+            self._rng,
         )
         # A configuration that waits for its first time may still be compiling, and would hold a visit up.
         eligible, given = tries > 0, dict[int, list[int]]()
-        stuck = not (board.usable & ~board.taken & eligible).any()
+        stuck = not (status.usable & ~status.taken & eligible).any()
         for slot, row in acquisition.new_configurations(self._new_count(int(tries.sum()), size, stuck)):
             given.setdefault(row, []).append(slot)
             self._choose([slot])
             eligible[slot] = True
-        visits, room, first_cells = [], sweep.room - self._backlog.cell_count, Counter[int]()
+        visits, room, first_cells = list[Visit](), sweep.room - self._backlog.cell_count, Counter[int]()
         for row in dict.fromkeys([*given, *acquisition.rows_by_expected_regret()]):
             if room <= 0 or (size <= 0 and row not in given):
                 break
@@ -206,90 +195,40 @@ class ParameterSearch:
         self.chosen[slots] = True
         self._trials_left -= len(slots)
 
-    def _allowed(self, problem: Row) -> Array:
-        # Problems that admit the same variants share one list.
-        if id(admissible := self._sweep.admissible(problem)) not in self._masks:
-            mask = self._masks[id(admissible)] = np.zeros(len(self._variants), dtype=bool)
-            mask[[self._slots[each.name] for each in admissible if each.name in self._slots]] = True
-        return self._masks[id(admissible)]
-
-    def _open(self, problem: Row) -> Array:
-        """Return the configurations that may run on the problem and have no cell there."""
-        closed = [*self._sweep.cells.get(problem, ()), *self._sweep.retirement.retired_at(problem)]
-        return self._allowed(problem) & ~self._mask(closed)
-
-    def _mask(self, names: Sequence[str]) -> Array:
-        mask = np.zeros(len(self._variants), dtype=bool)
-        mask[[self._slots[name] for name in names if name in self._slots]] = True
-        return mask
-
     def _incumbent(self, problem: Row) -> list[int]:
         """Return the incumbent's choice if it has yet to be timed. A trial is not compared with it."""
-        slot = self._slots.get(self._sweep.definition.incumbent(problem) or "")
+        slot = self._evidence.slots.get(self._sweep.definition.incumbent(problem) or "")
         waiting = any(row == problem for row, _ in self._backlog.visits)
-        if slot is None or self._trials_a_round or waiting or not self._open(problem)[slot]:
+        if slot is None or self._trials_a_round or waiting or not self._evidence.untimed(problem)[slot]:
             return []
         self.chosen[slot] = True
         return [slot]
 
     def _leader(self, problem: Row) -> list[VariantSpec]:
         """Return the problem's fastest variant so far, so that new ones are timed side by side with it."""
-        times = {name: e for name, e in self._sweep.log_times.get(problem, {}).items() if name in self._slots}
+        times = {
+            name: e
+            for name, e in self._sweep.log_times.get(problem, {}).items()
+            if name in self._evidence.slots
+        }
         if self._sweep.executor.setup.recorded or not times:
             return []
-        return [self._variants[self._slots[min(times, key=times.__getitem__)]]]
+        return [self._variants[self._evidence.slots[min(times, key=times.__getitem__)]]]
 
     def _some_problems(self, hopeless: Array) -> list[int]:
         """Return some problems that have cells left to time, the heavy ones more often."""
         weights = np.array([self._sweep.workload[row] for row in self._problems])
         order = np.argsort(self._rng.exponential(size=len(weights)) / weights).tolist()
-        unfinished = (at for at in order if (self._open(self._problems[at]) & ~hopeless).any())
-        return list(itertools.islice(unfinished, min(_MOST_PROBLEMS, _MOST_BOARD_CELLS // len(hopeless))))
+        unfinished = (at for at in order if (self._evidence.untimed(self._problems[at]) & ~hopeless).any())
+        return list(itertools.islice(unfinished, min(_MOST_PROBLEMS, _MOST_CELLS // len(hopeless))))
 
-    def _board(self, problems: list[int], hopeless: Array) -> Board:
+    def _status(self, problems: list[int], hopeless: Array) -> CellStatus:
         sweep, rows, waiting = self._sweep, [self._problems[at] for at in problems], dict[Row, list[str]]()
         for row, variants in self._backlog.visits:
             waiting.setdefault(row, []).extend(each.name for each in variants)
-        taken = np.array([self._mask([*sweep.log_times.get(row, ()), *waiting.get(row, ())]) for row in rows])
-        usable = taken | (np.array([self._open(row) for row in rows]) & ~hopeless)
+        taken = np.array(
+            [self._evidence.mask([*sweep.log_times.get(row, ()), *waiting.get(row, ())]) for row in rows]
+        )
+        usable = taken | (np.array([self._evidence.untimed(row) for row in rows]) & ~hopeless)
         weight = np.array([sweep.workload[row] for row in rows])
-        return Board(np.array(problems), weight / weight.mean(), usable, taken)
-
-    def _tally(self) -> tuple[Array, Array]:
-        """Return the number of each configuration's cells, and of its failures."""
-        tries, failures = np.zeros((2, len(self._variants)), dtype=np.int64)
-        for cell in self._sweep.all_cells():
-            if (slot := self._slots.get(cell.variant)) is not None:
-                tries[slot] += 1
-                failures[slot] += not cell.times
-        return tries, failures
-
-    def _timed_cells(self) -> int:
-        return sum(name in self._slots for each in self._sweep.log_times.values() for name in each)
-
-    def _cells(self) -> Cells:
-        known = [*(self._sweep.log_times.get(row, {}) for row in self._known), *self._earlier.values()]
-        found = [
-            (at, self._slots[name], log_time)
-            for at, log_times in enumerate(known)
-            for name, log_time in log_times.items()
-            if name in self._slots
-        ]
-        cells = sample_of(observed(*map(np.array, zip(*found, strict=True))))
-        # Earlier results count for less as this sweep's own grow.
-        fading = np.where(cells.problem < len(self._known), 1, 1 + (self._timed_cells() / _FADING) ** 2)
-        return replace(cells, noise=cells.noise * fading)
-
-    def _earlier_cells(self) -> dict[Row, dict[str, float]]:
-        """Return a sample of the earlier results, which is small enough not to drown this sweep's cells."""
-        earlier, found = self._sweep.earlier, {}
-        rows = [row for row, times in earlier.items() if len(times.keys() & self._slots.keys()) > 1]
-        spread = itertools.islice(even_order(dict.fromkeys(rows, 1.0), ()), _EARLIER_PROBLEMS) if rows else ()
-        count = _EARLIER_CELLS * _EARLIER_PROBLEMS // max(min(len(rows), _EARLIER_PROBLEMS), 1)
-        for row in spread:
-            names = sorted(
-                (name for name in earlier[row] if name in self._slots), key=earlier[row].__getitem__
-            )
-            others = self._rng.permutation(names[count:])[:count].tolist()
-            found[row] = {name: earlier[row][name] for name in (*names[:count], *others)}
-        return found
+        return CellStatus(np.array(problems), weight / weight.mean(), usable, taken)
