@@ -160,8 +160,11 @@ def test_a_damaged_list_of_carried_hashes_is_refused_by_name(folder):
         ("hip", "gfx1100", "82482e9335e4481a"),
     ],
 )
-def test_hashes_stay_as_users_files_record_them(kind, arch, recorded):
+def test_hashes_stay_as_users_files_record_them(tmp_path, kind, arch, recorded):
     """A change of the hashing must keep these among a hash's `earlier` ones."""
-    space = load_space(FIXTURES / "transpose" / "transpose.toml")
+    folder = shutil.copytree(FIXTURES / "transpose", tmp_path / "transpose")
+    # The header is part of the hashed code, so the kernel gets the one that these hashes were made with.
+    shutil.copy(FIXTURES.parent / "portability-0.1.0.h", folder / "portability.h")
+    space = load_space(folder / "transpose.toml")
     hasher = SourceHasher(space, family_of(space), Target(kind, arch))
     assert same_source(hasher(space.variants[1], [(60, 60)]), recorded)
