@@ -33,7 +33,7 @@ _ASSUMED = 1e6
 # `Measurements.noise` is two standard errors of a mean, and a median's error is up to 1.25 times a mean's.
 _MEDIAN_ERROR = 1.25 / 2
 # No loss on a single sample beyond this is put down to a disturbance.
-_MOST_DISTURBED = float(np.log(2))
+_MOST_DISTURBED = float(np.log(1.5))
 
 
 class NoiseTest:
@@ -116,6 +116,9 @@ class NoiseTest:
         a variant's gains and losses, both are noise, so the worst loss shows how far noise can go.
         """
         (low, high), count = self._neighbours, self._rows.count
+        # Without a grid that shows the usual noise, scattered shapes may well differ in earnest.
+        if self._freedom == _ASSUMED:
+            return np.ones(gain.shape[1])
         squares, products = gain**2, gain[low] * gain[high]
         # Both scores are at most normal for any noise that is symmetric, whatever its tails.
         agreement = products.sum(axis=0) / np.sqrt((products**2).sum(axis=0) + 1e-30)

@@ -94,3 +94,12 @@ def test_noise_that_is_not_normal_gets_one_leaf_too(sweep, kind):
 def test_a_gain_that_too_few_samples_leave_open_is_stated(sweep):
     outcome = fit(sweep({"n": [1]}, {"v0": lambda n: 11.5, "v1": lambda n: 10.0}), FitOptions(**GUARDED))
     assert "too few to confirm or rule out a gain of up to 1.15x" in str(outcome.headline)
+
+
+def test_scattered_shapes_on_which_two_kernels_win_by_turns_are_not_noise(sweep):
+    rng = np.random.default_rng(0)
+    ratios = {(m, n): np.exp(rng.choice([-0.2, 0.2])) for m in range(1, 13) for n in (1, 2)}
+    results = sweep(
+        {"m": list(range(1, 13)), "n": [1, 2]}, {"a": lambda m, n: 1.0, "b": lambda m, n: ratios[m, n]}
+    )
+    assert not fit(results).tied
