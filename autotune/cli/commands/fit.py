@@ -13,6 +13,7 @@ from autotune.cli.flag_groups import with_flags
 from autotune.errors import AutotuneError
 from autotune.files import check_folder
 from autotune.table import save_table
+from autotune.table.display import visible
 from autotune.table.placement import table_path
 from autotune.table.storage import check_replaceable
 
@@ -77,6 +78,8 @@ def command(
         save_table(done.table, path)
         if not as_json:
             print(end="\n" * bool(reports))
+            if sum(run.arch == done.table.arch for run in runs) > 1:
+                print(visible(f"{done.table.provenance.get('device', 'An unnamed card')}:"))
             print_fit(done)
         reports.append({"table": str(path), **fit_json(done)})
         log.info("wrote %s", path)

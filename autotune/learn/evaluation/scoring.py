@@ -71,8 +71,12 @@ def pick(table: Table, measurements: Measurements) -> Picks:
     names = list(dict.fromkeys([*measured, *nameable(table)]))
     chooser = Chooser(table, problems, names)
     incumbent = chooser.incumbent()
-    if table.incumbent is not None and (incumbent == NO_CHOICE).any():
-        incumbent = np.where(incumbent == NO_CHOICE, chooser.named_by_incumbent(), incumbent)
+    if table.incumbent is not None and ((incumbent == NO_CHOICE).any() or measurements.failed.any()):
+        # An earlier table would move on to its next variant here, but as it was shipped it does not.
+        named = chooser.named_by_incumbent()
+        incumbent = np.where(
+            (incumbent == NO_CHOICE) | (at(measurements.failed, named) == 1), named, incumbent
+        )
     return Picks(
         first=chooser.choices(),
         timed=Chooser(table, problems, measured, measurements.timed).choices(),

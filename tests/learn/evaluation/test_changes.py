@@ -104,3 +104,11 @@ def test_the_model_on_which_a_variant_fails_is_the_one_that_is_named(three_model
     )
     (sentence,) = fit(Results(three_models.run, samples), GUARDED).in_sample.comparison.disagreements
     assert "The model moe disagrees with the others: at n=512, new fails" in sentence
+
+
+def test_an_earlier_tables_choice_that_now_fails_is_listed_as_replaced(sweep):
+    grid, variants = {"n": [1, 8, 64, 512]}, {"old": lambda n: 5.0, "new": lambda n: 7.0}
+    earlier = fit(sweep(grid, variants)).table
+    results = sweep(grid, variants | {"old": lambda n: Status.WRONG if n == 64 else 5.0})
+    comparison = fit(results, FitOptions(incumbent=earlier, guard=0.05)).in_sample.comparison
+    assert (comparison.problems, [row[:3] for row in comparison.repaired_rows]) == (3, [[64, "old", "new"]])

@@ -96,10 +96,6 @@ def test_a_gain_that_too_few_samples_leave_open_is_stated(sweep):
     assert "too few to confirm or rule out a gain of up to 1.15x" in str(outcome.headline)
 
 
-def test_scattered_shapes_on_which_two_kernels_win_by_turns_are_not_noise(sweep):
-    rng = np.random.default_rng(0)
-    ratios = {(m, n): np.exp(rng.choice([-0.2, 0.2])) for m in range(1, 13) for n in (1, 2)}
-    results = sweep(
-        {"m": list(range(1, 13)), "n": [1, 2]}, {"a": lambda m, n: 1.0, "b": lambda m, n: ratios[m, n]}
-    )
-    assert not fit(results).tied
+def test_kernels_that_win_by_turns_are_not_noise_where_no_line_of_sizes_shows_the_noise(sweep):
+    variants = {"a": lambda **_: 1.0, "b": lambda **sizes: 0.85 if sum(sizes.values()) % 2 else 1.25}
+    assert not fit(sweep({axis: [1, 2] for axis in "bmnk"}, variants)).tied
