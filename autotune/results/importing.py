@@ -13,7 +13,7 @@ from autotune.arguments import checked
 from autotune.errors import AutotuneError
 from autotune.results.frames import IMPORTED, to_cells
 from autotune.results.importers import Source
-from autotune.results.loading import ONE_VARIANT, File, Part, as_path, listed, merge_newest
+from autotune.results.loading import File, Part, as_path, listed, merge_newest, warn_of_one_variant
 from autotune.results.merging import difference, merge
 from autotune.results.model import MODEL, POOLED_MODEL, Results, Status
 from autotune.results.pooling import warn_of_distinct_groups
@@ -103,7 +103,7 @@ def import_files(
                 and len(run.variants) == 1
                 and not any(source.label for source, _ in parts)
             ):
-                log.warning(ONE_VARIANT, run.arch, run.variants[0].name)
+                warn_of_one_variant(run)
     return done
 
 

@@ -30,16 +30,13 @@ from autotune.results.text.tidy import (
     read_tidy,
 )
 from autotune.results.text.units import MEASURES
+from autotune.results.text.wide_columns import VARIANT_TITLES
 
 log = logging.getLogger(__name__)
 
 File: TypeAlias = str | PathLike[str]
 OneCard: TypeAlias = Results | pd.DataFrame | File
 UNKNOWN_ARCH = "unknown"
-ONE_VARIANT = (
-    "The results for %s have only the variant %s, so there is nothing to choose yet. If some columns tell "
-    "variants apart, import the file with --params."
-)
 
 
 class Part(NamedTuple):
@@ -96,8 +93,17 @@ def load_results(
         if not any(variant.source_hash for variant in each.run.variants):
             warn_of_distinct_groups(each)
         if each.run.space == IMPORTED and len(each.run.variants) == 1 and parts[0].started:
-            log.warning(ONE_VARIANT, each.run.arch, each.run.variants[0].name)
+            warn_of_one_variant(each.run)
     return found
+
+
+def warn_of_one_variant(run: Run) -> None:
+    likely = ",".join(name for name in run.axes if key(name) in VARIANT_TITLES)
+    log.warning(
+        "The results for %s have only the variant %s, so there is nothing to choose yet. If some columns "
+        "tell variants apart, import the file with --params%s.",
+        *(run.arch, run.variants[0].name, likely and f" {likely}"),
+    )
 
 
 def as_results(data: OneCard, arch: str | None = None) -> Results:

@@ -215,3 +215,13 @@ def test_a_label_takes_a_folder_or_a_pattern_and_failed_runs_are_skipped_by_name
     assert done.status == 0 and "Skipping old/b.log: the run crashed" in done.err and "old/c.log" in done.err
     assert "  axes: type, n\n  variants: old, new\n  skipped columns: none\n" in done.out
     assert "the run crashed" in cli("import", "x=old/b.log", "new-1.log", "--out", "x.sqlite").err
+
+
+def test_a_column_that_probably_names_the_variants_is_pointed_out(tmp_path, caplog):
+    (path := tmp_path / "t.csv").write_text(
+        "n,kernel,us,bw\n1,ck,5,100\n1,asm,4,125\n8,ck,9,70\n8,asm,11,57\n"
+    )
+    import_files(path, tmp_path / "one.sqlite", arch="gfx942")
+    assert "--params kernel." in caplog.text
+    (done,) = import_files(path, tmp_path / "two.sqlite", arch="gfx942", params=["kernel"])
+    assert (done.axes, set(done.variants), set(done.skipped)) == (("n",), {"ck", "asm"}, {"bw"})
