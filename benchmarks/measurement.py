@@ -30,7 +30,7 @@ def timed_sweep(store):
     failed = (samples.status != "ok").sum()
     print(
         f"{store.name}: {len(cells):,} cells ({failed} failed), {len(samples):,} samples, {wall_s:.1f} s, "
-        f"{1000 * wall_s / len(cells):.2f} ms a cell (target: at most 5)"
+        f"{1000 * wall_s / len(cells):.2f} ms a cell (target: at most 4.5)"
     )
     return cells
 
