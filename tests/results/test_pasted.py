@@ -43,6 +43,7 @@ def tidy(title, *cells):
         (wide("a_tflops,b_tflops", "2.0,1.7", "2.2,2.9", "2.1,3.4"), {"a_tflops", "b_tflops"}),
         (wide("b_splits", 4, 2, 1), {"b_splits"}),
         (wide("waves", 4, 2, 2), {"waves"}),
+        (wide("q", 0.86, 1.31, 1.58).replace("\n", "\n-,-,-,-\n", 1), {"q"}),
         (wide("notes", "", "noisy", ""), {"notes"}),
         (
             "n,a_us,±,b_us,±\n1,5.25,.1,6.1,.1\n2,9.5,.1,7.25,.2\n4,19.75,.3,12.5,.1\n",

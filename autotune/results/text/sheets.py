@@ -160,7 +160,7 @@ def _delimited_header(text: str, is_header: HeaderTest, numbers: bool) -> tuple[
                     or not is_header([key(each.strip()) for each in titles])
                 ):
                     continue
-                first = next((row for row in below if any(row) and not _is_units(row)), [])
+                first = next((row for row in below if "".join(row).strip("-") and not _is_units(row)), [])
                 is_log = any(": " in each or ("=" in each[1:] and " " in each) for each in titles)
                 if not numbers or (len(first) >= len(titles) - 1 and has_number(first) and not is_log):
                     return number, delimiter
@@ -250,7 +250,7 @@ def _sheet(grid: pd.DataFrame, source: str, delimiter: str) -> Sheet:
     """Trim the cells, and drop blank rows, blank columns and repeats of the header."""
     grid = pd.DataFrame({at: recode(grid[at], lambda cell: cell.strip().strip("\ufeff")) for at in grid})
     header = grid.iloc[0]
-    blank = np.logical_and.reduce([grid[at] == "" for at in grid])
+    blank = np.logical_and.reduce([grid[at].isin(("", "-")) for at in grid])
     repeated = np.logical_and.reduce([grid[at] == header[at] for at in grid])
     rows = grid[~(blank | repeated)]
     if len(rows) > 1 and _is_units(units := rows.iloc[0].tolist()):
