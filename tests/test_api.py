@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import autotune
+import autotune.contribution
 import autotune.family
 import autotune.report
 import autotune.runtime
@@ -15,7 +16,9 @@ TIMINGS = Path(__file__).parents[1] / "results" / "amd-reports" / "gfx908-mfma.c
 MANUAL = (Path(__file__).parents[1] / "docs" / "api.md").read_text()
 
 
-@pytest.mark.parametrize("module", [autotune, autotune.family, autotune.report, autotune.runtime])
+@pytest.mark.parametrize(
+    "module", [autotune, autotune.contribution, autotune.family, autotune.report, autotune.runtime]
+)
 def test_every_public_name_exists_and_is_in_the_manual(module):
     for name in module.__all__:
         assert getattr(module, name) is not None

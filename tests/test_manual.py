@@ -1,6 +1,7 @@
-"""The links of the manual, and the pages that the sources name, lead somewhere."""
+"""The manual's links lead somewhere, and it keeps up with the commands."""
 
 import re
+import shlex
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -54,3 +55,22 @@ def test_every_page_that_a_source_names_exists():
     ]
     assert names
     assert [f"{path}: {name}" for path, name in names if not leads_somewhere(name, ROOT)] == []
+
+
+def test_every_flag_of_every_command_is_in_the_manual(cli):
+    flag = r"--[a-z][a-z-]+"
+    commands = re.findall(r"^  (\w+)  ", cli("--help").out.partition("Commands:")[2], re.MULTILINE)
+    offered = {each for command in commands for each in re.findall(flag, cli(command, "--help").out)}
+    described = {each for page in (ROOT / "docs").glob("*.md") for each in re.findall(flag, page.read_text())}
+    assert "--budget" in offered
+    assert offered - described == set()
+
+
+def test_the_guide_to_timings_shows_what_its_commands_print(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("results").symlink_to(ROOT / "results")
+    guide = (ROOT / "docs" / "timings.md").read_text()
+    steps = re.findall(r"^\$ autotune (.*?)\n(.*?)(?=^\$|^```|^\.\.\.)", guide, re.MULTILINE | re.DOTALL)
+    assert steps
+    for command, shown in steps:
+        assert cli(*shlex.split(command)).out.split()[: len(shown.split())] == shown.split()

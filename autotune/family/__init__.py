@@ -1,4 +1,4 @@
-"""The classes with which a kernel family describes its kernels. docs/own-kernel.md is the guide."""
+"""The classes with which a kernel family describes its kernels. docs/families.md explains them."""
 
 from autotune.devices.protocol import Target
 from autotune.family.interface import Array, Gemm, Generated, Kernel, Launch, Params, Plan, Pooled, Problem
