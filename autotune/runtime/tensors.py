@@ -31,9 +31,6 @@ class TensorCalls:
         self.place = torch.device("cuda", self._index) if self._on_gpu else None
         if not session.device.info.target.is_gpu:
             self.place = torch.device("cpu")
-        self._empty = (
-            _C._dynamo.guards._empty_strided_cuda if self._on_gpu else _C._dynamo.guards._empty_strided_cpu
-        )
         self._bound = lru_cache(CACHED_PLANS)(self._bind)
 
     def __call__(
@@ -64,7 +61,9 @@ class TensorCalls:
         with device.current():
             plan, output_types = self._bound(variant, tuple(axes.items()), len(inputs), *types)
             if not outputs:
-                outputs = [self._empty(*each) for each in output_types]
+                outputs = [
+                    torch.empty(shape, dtype=dtype, device=self.place) for shape, dtype in output_types
+                ]
                 tensors += outputs
             if not plan.steps:
                 return outputs
@@ -93,13 +92,11 @@ class TensorCalls:
             torch.cuda.synchronize(self._index)
 
     def _bind(self, variant: str | None, axes: Any, inputs: int, *types: Any) -> tuple[BoundPlan, list[Any]]:
-        """Return the plan, and each output's shape, strides and type. `types` alternates shapes and types."""
+        """Return the plan, and the shape and type of each output. `types` alternates shapes and types."""
         self._session.planner.names(inputs, len(types) // 2 - inputs)
         call, plan = self._session.bind(list(map(array_type, types[::2], types[1::2])), variant, dict(axes))
         written = [each for each in call.arrays.values() if each.is_written]
-        return plan, [
-            (tuple(each.shape), _strides(each.shape), getattr(torch, each.dtype)) for each in written
-        ]
+        return plan, [(each.shape, getattr(torch, each.dtype)) for each in written]
 
     def _on_copies(self, inputs: Sequence[Any], outputs: Sequence[Any], *arguments: Any) -> Sequence[Any]:
         """Run a call on contiguous and aligned copies of the tensors that are not."""
@@ -117,10 +114,6 @@ class TensorCalls:
             if copy is not output:
                 output.copy_(copy)
         return outputs
-
-
-def _strides(shape: Sequence[int]) -> tuple[int, ...]:
-    return torch.empty(tuple(shape), device="meta").stride()
 
 
 def array_type(shape: Sequence[int], dtype: torch.dtype) -> ArrayType:
