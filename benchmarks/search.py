@@ -67,12 +67,12 @@ def compare(title: str, folds, options: FitOptions, products: list[str], budget:
 def shares(args: argparse.Namespace) -> None:
     if "ggml" in args.data:
         runs = [load_results(args.folder / f"ggml-h100/run{number}.csv.gz")[0] for number in (1, 2)]
-        folds = learner.splits(*runs, learner.GGML_FAMILY, args.seed, args.folds)
+        folds = learner.splits(*runs, learner.GGML_SHAPE, args.seed, args.folds)
         compare("ggml-h100", folds, FitOptions(max_leaves=32), learner.GGML_PRODUCTS, args.budget)
     if "gfx942" in args.data:
         [results] = load_results(args.folder / "miopen/gfx942.csv.gz")
-        folds = learner.splits(results, results, learner.MIOPEN_FAMILY, args.seed, args.folds)
-        options = FitOptions(max_leaves=64, group_by=learner.MIOPEN_FAMILY)
+        folds = learner.splits(results, results, learner.MIOPEN_SHAPE, args.seed, args.folds)
+        options = FitOptions(max_leaves=64, group_by=learner.MIOPEN_SHAPE)
         compare("gfx942", folds, options, learner.MIOPEN_PRODUCTS, args.budget)
 
 

@@ -72,7 +72,7 @@ def test_requires_is_never_broken_and_trials_are_compiled_in_batches(run, runner
 
 def test_a_trial_is_timed_on_only_some_of_the_problems(run, runner):
     run(SPACE.replace(" and tile <= 4 * n", ""), script, trials=40)
-    assert len(set(runner.samples)) < 0.8 * 40 * 12
+    assert sum(len({row for row, each in runner.samples if each == name}) < 8 for name in tried(runner)) > 5
 
 
 @pytest.mark.parametrize("status", [Status.COMPILE_ERROR, Status.WRONG])

@@ -96,14 +96,21 @@ class Acquisition:
         priority = np.log(self._weight * regret) + self._rng.gumbel(size=len(regret))
         return np.argsort(-priority).tolist()
 
-    def visit(self, row: int, count: int, given: Sequence[int], eligible: Array) -> list[int]:
-        """Return `given` and further eligible configurations to time on a problem, up to `count` in all."""
+    def visit(
+        self, row: int, count: int, given: Sequence[int], eligible: Array, *, for_table: bool
+    ) -> list[int]:
+        """Return `given` and further eligible configurations to time on a problem, up to `count` in all.
+
+        `for_table` says that a table will be fitted to these very cells, which it is not to those of trials.
+        """
         draws, mean = self._draws[:, row], self._mean[row]
         taken = self._taken[row] | np.isin(self._columns, given)
         candidates, found = self._usable[row] & eligible[self._columns], list(given)
         leader = np.where(candidates & (self._success > 0.5), mean, np.inf).argmin()
         # A table stretches a winner over other problems, so the results must also show where it loses.
-        contrast = self._rng.choice(self._leaders) if self._rng.random() < _CONTRAST_SHARE else leader
+        contrast = (
+            self._rng.choice(self._leaders) if for_table and self._rng.random() < _CONTRAST_SHARE else leader
+        )
         while len(found) < count and (left := candidates & ~taken).any():
             if left[leader]:
                 column = leader

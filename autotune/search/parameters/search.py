@@ -24,8 +24,8 @@ from autotune.space.model import VariantSpec
 
 # The initial design: so many problems, with so many of so many random configurations each.
 _DESIGN_PROBLEMS, _DESIGN_VISIT, _DESIGN_CONFIGURATIONS = 8, 10, 20
-# It takes at most this share of the cells or of the trials.
-_DESIGN_SHARE = 0.25
+# It takes at most this share of the cells, and the second of the trials.
+_DESIGN_SHARE, _DESIGN_TRIAL_SHARE = 0.25, 0.12
 # Each round grows the cells by this share, in visits of at least this many.
 _GROWTH, _VISIT = 0.35, 6
 # The configurations that are compiled number this many times the square root of the cells.
@@ -33,7 +33,7 @@ _CONFIGURATIONS_PER_ROOT_CELL = 3.0
 # With few problems there are more, so that each is timed on about this share of the problems.
 _DENSITY = 0.3
 # Trials are made in about this many rounds, of at least and at most so many, with so many cells for each.
-_TRIAL_ROUNDS, _FEWEST_TRIALS, _MOST_TRIALS, _CELLS_PER_TRIAL = 12, 4, 16, 6
+_TRIAL_ROUNDS, _FEWEST_TRIALS, _MOST_TRIALS, _CELLS_PER_TRIAL = 20, 4, 16, 8
 # Under a time budget, a round takes at most this share of the time left, but this many times its planning.
 _PACE, _WORK_PER_PLAN = 0.4, 5
 # The kernel is learnt again whenever the cells have doubled, up to this many.
@@ -42,6 +42,8 @@ _KERNEL_SETTLES = 2_000
 _MOST_PROBLEMS, _MOST_CELLS = 300, 5_000_000
 # A configuration that has failed this often and never run is not tried again.
 _MOST_FAILURES = 3
+# A trial is judged mostly by its first round, so it may have more cells there.
+_FIRST_TRIAL_CELLS = 6
 
 
 class ParameterSearch:
@@ -100,7 +102,9 @@ class ParameterSearch:
         weights = {row: sweep.workload[row] for row in self._problems if self._evidence.untimed(row).any()}
         problems = list(itertools.islice(even_order(weights, ()), most)) if weights else []
         room = min(sweep.room, max(_DESIGN_SHARE * (sweep.cell_limit - sweep.cell_count), _DESIGN_VISIT))
-        count = min(_DESIGN_CONFIGURATIONS, self._trials_left, max(_DESIGN_SHARE * self._trials_left, 4))
+        count = min(
+            _DESIGN_CONFIGURATIONS, self._trials_left, max(_DESIGN_TRIAL_SHARE * self._trials_left, 4)
+        )
         count = 0 if modelled else int(count)
         self.chosen[first] = True
         untried = rng.permutation(np.flatnonzero(~self.chosen))
@@ -158,13 +162,14 @@ class ParameterSearch:
                 break
             problem, count = self._problems[problems[row]], max(_VISIT, math.ceil(size / len(problems)))
             wanted = dict.fromkeys([*self._incumbent(problem), *given.get(row, ())])
-            slots = acquisition.visit(row, count if size > 0 else 2, [*wanted], eligible)[
-                : int(min(room, 1e9))
-            ]
+            count = count if size > 0 else 2
+            slots = acquisition.visit(row, count, [*wanted], eligible, for_table=not self._trials_a_round)
+            slots = slots[: int(min(room, len(slots)))]
             # A configuration may not compile, so it gets few cells until it has run.
             new = [slot for slot in slots if not tries[slot]]
             first_cells.update(new)
-            eligible[[slot for slot in new if first_cells[slot] >= _MOST_FAILURES]] = False
+            most = _FIRST_TRIAL_CELLS if self._trials_a_round else _MOST_FAILURES
+            eligible[[slot for slot in new if first_cells[slot] >= most]] = False
             if slots:
                 size, room = size - len(slots), room - len(slots)
                 visits.append((problem, [*(self._variants[slot] for slot in slots), *self._leader(problem)]))
