@@ -34,7 +34,8 @@ _FEWEST_TO_MODEL = (3, 60)
 _EVEN_GROUPS = 4_000
 _FEWEST_FOR_DEEP = 200
 _MOST_MODELLED = 0.85
-# Where a budget measured few of the problems, the model is less sure, and its spread holds the guard back.
+# Where a budget measured few of the problems, the model is less sure, and under a guard its spread costs
+# real gains. Without a guard, this lower share only loses on unseen shapes.
 _MOST_MODELLED_IN_A_SAMPLE = 0.6
 # A tree of up to this many leaves that is right on this many problems a leaf needs no time model.
 _PLAIN_RULE = (8, 25)
@@ -85,7 +86,7 @@ def select_tree(objective: Objective, timed: Measurements, group: Array, progres
     methods = [direct]
     if _reaches(groups, timed, _FEWEST_TO_MODEL) and not _is_exact(pilot, timed, _PLAIN_RULE):
         rival = direct.validated and _is_exact(pilot, timed, _LIKELY_RULE)
-        most = _MOST_MODELLED_IN_A_SAMPLE if objective.base.sampled else 1
+        most = _MOST_MODELLED_IN_A_SAMPLE if objective.base.sampled and options.guard is not None else 1
         # After a search, a measured problem's costs are mostly predictions too.
         share = _MOST_MODELLED if objective.base.searched else min(_modelled_share(direct, groups), most)
         methods = [replace(direct, modelled=share), *[direct] * rival]
