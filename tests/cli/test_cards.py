@@ -125,6 +125,11 @@ def test_a_change_for_another_arch_or_card_leaves_an_archs_code_as_it_was(format
     assert len({re.search(part, each, re.DOTALL)[0] for each in texts}) == 1
 
 
+def test_a_borrowing_arch_widens_the_test_of_its_lender_alone():
+    text = export([MUL_MAT, replace(MUL_MAT, arch="gfx908")], "ggml", also={"gfx90a": "gfx908"})
+    assert [each.count("||") for each in re.findall(r"^    if \(.*cc.*", text, re.MULTILINE)] == [1, 0]
+
+
 @pytest.mark.parametrize("provenance", [MUL_MAT.provenance, {}])
 def test_two_tables_that_no_card_tells_apart_are_refused(provenance):
     with pytest.raises(AutotuneError, match="Two tables are for sm_90"):

@@ -109,10 +109,12 @@ def _by_arch(request: Request, bodies: Mapping[str, list[str]], fallback: str) -
             raise AutotuneError(f"ggml has no compute capability for the arch {table.arch}. Export it alone.")
         log.warning("ggml has no compute capability for the arch %s, so the function tests none.", table.arch)
         return [*comment(*sentences(table)), *bodies[table.arch]]
-    # A card's own table is tested before its arch's. Archs with the same body share it.
+    # A card's own table is tested before its arch's. An arch that borrows a table shares the lender's `if`,
+    # unless its facts change the body. Measured archs never share, so refitting one leaves the others alone.
     sharing: dict[tuple[str, ...], list[Table]] = {}
     for table in sorted(request.tables, key=lambda each: not isinstance(each, CardTable)):
-        sharing.setdefault((table.arch * isinstance(table, CardTable), *bodies[table.arch]), []).append(table)
+        owner = table.provenance.get("lent_by", table.arch)
+        sharing.setdefault((owner, *bodies[table.arch]), []).append(table)
     lines = []
     for first, *others in sharing.values():
         test = " || ".join(cc_test(real_arch(each)) for each in (first, *others))
