@@ -8,7 +8,8 @@ from autotune.errors import AutotuneError
 from autotune.export import python
 from autotune.export.plugin import Exporter
 from autotune.export.request import Request
-from autotune.export.variants import KEEP, shared_parameters, trimmed
+from autotune.export.variants import KEEP, parameters_of, shared_parameters, trimmed
+from autotune.table.rule import ALWAYS, resolve
 
 # The axis that holds the types of a launch's tensors, which Triton adds to every key.
 DTYPES = "dtypes"
@@ -53,6 +54,10 @@ def apply(kernel, arch=None):
         if here.partition(":")[0] not in ARCHS and here not in ARCHS:
             del tuner.run
             return tuner.run(*args, **kwargs)
+        failure = RuntimeError(
+            f"On {here}, the table bars every configuration that the kernel allows at {key[: len(keys)]}. "
+            "They failed, or were not measured, on such sizes. Add a configuration, or tune again."
+        )
         for candidate in _candidates(tuner, here, dict(zip(names, args)), kwargs):
             try:
                 result = run_with(*candidate, args, kwargs)
@@ -71,7 +76,7 @@ def apply(kernel, arch=None):
 
 
 def _candidates(tuner, arch, positional, kwargs):
-    """Yield parameters and their hook: the table's ranking, and then the kernel's other configurations."""
+    """Yield parameters and their hook: the table's ranking, then configurations that it never bars."""
     named, allowed = {**positional, **kwargs}, tuner.configs
     if tuner.early_config_prune:
         allowed = tuner.early_config_prune(tuner.configs, positional, **kwargs)
@@ -82,8 +87,10 @@ def _candidates(tuner, arch, positional, kwargs):
             if wanted.items() <= config_parameters(each).items():
                 yield each.all_kwargs(), each.pre_hook
                 break
+    restricted = _RESTRICTED[arch if arch in ARCHS else arch.partition(":")[0]]
     for each in allowed:
-        yield each.all_kwargs(), each.pre_hook
+        if not any(wanted.items() <= config_parameters(each).items() for wanted in restricted):
+            yield each.all_kwargs(), each.pre_hook
 
 
 def _current_arch(tuner):
@@ -127,8 +134,21 @@ def config_parameters(config: Any) -> Any:
     return {name: each if isinstance(each, (int, float, str)) else str(each) for name, each in given}
 
 
+def _restricted(request: Request) -> str:
+    """Return the source of `_RESTRICTED`. It must come from the whole tables, before any is trimmed."""
+    lines, shared = [], shared_parameters(request)
+    for table in request.tables:
+        own, rules = parameters_of(table), list(resolve(table).chain())
+        conditions = [pair for rule in rules for pair in (*rule.requires.items(), *rule.measured.items())]
+        names = sorted({name for name, condition in conditions if condition != ALWAYS})
+        listed = [f"        {dict(each)!r},\n" for name in names if (each := own.get(name) or shared[name])]
+        lines += [f"    {table.arch!r}: [\n", *listed, "    ],\n"]
+    about = "# Configurations that are barred on some problems. They run only where a ranking has them."
+    return f"{about}\n_RESTRICTED = {{\n{''.join(lines)}}}"
+
+
 def render(request: Request) -> str:
-    request = trimmed(request)
+    restricted, request = _restricted(request), trimmed(request)
     if bare := [name for name, params in shared_parameters(request).items() if not params]:
         raise AutotuneError(
             f"The triton format needs each variant's parameters, and {bare[0]} has none. Fit the table on "
@@ -137,7 +157,7 @@ def render(request: Request) -> str:
     axes = {axis.name: axis.kind for axis in request.axes}
     functions: list[Any] = [key_value, axis_value, config_parameters]
     readers = [re.sub(r"(: | -> )(Any|str)(?=[,):])", "", inspect.getsource(each)) for each in functions]
-    parts = [python.render(request), f"_AXES = {axes!r}", _LAUNCHER, *readers]
+    parts = [python.render(request), f"_AXES = {axes!r}", restricted, _LAUNCHER, *readers]
     return "\n\n\n".join(each.strip() for each in parts) + "\n"
 
 

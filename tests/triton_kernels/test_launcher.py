@@ -54,6 +54,34 @@ def test_a_choice_that_does_not_fit_or_is_pruned_gives_way_to_the_next(apply, ke
         apply(kernel(), "sm_90")[1,](1, 5)
 
 
+@pytest.mark.parametrize("keep", ["all", "chosen"])
+@pytest.mark.parametrize("wrong_from", [0, 256])
+def test_a_configuration_that_failed_is_no_fallback(kernel, tmp_path, keep, wrong_from):
+    rows = [
+        {
+            "arch": "sm_90",
+            "n": n,
+            "variant": f"b{block}",
+            "BLOCK": block,
+            "status": "ok",
+            "time_us": 640 / block,
+        }
+        | ({"status": "wrong", "time_us": None} if block == 16 and n >= wrong_from else {})
+        for n in (2**power for power in range(2, 14))
+        for block in (16, 64)
+    ]
+    pd.DataFrame(rows).to_csv(timings := tmp_path / "blocks.csv", index=False)
+    fit = autotune.fit(autotune.load_results(timings, params=["BLOCK"]), autotune.FitOptions(effort=0.1))
+    exec(autotune.export_tables(fit, "triton", keep=keep), module := {})
+    # The table knows nothing against 32.
+    assert module["apply"](kernel(), "sm_90")[1,](40, 3000) == 32
+    with pytest.raises(Exception, match="shared memory"):
+        module["apply"](kernel(), "sm_90")[1,](20, 3000)
+    pruned = kernel(prune_configs_by={"early_config_prune": lambda configs, named, **_: configs[:1]})
+    with pytest.raises(RuntimeError, match="bars every configuration"):
+        module["apply"](pruned, "sm_90")[1,](99, 3000)
+
+
 def test_the_chosen_configurations_hook_runs_at_every_launch(apply, kernel):
     steered, seen = apply(kernel(), "sm_90"), []
     steered.configs[2].pre_hook = lambda named: seen.append((named["n"], named["BLOCK"]))
