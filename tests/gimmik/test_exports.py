@@ -15,6 +15,7 @@ from autotune.shipped import MODELS
 from autotune.space.catalogue import arch_facts
 from autotune.space.conditions import Conditions
 from autotune.table import INCUMBENT, Axis, Leaf, Split, SubsetSplit, Table, Variant
+from autotune.table.rule import ALWAYS, both
 from tests.gimmik.cases import OPERATORS, SPACE, generator_of, name_of, options_for, problem_of, yielded
 
 SMALL = [name for name, each in OPERATORS.items() if each.matrix.size < 4000]
@@ -104,6 +105,15 @@ def test_gimmik_loads_the_configuration_and_yields_the_best_kernel_first(table):
         assert theirs == [name for name in ours if name in theirs]
         firsts.update(theirs[:1])
     assert len(firsts) >= 3
+
+
+def test_a_type_on_which_every_kernel_failed_does_not_get_gimmiks_own_order():
+    table, passed = random_table(0), "dtype == 'float64'"
+    barred = [replace(e, requires=both(e.requires or ALWAYS, parse(passed))) for e in table.variants]
+    configuration = json.loads(export(replace(table, variants=tuple(barred)), "gimmik"))
+    for problem in problems("ptx", 10):
+        offered = yielded(configured(problem, configuration), problem, table.arch)
+        assert problem["dtype"] == "float64" or not offered
 
 
 def test_a_configured_kernel_has_the_source_that_was_timed():

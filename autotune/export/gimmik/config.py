@@ -47,8 +47,13 @@ def render(request: Request) -> str:
     if not any(candidates.values()):
         raise AutotuneError(f"The table chooses none of the PTX kernels that GiMMiK has for {arch}.")
     for dtype, config in stock.items():
-        # A type that the table knows nothing of keeps GiMMiK's own order.
-        candidates[dtype] = candidates[dtype] or [(e["variant"], _usable(e)) for e in config["kernels"]]
+        # A type for which the table offers nothing keeps GiMMiK's own order, less the kernels that failed.
+        if candidates[dtype]:
+            continue
+        allowed = {name.removeprefix(_PREFIX): where for name, where in _ranker(rule, dtype).requirements()}
+        candidates[dtype] = [
+            (e["variant"], all_of(_usable(e), allowed.get(e["variant"], TRUE))) for e in config["kernels"]
+        ]
 
     order = _file_order(table, [name for listed in candidates.values() for name, _ in listed])
     kernels = []
@@ -107,10 +112,13 @@ def _usable(entry: Mapping[str, Any]) -> Condition:
 def _offered(rule: Rule, dtype: str, entries: Sequence[Mapping[str, Any]]) -> list[tuple[str, Condition]]:
     """Return the rule's candidates among GiMMiK's entries, under GiMMiK's names."""
     usable = {each["variant"]: _usable(each) for each in entries}
-    given: dict[str, Value] = {"generator": "ptx", "dtype": _DTYPES[dtype]}
-    named = ((name.removeprefix(_PREFIX), where) for name, where in _Ranker(rule, given).candidates())
+    named = ((name.removeprefix(_PREFIX), where) for name, where in _ranker(rule, dtype).candidates())
     found = [(name, all_of(usable[name], where)) for name, where in named if name in usable]
     return [each for each in found if each[1] != FALSE]
+
+
+def _ranker(rule: Rule, dtype: str) -> "_Ranker":
+    return _Ranker(rule, {"generator": "ptx", "dtype": _DTYPES[dtype]})
 
 
 def _file_order(table: Table, names: Sequence[str]) -> list[str]:
@@ -146,6 +154,9 @@ class _Ranker:
         measured = all_of(*(self._condition(parse(" ".join(each))) for each in measured_bounds(table)))
         yield from self._under(table.root, measured)
         yield from self._under(Leaf((INCUMBENT, *table.overall)), negated(measured))
+
+    def requirements(self) -> _Candidates:
+        return ((name, self._condition(each)) for name, each in self._rule.requires.items())
 
     def _under(self, node: Node, path: Condition) -> _Candidates:
         if path == FALSE:
