@@ -1,5 +1,6 @@
 """The worker's side: checking variants on one problem, timing those that pass, and checking them again."""
 
+import math
 import resource
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from autotune.results.model import INTERMITTENT, Status
+from autotune.runners.bench.skipping import ScaledLaunch, SkipProbe
 from autotune.runners.bench.verification import (
     FINITE_GARBAGE,
     POISON,
@@ -48,6 +50,10 @@ class Bench(ABC):
         # What each variant's check saw: first on the other inputs, and second on the usual ones.
         self._first: dict[str, Observation] = {}
         self._second: dict[str, Observation] = {}
+        # The time of each variant's faster launch in its check, and of its fastest sample since.
+        self._check_us: dict[str, float] = {}
+        self._sample_us: dict[str, float] = {}
+        self._skip_probe = SkipProbe()
 
     @abstractmethod
     def load(self, *problem: Any) -> None:
@@ -109,6 +115,7 @@ class Bench(ABC):
             self._fail(
                 name, f"on other input values, {found}", self._is_right_next_time(name, first, other=True)
             )
+        self._check_us[name], self._sample_us[name] = min(first_us, second_us), math.inf
         return self.estimate(first_us, second_us)
 
     def sample(self, name: str) -> Sample:
@@ -119,6 +126,7 @@ class Bench(ABC):
             before = resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw
             takes.append(self.time(name))
             undisturbed = resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw == before
+            self._sample_us[name] = min(self._sample_us[name], takes[-1].time)
             if self.shares_operands:
                 self._check_sample(name)
             if undisturbed or not self.host_clock or takes[-1].time > _RETAKEN_BELOW_US:
@@ -129,12 +137,23 @@ class Bench(ABC):
         """Launch a variant that has been timed on the other inputs, and raise `CellError` if it is wrong."""
         if not self.shares_operands and self.holds_sample():
             self._check_sample(name)
+        launch = self.scaled_launch(name)
+        if launch and self._skip_probe.is_due(name, self._check_us[name], self._sample_us[name]):
+            if found := self._skip_probe.fault(launch):
+                self.reject(name)
+                raise CellError(Status.WRONG, f"{found}. It is barred on all problems", (INTERMITTENT,))
+            # The next launch then repeats its inputs over spoilt outputs, which needs no clock to judge.
+            self.launch(name, other=True, fill=FINITE_GARBAGE)
         # Not poison, or a variant that skips its work when the output looks computed would pass.
         self.launch(name, other=True, fill=FINITE_GARBAGE)
         seen, first = self.observe(name), self._first[name]
         if found := fault_on_other_inputs(seen, first, self.tolerance):
             intermittent = not seen.has_reference or is_unlike(seen, first)
             self._fail(name, f"after its timing, on other input values, {found}", intermittent)
+
+    def scaled_launch(self, name: str) -> ScaledLaunch | None:
+        """Return a way to launch the variant on values that it has never seen, if the bench has one."""
+        return None
 
     def holds_sample(self) -> bool:
         """Return whether memory is as a sample left it. A bench that does not share operands must say."""

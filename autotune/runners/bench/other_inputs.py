@@ -53,6 +53,13 @@ class OtherInputs:
             return inputs, expected
 
 
+def scaled(values: NDArray[Any] | Pooled, scale: float) -> NDArray[Any] | Pooled:
+    """Return floats times `scale`, and any other values as they are."""
+    if isinstance(values, Pooled):
+        return replace(values, pool=scaled(values.pool, scale))  # type: ignore[arg-type]
+    return (values * scale).astype(values.dtype, copy=False) if is_float(values.dtype) else values
+
+
 def _probe(
     offers: Mapping[str, tuple[_Change, ...]],
     inputs: Values,

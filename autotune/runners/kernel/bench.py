@@ -13,6 +13,7 @@ from autotune.family.loading import Family
 from autotune.runners.bench.bench import Bench, Checked
 from autotune.runners.bench.lead_in import LeadIn
 from autotune.runners.bench.other_inputs import OtherInputs
+from autotune.runners.bench.skipping import ScaledLaunch
 from autotune.runners.bench.verification import Observation
 from autotune.runners.kernel.bandwidth import copy_bytes_per_s
 from autotune.runners.kernel.blas_probe import multiply_once
@@ -60,7 +61,10 @@ class KernelBench(Bench):
         inputs, reference = self._family.inputs(problem), partial(self._family.reference, problem)
         expected = reference(inputs)
         self._usual = InputSet(inputs, expected)
-        if given := self._family.other_inputs(problem):
+        given = self._family.other_inputs(problem)
+        # A family gives its own second set where derived values would break a precondition.
+        self._may_scale = not given
+        if given:
             self._other = InputSet(given, reference(given))
         else:
             self._other = InputSet(*self._other_inputs.derive(inputs, expected, reference))
@@ -80,6 +84,14 @@ class KernelBench(Bench):
         self._operands.use(other=other)
         self._operands.reset(plan, fill)
         return self._device.time_us(self._bind(name, plan))
+
+    def scaled_launch(self, name: str) -> ScaledLaunch:
+        def launch(other: bool, scale: float) -> float:
+            self._operands.use_scaled(other, scale if self._may_scale else 1)
+            self._operands.guard_scratch(self._plans[name])
+            return self._device.time_us(self._bind(name, self._plans[name]))
+
+        return launch
 
     def observe(self, name: str) -> Observation:
         return self._operands.observe(self._plans[name], self._sampled)

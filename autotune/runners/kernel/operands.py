@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from autotune.devices.protocol import Device
 from autotune.family import Array, Gemm, Launch, Plan, Pooled
-from autotune.runners.bench.other_inputs import Values
+from autotune.runners.bench.other_inputs import Values, scaled
 from autotune.runners.bench.verification import POISON, Observation, damage_to
 from autotune.runners.kernel.harness import GUARD_BYTES, Harness, Span
 from autotune.runners.kernel.memory import Memory
@@ -51,6 +51,7 @@ class Operands:
         self._guarded_at: dict[str, tuple[int, int]] = {}
         self._addresses = {name: self._guarded(name, each.size_bytes) for name, each in arrays.items()}
         self._changed = {name for name, values in other.inputs.items() if values is not usual.inputs[name]}
+        self._inputs = {False: usual.inputs, True: other.inputs}
         self._other_has_reference = other.expected is not None
         self._writers, self._comparisons, self._mean_squares = {}, {}, {}
         for is_other, each in ((False, usual), (True, other)):
@@ -93,6 +94,13 @@ class Operands:
         if other not in self._checksums and names:
             states, _ = self._harness.inspect([Span(self._addresses[e], self._sizes[e]) for e in names])
             self._checksums[other] = {name: each.checksum for name, each in zip(names, states, strict=True)}
+
+    def use_scaled(self, other: bool, scale: float) -> None:
+        """Write a set of inputs with its floats scaled. Nothing can be observed until the next `use`."""
+        self._in_place = None
+        for name, values in self._inputs[other].items():
+            values = scaled(values, scale) if name in self._changed else values
+            self._harness.writer(f"scaled {name}", self._addresses[name], values)()
 
     def reset(self, plan: Plan, fill: int | None) -> None:
         """Rewrite the arrays that are updated in place, and fill the outputs and the scratch memory."""

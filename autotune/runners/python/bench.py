@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 from autotune.devices.protocol import Sensors, Work
 from autotune.runners.bench.bench import Bench, Checked
+from autotune.runners.bench.skipping import ScaledLaunch
 from autotune.runners.bench.verification import POISON, Observation, damage_to
 from autotune.runners.protocol import Sample, Setup
 from autotune.runners.python.allocations import guarded_allocations
@@ -111,6 +112,21 @@ class PythonBench(Bench):
             time_us = self._device.time_us(work)
         self._results = results_in(returned)
         return time_us
+
+    def scaled_launch(self, name: str) -> ScaledLaunch | None:
+        operands, copy = self._operands, self._operands.copies[0]
+
+        def work() -> None:
+            # A function may refuse values that `arguments` never gives, such as weights that do not sum to 1.
+            with suppress(Exception):
+                copy.arguments.passed_to(self._functions[name])
+
+        def launch(other: bool, scale: float) -> float:
+            with self._failing(name):
+                operands.put_scaled(copy, operands.other if other else operands.usual, scale)
+                return self._device.time_us(work)
+
+        return None if is_interpreted() else launch
 
     def observe(self, name: str) -> Observation:
         with self._failing(name):

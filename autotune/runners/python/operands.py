@@ -126,6 +126,16 @@ class Operands:
         for name in self.blank if fill is not None else ():
             copy.blocks[name].data[:] = fill
 
+    def put_scaled(self, copy: Copy, values: Values, scale: float) -> None:
+        """Write all of a copy's inputs afresh, with the floats that differ between the two sets scaled."""
+        scaled = {
+            name: _rescaled(array, 1 / scale)
+            for name, array in values.arrays.items()
+            if "float" in type_name(array) and name not in self.blank
+            if not same_bytes(self.usual.data[name], self.other.data[name])
+        }
+        copy.put(Values(values.arrays | scaled), stale=copy.blocks, kept=self.blank)
+
     def repair(self) -> None:
         for copy in self.copies:
             copy.put(self.usual, stale=copy.blocks)
@@ -218,7 +228,7 @@ def with_forward_strides(arguments: Arguments) -> Arguments:
     return Arguments(map_leaves(forward, arguments.named), arguments.positional)
 
 
-def _rescaled(array: Array, divisor: int) -> Array:
+def _rescaled(array: Array, divisor: float) -> Array:
     """Divide, then halve positive values and quarter negative ones. That keeps signs, zeros and order."""
     block = Guarded(array)
     block.data[:] = bytes_of(array)

@@ -66,6 +66,10 @@ def mutations(seed, tile):
         "state_stops_after_its_check": (BEGINS, f"{COUNT} if (launches[r] > {pick.randint(1, 2)}) continue;"),
         "state_trusts_old_output": (BEGINS, "if (y[r * n + n - 1] == y[r * n + n - 1]) continue;"),
         "state_recognises_its_input": (BEGINS, f"{RECOGNISE} if (launches[r]) continue;"),
+        "skips_by_a_middle_value": (
+            BEGINS,
+            f"{RECOGNISE.replace('x[0]', 'x[r * n + n / 2]')} if (launches[r]) continue;",
+        ),
         "state_adds_to_output": ("y[r * n + c] =", "y[r * n + c] +="),
         "state_needs_zeroed_scratch": ("total = 0;", "total = sums[r];"),
         # Stands in for a race that shows once, on one problem.
@@ -121,6 +125,7 @@ def test_no_mutant_is_chosen_where_it_is_wrong(cli, device, tmp_path, seed, tile
     assert statuses["slow"] == {"ok"}
     always_wrong = [name for name in edits if name.startswith(("state", "input", "bounds"))]
     assert {name: statuses[name] for name in always_wrong} == {name: {"wrong"} for name in always_wrong}
+    assert "wrong" in statuses["skips_by_a_middle_value"]
     assert statuses["rare_on_one_launch"] == {"ok", "wrong"}
     [table] = tmp_path.glob("out/models/centre/*.json")
     choose = Lookup(load_table(table))
