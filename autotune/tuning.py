@@ -102,7 +102,9 @@ def whole_model(
     _, model = with_model(space, None if options.model is None else Path(options.model))
     if model is None and baseline is not None:
         raise AutotuneError("--baseline needs --model, and a space that times the model's layers.")
-    return model and WholeModel(space, model, options.values, None if baseline is None else Path(baseline))
+    if model is None:
+        return None
+    return WholeModel(space, model, options.values, None if baseline is None else Path(baseline))
 
 
 def run_tuning(
@@ -165,7 +167,7 @@ def run_tuning(
     for results, fitted in fits:
         save_table(fitted.table, table_file := table_path(folder, fitted.table))
         report = report_file if len(found) == 1 else out / f"{space.name}.{table_file.stem}.html"
-        times = model and model.times(chosen_times(results, fitted.table))
+        times = model.times(chosen_times(results, fitted.table)) if model else None
         done.append(Tuning(results, fitted, store, table_file, export_file, report, times))
     if done:
         export(tables_beside(folder, done[-1].fit.table), format, out=export_file)

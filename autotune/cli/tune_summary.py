@@ -32,7 +32,8 @@ def print_source_tuning(done: "SourceTuning", as_json: bool) -> None:
 
     files = {"patch": done.patch_path, "text": done.pull_request_path}
     if as_json:
-        report = _as_json(done.tuning) if done.tuning else {"results": str(done.store_path)}
+        report: dict[str, object] = {"results": str(done.store_path)}
+        report |= _as_json(done.tuning) if done.tuning else {}
         report |= {"patch": str(done.patch_path), "pull_request": str(done.pull_request_path)}
         report |= {"builds": done.builds, "build_s": done.build_s, "wall_s": done.wall_s}
         check = done.check and {
