@@ -116,8 +116,7 @@ def test_ggml_asks_for_the_cards_name_only_if_a_card_has_a_table():
     ],
 )
 def test_a_change_for_another_arch_or_card_leaves_an_archs_code_as_it_was(format, part):
-    # Its tree differs, because the ggml export gives archs with equal trees one shared `if`.
-    amd = replace(MUL_MAT, arch="gfx908", root=Leaf(MUL_MAT.overall))
+    amd = replace(MUL_MAT, arch="gfx908")
     changed = replace(amd, variants=(Variant("added"),), root=Leaf(("added",)), overall=("added",))
     card = replace(changed, arch="sm_90", provenance={"device": "Other"})
     texts = [export([MUL_MAT, *others], format) for others in ([], [amd], [changed], [amd, card])]
