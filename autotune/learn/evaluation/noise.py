@@ -2,9 +2,11 @@
 
 A search over many regions and variants finds some gain in any noise, so every test here is corrected for the
 number of comparisons that it makes (Bonferroni). Each model of a problem counts as a problem of its own.
+These tests assume nearly normal noise, so a permutation test, which assumes nothing, must bear them out.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,6 +16,7 @@ from autotune.learn.data.choices import at
 from autotune.learn.data.columns import Array, group_ids, lines_along, tiles_of
 from autotune.learn.data.measurements import Measurements
 from autotune.learn.data.shape_groups import shape_axes, shape_groups
+from autotune.learn.evaluation.permutation import could_be_chance, regions_of
 
 # With more problems than this the tests are slow, and validation alone keeps noise out of a tree.
 MOST_TESTED = 20_000
@@ -34,6 +37,12 @@ _ASSUMED = 1e6
 _MEDIAN_ERROR = 1.25 / 2
 # No loss on a single sample beyond this is put down to a disturbance.
 _MOST_DISTURBED = float(np.log(1.5))
+# A gain beyond that needs no permutation test if it is this many times the median gain or loss, or twofold.
+_OUTSTANDING, _NEVER_NOISE = 20, float(np.log(2))
+# Nor does a win that holds if all repeats spread as widely as this quantile of the cells.
+_NOISIEST = 0.95
+# A variant is plainly slower if it never wins where a fair share would be this many problems.
+_FEWEST_WINS_DUE = 6
 
 
 class NoiseTest:
@@ -58,7 +67,9 @@ class NoiseTest:
         freedom = np.maximum(count - centred, 1)
         chance = fdtrc(freedom, self._freedom, (scatter**2 / variance).sum(axis=0) / freedom)
         tests = (len(count) - 1) * self._rows.picked_from
-        return bool((chance[contends] * tests < _SCATTER_LEVEL).any()) or self.finds_a_win(chosen)
+        found = bool((chance[contends] * tests < _SCATTER_LEVEL).any()) or self.finds_a_win(chosen)
+        found = found or self._wins_a_corner(gain, variance * compared)
+        return found and not self._is_chance(chosen)
 
     def finds_a_win(self, chosen: Array, level: float = _LEVEL) -> bool:
         """Return whether some variant is faster than the choices over some region of the problems."""
@@ -95,11 +106,54 @@ class NoiseTest:
         sums, variances = self._by_region(gain), self._by_region(variance * compared)
         worst = (sums / np.sqrt(variances + 1e-30)).min(axis=0)
         chance[stdtr(self._freedom, worst) * np.count_nonzero(variances) < _LEVEL] = 0
-        is_tied = (chance * len(count) ** 2 > 2 * _LEVEL) & (
-            (count > 0) | np.isin(np.arange(len(count)), chosen)
-        )
+        is_tied = (chance * len(count) ** 2 > 2 * _LEVEL) & ((count > 0) | self._is_chosen(chosen))
+        if self._is_chance(chosen):
+            is_tied |= self._contenders & ((count > 0) | self._is_chosen(chosen))
         tied = tuple(name for name, each in zip(self._rows.variants, is_tied, strict=True) if each)
         return tied if len(tied) > 1 and count[is_tied].any() else ()
+
+    def _is_chance(self, chosen: Array) -> bool:
+        """Return whether the permutation test finds the contenders alike, and no gain is beyond doubt.
+
+        That test cannot tell a win on a few problems from outliers, but its size or its repeats can.
+        """
+        gain, _, compared = self._gains(chosen)
+        if not compared.any() or (self._is_chosen(chosen) & ~self._contenders).any():
+            return False
+        usual = np.median(np.abs(gain[compared & self._contenders]).tolist() or [0])
+        if gain.max() > np.clip(_OUTSTANDING * usual, _MOST_DISTURBED, _NEVER_NOISE):
+            return False
+        repeated = self._rows.count > 1
+        if (both := compared & repeated & (at(repeated, chosen[self._problem]) == 1)[:, None]).any():
+            error = np.maximum(self._error, np.quantile(self._error[repeated], _NOISIEST))
+            variance = error**2 + np.nan_to_num(at(error, chosen[self._problem]))[:, None] ** 2
+            if self._wins_a_corner(gain * both, variance * both):
+                return False
+        return self._winners_could_be_chance
+
+    def _wins_a_corner(self, gain: Array, variance: Array) -> bool:
+        """Return whether a variant's gains are significant in some region, which two sizes may bound."""
+        sums, variances = self._corners @ gain, self._corners @ variance
+        level = _LEVEL / max(int(np.count_nonzero(variances)), 1) / self._rows.picked_from
+        return bool(stdtr(self._freedom, -(sums / np.sqrt(variances + 1e-30)).max()) < level)
+
+    @cached_property
+    def _corners(self) -> csr_array:
+        return regions_of(self._regions, len(self._rows))
+
+    @cached_property
+    def _contenders(self) -> Array:
+        """Mark all but the plainly slower variants, which would make the others' noise look significant."""
+        timed = self._rows.timed
+        due = (timed / np.maximum(timed.sum(axis=1, keepdims=True), 1)).sum(axis=0)
+        return np.asarray((self._rows.log_regret == 0).any(axis=0) | (due < _FEWEST_WINS_DUE))
+
+    @cached_property
+    def _winners_could_be_chance(self) -> bool:
+        return could_be_chance(self._rows.log_time[:, self._contenders], self._corners, self._neighbours)
+
+    def _is_chosen(self, chosen: Array) -> Array:
+        return np.isin(np.arange(len(self._rows.variants)), chosen)
 
     def _gains(self, chosen: Array) -> tuple[Array, Array, Array]:
         """Return each cell's log speed-up over the choice (or 0), its variance, and whether there is one."""

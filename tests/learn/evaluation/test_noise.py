@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from autotune.learn import FitOptions, fit
+from autotune.learn.data.measurements import summarise
+from autotune.learn.evaluation.noise import NoiseTest
 from autotune.table import Lookup
 
 GUARDED = {"incumbent": "v0", "guard": 0.05}
@@ -89,6 +91,46 @@ def test_noise_that_is_not_normal_gets_one_leaf_too(sweep, kind):
         results = sweep({"m": list(range(256, 5000, 256)), "n": BATCHES}, {f"v{e}": time for e in range(4)})
         split += len(fit(results, FitOptions(effort=0.1)).table.leaves()) > 1
     assert split <= 1
+
+
+NOISES = {
+    "outliers": lambda rng, n: rng.standard_t(3) * 0.02,
+    "noisier when small": lambda rng, n: rng.normal(0, 0.1 if n == 1 else 0.02),
+    "large": lambda rng, n: rng.normal(0, 0.09),
+}
+
+
+def noise_test(sweep, kind, seed, *, gain=0.0, slow=False):
+    """Return whether scattered shapes differ, and the ties. `v1` gains on large shapes of the last batch."""
+    rng = np.random.default_rng(seed)
+    grid = {"m": sorted(rng.choice(range(64, 9000, 64), 20, replace=False).tolist()), "n": [1, 8]}
+
+    def variant(lead):
+        return lambda m, n: np.exp(NOISES[kind](rng, n) - lead * (n == 8 and m >= grid["m"][-8]))
+
+    variants = {f"v{each}": variant(gain * (each == 1)) for each in range(4)}
+    measurements = summarise(sweep(grid, variants | ({"slow": lambda m, n: 3.0} if slow else {})))
+    test, chosen = NoiseTest(measurements), np.full(40, measurements.variants.index("v0"))
+    return test.finds_a_difference(chosen), test.tied_with(chosen)
+
+
+@pytest.mark.parametrize("slow", [False, True])
+@pytest.mark.parametrize("kind", NOISES)
+def test_at_most_one_table_in_twenty_differs_under_any_noise(sweep, kind, slow):
+    outcomes = [noise_test(sweep, kind, seed, slow=slow) for seed in range(60)]
+    assert sum(differs for differs, _ in outcomes) <= 3
+    assert sum(tied == ("v0", "v1", "v2", "v3") for _, tied in outcomes) >= 54
+
+
+def test_a_gain_in_one_corner_is_found_among_outliers(sweep):
+    assert sum(noise_test(sweep, "outliers", seed, gain=0.2)[0] for seed in range(20)) >= 18
+
+
+@pytest.mark.parametrize(("time", "repeats"), [(0.6, 1), (0.9, 5)])
+def test_a_lone_win_is_found_if_it_is_large_or_repeated(sweep, time, repeats):
+    variants = {"a": lambda m, n: 1.0, "b": lambda m, n: time if (m, n) == (1024, 8) else 1.0}
+    results = sweep({"m": [512, 1024, 4096], "n": BATCHES}, variants, noise=0.01, repeats=repeats)
+    assert NoiseTest(summarise(results)).finds_a_difference(np.zeros(24, int))
 
 
 def test_a_gain_that_too_few_samples_leave_open_is_stated(sweep):
