@@ -39,6 +39,8 @@ _MEDIAN_ERROR = 1.25 / 2
 _MOST_DISTURBED = float(np.log(1.5))
 # A gain beyond that needs no permutation test if it is this many times the median gain or loss, or twofold.
 _OUTSTANDING, _NEVER_NOISE = 20, float(np.log(2))
+# Nor do variants whose median gain or loss is over twice what the largest noise gives.
+_MOST_USUAL = 2 * _MOST_ESTIMATED
 # Nor does a win that holds if all repeats spread as widely as this quantile of the cells.
 _NOISIEST = 0.95
 # A variant is plainly slower if it never wins where a fair share would be this many problems.
@@ -121,7 +123,7 @@ class NoiseTest:
         if not compared.any() or (self._is_chosen(chosen) & ~self._contenders).any():
             return False
         usual = np.median(np.abs(gain[compared & self._contenders]).tolist() or [0])
-        if gain.max() > np.clip(_OUTSTANDING * usual, _MOST_DISTURBED, _NEVER_NOISE):
+        if usual > _MOST_USUAL or gain.max() > np.clip(_OUTSTANDING * usual, _MOST_DISTURBED, _NEVER_NOISE):
             return False
         repeated = self._rows.count > 1
         if (both := compared & repeated & (at(repeated, chosen[self._problem]) == 1)[:, None]).any():

@@ -133,6 +133,12 @@ def test_a_lone_win_is_found_if_it_is_large_or_repeated(sweep, time, repeats):
     assert NoiseTest(summarise(results)).finds_a_difference(np.zeros(24, int))
 
 
+def test_large_differences_without_a_pattern_are_not_noise(sweep):
+    variants = {"a": lambda type, n: 1.0, "b": lambda type, n: 0.75 if type in "bdg" else 1.3}
+    results = sweep({"type": list("abcdefgh"), "n": [1, 2]}, variants)
+    assert NoiseTest(summarise(results)).finds_a_difference(np.zeros(16, int))
+
+
 def test_a_gain_that_too_few_samples_leave_open_is_stated(sweep):
     outcome = fit(sweep({"n": [1]}, {"v0": lambda n: 11.5, "v1": lambda n: 10.0}), FitOptions(**GUARDED))
     assert "too few to confirm or rule out a gain of up to 1.15x" in str(outcome.headline)
