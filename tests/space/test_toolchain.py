@@ -6,10 +6,9 @@ import subprocess
 
 import pytest
 
-from autotune.devices.protocol import Sensors
 from autotune.errors import AutotuneError
 from autotune.expr import Version
-from autotune.runners.protocol import Sample, Setup
+from autotune.runners.protocol import Runner, Sample, Setup
 from autotune.space.catalogue import arch_facts
 from autotune.space.loading import load_space
 from autotune.space.toolchain import probe
@@ -72,7 +71,7 @@ def version_of(tmp_path, name="rocwmma", space=SPACE, reported=None):
     return probe(load_space(written(tmp_path / "space.toml", space)), reported or {})[name].version
 
 
-class Card:
+class Card(Runner):
     """A runner for an arch that is not here, with made-up times in which rocWMMA is fastest."""
 
     def __init__(self, arch):
@@ -90,13 +89,6 @@ class Card:
 
     def source_hash(self, variant, problems):
         return variant.name
-
-    def sensors(self):
-        return Sensors()
-
-    def validate(self, problems): ...
-
-    def close(self): ...
 
 
 @pytest.fixture

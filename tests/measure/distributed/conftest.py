@@ -16,7 +16,7 @@ time = { pattern = 'took (\\S+) us', unit = "us" }
 
 
 class Bench:
-    """A space whose command notes who ran it. `a` takes 10 us and `b` 20 us, so they get 3 samples and 1."""
+    """A space whose command notes who ran it. `a` takes 10 us and `b` 20 us, so they get 3 samples and 2."""
 
     def __init__(self, folder):
         self.folder, self.space, self.store = folder, folder / "s.toml", folder / "r.sqlite"
@@ -45,7 +45,7 @@ class Bench:
 
     @staticmethod
     def once(problems):
-        cells = (("a", "ok", "[10.0, 10.0, 10.0]"), ("b", "ok", "[20.0]"))
+        cells = (("a", "ok", "[10.0, 10.0, 10.0]"), ("b", "ok", "[20.0, 20.0]"))
         return Counter((n, *cell) for n in problems for cell in cells)
 
 

@@ -54,7 +54,7 @@ def test_a_worker_killed_in_mid_sweep_leaves_every_cell_exactly_once(cli, cluste
     [killed] = [f"{each.pid}cpu" for each in cluster.workers if each.poll() == -9]
     runs = bench.runs()
     assert runs[17][0] == killed != runs[17][-1]
-    assert all(len(set(each[-4:])) == 1 and len(each) <= 8 for each in runs.values())
+    assert all(len(set(each[-5:])) == 1 and len(each) <= 10 for each in runs.values())
     assert len({who for each in runs.values() for who in each}) == 3
     assert "was lost" in done.err and "80 cells" in done.out
     until(lambda: not children(cluster))

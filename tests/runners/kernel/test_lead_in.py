@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from autotune.runners.kernel.lead_in import LeadIn
+from autotune.runners.bench.lead_in import LeadIn
 
 
 class Card:
