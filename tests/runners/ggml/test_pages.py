@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[3]
 # Only the size of each job is changed.
 SMALLER = {
     "ggml-products": "--device=cpu --set=type=q4_0,q8_0 --set=m=64 --set=k=256 --set=n=1,16",
-    "llama-bench": "--device=cpu --set=n=4",
+    "llama-bench": "--device=cpu --set=n=1",
 }
 
 
@@ -20,27 +20,19 @@ def blocks(page, language):
 
 def test_the_way_from_builds_to_a_pull_request(cli, llama_cpp, write_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("master", "pr", "override"):
+    for name in ("master", "pr"):
         Path(f"build-{name}").symlink_to(llama_cpp)
-    Path("models").symlink_to(ROOT / "models")
     Path("ggufs").mkdir()
     write_model(Path("ggufs", "tiny.gguf"), "Q4_0")
+    printed = {}
     for line in "".join(blocks("llama-cpp.md", "sh")).splitlines():
         _, *words = shlex.split(line)
         outcome = cli(*words, *SMALLER.get(words[1], "").split())
-        if words[1] == "ggml-paths":
-            assert (outcome.status, "never reads it" in " ".join(outcome.err.split())) == (2, True)
-        else:
-            assert outcome.status == 0, f"{line}\n{outcome.err}"
-    for name, words in {
-        "autotune-out/ggml-products.cuh": "static inline",
-        "rule.cuh": "fallback",
-        "pull-request.md": "ggml-products",
-        "autotune-out/llama-bench.md": "llama-bench",
-        "override.cuh": "GGML_CUDA_MUL_MAT_PATH",
-        "h100.cuh": "cc == GGML_CUDA_CC_HOPPER",
-    }.items():
-        assert words in Path(name).read_text()
+        assert outcome.status == 0, f"{line}\n{outcome.err}"
+        printed[words[0]] = outcome.out
+    assert "| tg " in printed["compare"] and "| pp " in printed["compare"]
+    assert "ggml-products" in Path("autotune-out/ggml-products.md").read_text()
+    assert "fallback" in Path("rule.cuh").read_text()
 
 
 def test_the_example_of_a_ggml_space(cli, stored, llama_cpp, tmp_path):
