@@ -36,7 +36,8 @@ class RaggedProblems:
         large = first_admitted(32 * self.compute_units + 3, 9, (*_WIDE_BATCHES, *narrow))
         # So small that several blocks share each tile, or else so long that each lane takes a second step.
         other = first_admitted(131, 1, (131, *_WIDE_BATCHES)) or first_admitted(67, 33, narrow)
-        return large + other
+        # A variant that is only for a short k also has shorter steps.
+        return large + (other or first_admitted(67, 13, narrow))
 
     def _depth(self, type_name: str, least: int) -> int:
         """Return the next k after `least` that the type allows."""
