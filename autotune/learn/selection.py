@@ -161,7 +161,7 @@ def _single_leaf(
     def unbeaten(learner: Learner) -> Selection | None:
         tables = [learner.incumbent_table()] if objective.base.table.incumbent is not None else []
         # Under a margin, a tie must stay with the incumbent, and one other leaf would take it.
-        is_kept = tables and objective.options.min_gain
+        is_kept = tables and (objective.options.min_gain or objective.base.states_tie)
         for table in tables if is_kept else (*tables, learner.table(next(learner.trees([1])), 1)):
             if not noise.finds_a_difference(chosen := pick(table, timed).timed):
                 # Variants that tie with each other and beat the incumbent do make a difference.

@@ -38,6 +38,8 @@ class BaseTable:
     searched: bool = False
     # A budget left most of the workload's problems without a time.
     sampled: bool = False
+    # The runner stated a margin under which a difference is a tie, however steady it is.
+    states_tie: bool = False
 
 
 def base_table(run: Run, measurements: Measurements, options: FitOptions) -> BaseTable:
@@ -103,6 +105,7 @@ def base_table(run: Run, measurements: Measurements, options: FitOptions) -> Bas
         top_two=run.top_two,
         searched=searched,
         sampled=sampled,
+        states_tie="tie" in run.fingerprint,
     )
 
 
