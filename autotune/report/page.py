@@ -143,12 +143,22 @@ def _verdict(evidence: Evidence, table: Table) -> dict[str, Any]:
         {v.name: v.source_hash for v in run.variants},
     )
     regret = _mapping(table.provenance.get("regret"))
-    has_held_out = regret.get("held_out") and all(
-        _is_ratio(regret.get(key)) for key in ("geomean", "p99", "worst")
+    same_size = table.provenance.get("samples") == measurements.samples
+    differing = {
+        key
+        for key, value in _mapping(table.provenance.get("before_and_after")).items()
+        if key in ("changed", "slower", "faster", "lowest") and value != getattr(score.comparison, key)
+    }
+    # A rule that was edited after the fit keeps the fit's figures, which no longer describe it.
+    is_edited = same_size and "changed" in differing
+    has_held_out = (
+        not is_edited
+        and regret.get("held_out")
+        and all(_is_ratio(regret.get(key)) for key in ("geomean", "p99", "worst"))
     )
     headline = stored_headline(table.provenance)
     # The stored figure is the headline only if it was held out, or is of these very results.
-    if headline is None or not (has_held_out or table.provenance.get("samples") == measurements.samples):
+    if headline is None or not (has_held_out or (same_size and not differing)):
         headline = replace(headline_of(score, held_out=False), basis="on these results")
     return {
         "score": score,

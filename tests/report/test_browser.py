@@ -48,7 +48,10 @@ def test_the_report_answers_in_order_from_one_file_and_fits_a_phone(page, result
     )
     assert page.locator(".tiles b").first.inner_text() == f"{gain:.3f}x"
     slower = [row.split("\t") for row in page.locator("table").first.locator("tbody tr").all_inner_texts()]
-    assert [(row[0], row[-1]) for row in slower] == [("3.300x", "type=q4 n=32"), ("1.700x", "type=q4 n=16")]
+    assert [(row[0], row[-1]) for row in slower] == [
+        ("3.300x (one sample)", "type=q4 n=32"),
+        ("1.700x (one sample)", "type=q4 n=16"),
+    ]
     # The gain, the map, the size curve and a crossover for each type.
     assert page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True] * 5
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
