@@ -9,10 +9,16 @@ from autotune.learn.data.measurements import Measurements
 # Two sizes are adjacent if they differ by no more than this share. Small sizes such as 7 and 8 are not:
 # augmentation and binning leave them alone, so a threshold between them needs no help.
 _ADJACENT = 1 / 32
+# The most places along an axis at which a change of winner is taken for a step, among many shapes.
+_MOST_STEPS = 4
 
 
-def pinned_pairs(measurements: Measurements) -> Array:
-    """Return the pairs of rows that differ slightly in one size, and clearly in their winner."""
+def pinned_pairs(measurements: Measurements, *, many_shapes: bool = False) -> Array:
+    """Return the pairs of rows that differ slightly in one size, and clearly in their winner.
+
+    Among `many_shapes`, close sizes occur by chance. If the winner changes between many of them along an
+    axis, the times are rough there, and no one change marks a threshold.
+    """
     regret, noise, pairs = measurements.log_regret, measurements.noise, [np.empty((0, 2), dtype=np.int64)]
     for name, column in measurements.problems.items():
         if column.dtype.kind == "U":
@@ -26,5 +32,6 @@ def pinned_pairs(measurements: Measurements) -> Array:
             ours, theirs = (regret[here] == 0).argmax(axis=1), (regret[there] == 0).argmax(axis=1)
             # Twice the margin of a tie, since noise alone changes the winner between many close pairs.
             changes &= at(regret[here], theirs) > 2 * np.hypot(at(noise[here], ours), at(noise[here], theirs))
-        pairs.append(pair[changes])
+        if not many_shapes or len(np.unique(column[pair[changes, 0]])) <= _MOST_STEPS:
+            pairs.append(pair[changes])
     return np.concatenate(pairs)

@@ -35,7 +35,7 @@ _UNVALIDATED_LEAF_PENALTY = 2e-4
 _LEAST_LEAF_PENALTY = 0.005
 _BINS = 48
 # The share of a leaf's worth that a derived feature must save to stay, in a usual fit and in a deep one.
-_FEATURE_WORTH, _DEEP_FEATURE_WORTH = 0.5, 0.15
+_FEATURE_WORTH, _DEEP_FEATURE_WORTH = 0.5, 0.05
 _OBLIQUE_ROUNDS = 3
 # The model of time smooths over a step, so the two problems that pin one weigh this many times their share.
 _PIN_WEIGHT = 4
@@ -57,12 +57,14 @@ class Learner:
         self._base, self._effort = objective.base, objective.options.effort
         model = objective.model(measurements, deep=method.deep) if method.modelled else None
         costs = objective.measured(measurements, model, ties=not (method.validated and method.modelled))
-        pairs, decidable = pinned_pairs(measurements), ~np.asarray(np.isnan(costs.loss).all(axis=1))
+        pairs = pinned_pairs(measurements, many_shapes=method.deep)
+        decidable = ~np.asarray(np.isnan(costs.loss).all(axis=1))
         pairs = pairs[decidable[pairs].all(axis=1)]
         self._pins = Pins(np.cumsum(decidable)[pairs] - 1, int(decidable.sum()))
         if model is not None:
             costs.loss[np.unique(pairs)] *= _PIN_WEIGHT / (1 - method.modelled)
-            augmented = augment(measurements, self._effort, fill=not self._base.sparse, deep=method.deep)
+            fill, guarded = not self._base.sparse, objective.options.guard is not None
+            augmented = augment(measurements, self._effort, fill=fill, deep=method.deep, guarded=guarded)
             costs = costs.joined(objective.predicted(measurements, augmented, model), method.modelled)
         costs = narrowed(costs.decidable()) if self._base.searched else costs.decidable()
         if not len(costs):

@@ -5,6 +5,8 @@ import pandas as pd
 
 from autotune.expr import parse
 from autotune.learn import FitOptions, evaluate, fit
+from autotune.learn.data.measurements import summarise
+from autotune.learn.data.pins import pinned_pairs
 from autotune.learn.tree.bins import Bins, Feature
 from autotune.learn.tree.builder import Branch, TreeBuilder
 from autotune.learn.tree.oblique import with_oblique_tests
@@ -64,3 +66,13 @@ def test_a_deep_fit_of_sparse_results_holds_on_new_shapes(monkeypatch):
     outcome = fit(results(1), FitOptions(max_leaves=2, group_by=tuple("abcd")))
     assert outcome.patchy
     assert evaluate(outcome, results(2)).regret.geomean < 1.005
+
+
+def test_among_many_shapes_a_step_is_pinned_and_roughness_is_not(sweep):
+    def pins(time):
+        results = sweep({"m": list(range(2048, 2560, 32)), "n": [1]}, {"a": time, "b": lambda **_: 1.0})
+        measured = summarise(results)
+        return measured.problems["m"][pinned_pairs(measured, many_shapes=True)].tolist()
+
+    assert pins(lambda m, n: 0.5 if m <= 2304 else 2.0) == [[2304, 2336]]
+    assert pins(lambda m, n: 0.5 if m % 96 else 2.0) == []
