@@ -19,7 +19,7 @@ from tests.measure.distributed.local_cluster import Cluster
 
 TARGET = 6.5
 SPACE = """
-variants = [{{ name = "a", params = {{ us = 10 }} }}, {{ name = "b", params = {{ us = 20 }} }}]
+variants = [{{ name = "a", params = {{ us = 100 }} }}, {{ name = "b", params = {{ us = 200 }} }}]
 axes.n = {{ kind = "int", values = {values} }}
 [runner]
 kind = "command"
