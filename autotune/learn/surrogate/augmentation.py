@@ -51,7 +51,7 @@ _GUARDED = _Outliers(share=0.25, weight=0.5, reach=2)
 
 @dataclass(frozen=True, eq=False)
 class Augmentation:
-    problems: Columns
+    problems: dict[str, Array]
     weight: Array
     # The measured problem that each one started from.
     source: Array
