@@ -30,10 +30,16 @@ def macros(
     # An odd number of units spreads the rows over the banks. But a box must fill a multiple of 128 bytes, and
     # where rows start at odd addresses it may have only four.
     pitch = 16 * (units | 1 if alignment > 1 else units + units % 2)
+    # Where only the run knows a block's alignment, a decoder may load one word past it. After a stage's last
+    # row, that word must not be the next stage's, which TMA may be writing.
+    skewed = alignment < 4 or layout.block_bytes % 2
+    padding = 128 if skewed and step_bytes + 16 - alignment + 4 > pitch else 0
     x_stage_k = 256 if tile_n <= 32 else 128 if tile_n <= 96 else 64
 
     def shared_bytes(w_stages: int, x_stages: int) -> int:
-        rings = layout.codebook_bytes + w_stages * tile_m * pitch + x_stages * 2 * x_stage_k * tile_n
+        rings = (
+            layout.codebook_bytes + w_stages * (tile_m * pitch + padding) + x_stages * 2 * x_stage_k * tile_n
+        )
         return max(rings, 4 * tile_n * (tile_m + 4)) + 4 * tile_n + 16 * (w_stages + x_stages)
 
     fitting = [
@@ -56,6 +62,7 @@ def macros(
         "W_ALIGNMENT": alignment,
         "W_ELEMENT_BYTES": math.gcd(layout.block_bytes, 2),
         "W_PITCH": pitch,
+        "W_PADDING": padding,
         "W_STAGES": w_stages,
         "X_STAGES": x_stages,
         "X_STAGE_K": x_stage_k,

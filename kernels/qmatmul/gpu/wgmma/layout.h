@@ -8,7 +8,7 @@ constexpr int STEP = 256, STEP_BYTES = 8 / BLOCK_GROUPS * BLOCK_BYTES;
 constexpr int CONSUMERS = TILE_M / 64 * 128, THREADS = CONSUMERS + 128;
 
 constexpr u32 X_CHUNK_BYTES = TILE_N * 128, X_STAGE_BYTES = X_STAGE_K / 64 * X_CHUNK_BYTES;
-constexpr u32 W_STAGE_BYTES = TILE_M * W_PITCH;
+constexpr u32 W_LOADED_BYTES = TILE_M * W_PITCH, W_STAGE_BYTES = W_LOADED_BYTES + W_PADDING;
 constexpr u32 X_RING = CODEBOOK_BYTES, W_RING = X_RING + X_STAGES * X_STAGE_BYTES;
 // The padding spreads the columns of a fragment over the banks.
 constexpr u32 SUMS_PITCH = TILE_M + 4;

@@ -38,7 +38,7 @@ DEVICE void produce(const WeightMaps &maps, const u8 *packed, const float *colum
 
     _Pragma("unroll 1") for (int step = share.first_step; step < share.end_step; step++, w.advance()) {
         wait_for_phase(w.empty(), w.parity ^ 1);
-        mbarrier_arrive_expect_tx(w.full(), W_STAGE_BYTES);
+        mbarrier_arrive_expect_tx(w.full(), W_LOADED_BYTES);
         const u32 stage = shared + W_RING + w.stage * W_STAGE_BYTES;
         for_each_box(maps, boxes, share, step, [&](int box, const TensorMap &map, int x, int y) {
             tma_load_with_policy(stage + box * boxes.rows() * W_PITCH, w.full(), map, x, y, policy);
