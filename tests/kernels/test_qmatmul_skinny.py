@@ -47,6 +47,7 @@ def in_twin(problem, inputs, operation, **options):
         ("q4_0", 1312, 11, "float16", "f16"),
         ("q4_K", 2304, 1, "float16", "int8"),
         ("q6_K", 1280, 19, "bfloat16", "f16"),
+        ("q6_K", 1280, 1, "float32", "int8"),
         ("iq3_xxs", 768, 2, "bfloat16", "int8"),
         ("mxfp4", 800, 1, "float32", "int8"),
         ("nvfp4", 1344, 2, "float16", "int8"),

@@ -135,7 +135,6 @@ template <class Pair> float __builtin_amdgcn_fdot2(Pair a, Pair b, float c, bool
 #define __float2int_rn (int)__builtin_rintf
 #define __fdividef(a, b) ((a) / (b))
 #define __funnelshift_r(low, high, bits) __builtin_amdgcn_alignbit(high, low, bits)
-#define __dp2a_lo(a, b, c) ((short)(a) * (signed char)(b) + ((a) >> 16) * (signed char)((b) >> 8) + (c))
 #define __popc __builtin_popcount
 #define __ldg(pointer) (*(pointer))
 inline int twin_lane() { return twin_thread() % 32; }

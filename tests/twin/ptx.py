@@ -101,8 +101,8 @@ def _instruction(opcode, operands):
         return f"twin_cp_async({single[0]}, (const void *)({single[1]}), {single[2]}, {single[-1]});"
     if opcode.startswith("mma.sync.aligned."):
         a, b, c = map(_words, operands[1:])
-        name = opcode.removeprefix("mma.sync.aligned.").replace(".u8.s8", ".s8.s8")
-        code = f'auto twin_d = twin_product("{name}", {int(".u8.s8" not in opcode)}, {a}, true, {b}, {c});'
+        name = opcode.removeprefix("mma.sync.aligned.")
+        code = f'auto twin_d = twin_product("{name}", {a}, {b}, {c});'
     elif match := re.fullmatch(r"ldmatrix\.sync\.aligned\.m8n8\.x([124])(\.trans)?\.shared\.b16", opcode):
         code = f"TwinWords<{match[1]}> twin_d;"
         code += f"twin_load_matrices(twin_d.word, {match[1]}, {int(bool(match[2]))}, {single[1]});"

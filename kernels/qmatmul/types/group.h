@@ -5,7 +5,8 @@
 //
 // If a kernel defines ALLOW_Q_FACTOR, a decoder may define Q_FACTOR and return bytes that are so many times too large,
 // where that takes fewer instructions. With ALLOW_Q_INTERLEAVE it may define Q_INTERLEAVE as a distance between words.
-// Two words so far apart then hold the same eight weights, with bytes taken from each in turn.
+// Two words so far apart then hold the same eight weights, with bytes taken from each in turn. With ALLOW_Q_DIFFERENCE
+// it may define Q_DIFFERENCE and return 16 words. The bytes are then those of the first eight less those of the rest.
 //
 // A decoder defines NIBBLE_BIAS if adding that to any of its bytes gives a value from 0 to 15.
 //
@@ -21,7 +22,11 @@
 #define TWO_OFFSETS 3       // weight = scale * q - offset; extra holds dmin, and a byte for each half's offset
 
 typedef struct {
+#ifdef ALLOW_Q_DIFFERENCE
+    u32 q[16];
+#else
     u32 q[8];
+#endif
     float scale, extra;
 } Group;
 

@@ -4,6 +4,9 @@
 #ifdef ALLOW_Q_INTERLEAVE
 // The words of a byte's two nibbles lie this far apart. Only nvfp4 has two scales.
 #define Q_INTERLEAVE (SCALING == TWO_SCALES ? 2 : 4)
+#ifdef ALLOW_Q_DIFFERENCE
+#define Q_DIFFERENCE 1
+#endif
 
 // The levels of a word all have one sign.
 DEVICE constexpr u32 magnitudes(u32 levels) {
@@ -12,10 +15,15 @@ DEVICE constexpr u32 magnitudes(u32 levels) {
 
 // Looks up four nibbles. A selector from 8 on makes PRMT repeat a byte's top bit, so each table gives 0 for the
 // nibbles of the other.
-DEVICE u32 lookup_four(u32 nibbles, u32 flipped) {
+DEVICE void lookup_four(u32 nibbles, u32 flipped, u32 *to) {
     const u32 below = byte_perm(in_register(magnitudes(LEVELS_0)), magnitudes(LEVELS_1), nibbles);
     const u32 above = byte_perm(in_register(magnitudes(LEVELS_2)), magnitudes(LEVELS_3), flipped);
-    return (LEVELS_0 >> 31 ? 0x80808080u + above - below : 0x80808080u + below - above) ^ 0x80808080u;
+    const u32 positive = LEVELS_0 >> 31 ? above : below, negative = LEVELS_0 >> 31 ? below : above;
+#ifdef Q_DIFFERENCE
+    to[0] = positive, to[8] = negative;
+#else
+    *to = (0x80808080u + positive - negative) ^ 0x80808080u;
+#endif
 }
 #endif
 
@@ -29,8 +37,8 @@ DEVICE void lookup_levels(u32 nibbles, u32 *low, u32 *high) {
     }
 #elif defined(Q_INTERLEAVE)
     const u32 flipped = nibbles ^ 0x88888888;
-    *low = lookup_four(nibbles, flipped);
-    *high = lookup_four(nibbles >> 16, flipped >> 16);
+    lookup_four(nibbles, flipped, low);
+    lookup_four(nibbles >> 16, flipped >> 16, high);
 #else
     const u32 within = nibbles & 0x77777777, halves = 0x32103210 | (nibbles >> 1 & 0x44444444);
     u32 levels[2];

@@ -15,9 +15,10 @@ constexpr int X_COLUMN_BYTES = 256 + 8 * 8 + 16, X_SLICE_BYTES = X_COLUMNS * X_C
 #ifndef Q_INTERLEAVE
 #define Q_INTERLEAVE 0
 #endif
+#ifndef Q_DIFFERENCE
+#define Q_DIFFERENCE 0
+#endif
 constexpr int X_INTERLEAVE = Q_INTERLEAVE;
-// These decoders end by flipping each byte's top bit, which multiplying them as unsigned undoes at no cost.
-constexpr bool UNSIGNED = Q_INTERLEAVE != 0;
 
 struct Sums { float value[COLUMNS][2]; };
 
@@ -44,11 +45,11 @@ DEVICE void store_activations(u8 *slice, int column, const RawActivations &raw, 
         bytes[i] = byte_perm(byte_perm(rounded[0], rounded[1], 0x40), byte_perm(rounded[2], rounded[3], 0x40), 0x5410);
     }
     float extra = 0;
-    if (HAS_OFFSETS || UNSIGNED) {
+    if (HAS_OFFSETS) {
         int first = dot4(bytes[0], LOW_BITS, dot4(bytes[1], LOW_BITS, 0));
         first += __shfl_xor_sync(~0u, first, 1);
         const int second = __shfl_xor_sync(~0u, first, 2);
-        extra = UNSIGNED ? uint_as_float(byte_perm(first, second, 0x5410)) : activation_extra(scale, first, second);
+        extra = activation_extra(scale, first, second);
     }
     if (!wanted) return;
     u8 *const to = slice + column * X_COLUMN_BYTES;
@@ -61,21 +62,13 @@ DEVICE void store_activations(u8 *slice, int column, const RawActivations &raw, 
     if (lane % 4 == 0) ((Floats2 *)(to + 256))[lane / 4] = {scale, extra};
 }
 
-// Multiplies words i and i + 1 of two rows.
-DEVICE void multiply_words(int (&dots)[OP_SUMS], const Group (&rows)[2], const u32 *x, int i) {
-    const FragmentA a = {{rows[0].q[i], rows[1].q[i], rows[0].q[i + 1], rows[1].q[i + 1]}};
-    if (!UNSIGNED) return mma(a, {{x[i], x[i + 1]}}, dots);
-    constexpr u32 SIGNS = 0x80808080;
-    asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-        "{%0, %1, %2, %3};"
-        : "+r"(dots[0]), "+r"(dots[1]), "+r"(dots[2]), "+r"(dots[3])
-        : "r"(a.q[0] ^ SIGNS), "r"(a.q[1] ^ SIGNS), "r"(a.q[2] ^ SIGNS), "r"(a.q[3] ^ SIGNS), "r"(x[i]), "r"(x[i + 1]));
-}
-
-// Returns what the 128 in each unsigned byte takes from a half's dot product, or with one scale from the group's.
-DEVICE int correction(float x_extra, int half) {
-    const u32 factors = SCALING != TWO_SCALES ? 0x8080 : half ? 0x8000 : 0x0080;
-    return UNSIGNED ? __dp2a_lo((int)float_as_uint(x_extra), (int)factors, 0) : 0;
+// Multiplies words i and i + 1 of two rows. With Q_DIFFERENCE, the matrix cores have time for a second product, and the
+// integer units have none for a subtraction.
+DEVICE void multiply_words(int (&dots)[2][OP_SUMS], const Group (&rows)[2], const u32 *x, int i) {
+    UNROLL for (int term = 0; term <= Q_DIFFERENCE; term++) {
+        const u32 *const top = rows[0].q + 8 * term + i, *const bottom = rows[1].q + 8 * term + i;
+        mma({{top[0], bottom[0], top[1], bottom[1]}}, {{x[i], x[i + 1]}}, dots[term]);
+    }
 }
 
 DEVICE void multiply(Sums &sums, const LaneWeights &weights, const u8 *slice, u32 lane) {
@@ -86,7 +79,8 @@ DEVICE void multiply(Sums &sums, const LaneWeights &weights, const u8 *slice, u3
         UNROLL for (int j = 0; j < 2; j++) {
             u32 q[8];
             load_aligned_words(q, x + pair * X_COLUMN_BYTES + 32 * j, 8);
-            int dots[2][OP_SUMS] = {};
+            // By half of the group, and then by term of the difference.
+            int dots[2][2][OP_SUMS] = {};
             UNROLL for (int i = 0; i < 8; i += 2)
                 multiply_words(dots[SCALING == TWO_SCALES ? i / 4 : 0], weights.group[j], q, i);
             UNROLL for (int c = pair; c < MIN(pair + 2, X_COLUMNS); c++) {
@@ -96,8 +90,8 @@ DEVICE void multiply(Sums &sums, const LaneWeights &weights, const u8 *slice, u3
                     if (FOLDED && half != c) continue;
                     float &sum = FOLDED ? sums.value[0][0] : sums.value[c][half];
                     const Group &group = weights.group[j][half];
-                    const int first = dots[0][2 * half + c % 2] + correction(x_extra, 0);
-                    const int second = dots[1][2 * half + c % 2] + correction(x_extra, 1);
+                    const int at = 2 * half + c % 2;
+                    const int first = dots[0][0][at] - dots[0][1][at], second = dots[1][0][at] - dots[1][1][at];
                     sum = add_scaled(sum, first, second, group.scale, group.extra, x_scale, x_extra);
                 }
             }

@@ -68,7 +68,8 @@ struct Ring {
             const u32 skew = start & (4 - WORD_ALIGNMENT);
             const SharedBlock blocks = {first_stage + stage * STAGE_BYTES + lane / 4 * PITCH + start - skew, skew, 0};
             UNROLL for (int j = 0; j < 2; j++) {
-                const int group = BLOCK_GROUPS == 8 ? lane % 4 * 2 + j : j % BLOCK_GROUPS;
+                // With `|` in place of `+`, the compiler sees which loads the two groups share.
+                const int group = BLOCK_GROUPS == 8 ? lane % 4 * 2 | j : j % BLOCK_GROUPS;
                 weights.group[j][half] = decode(blocks + j / BLOCK_GROUPS * BLOCK_BYTES, group);
             }
         }

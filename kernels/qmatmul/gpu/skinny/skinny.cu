@@ -14,6 +14,7 @@
 #define ALLOW_Q_INTERLEAVE
 #if INT8
 #define ALLOW_Q_FACTOR
+#define ALLOW_Q_DIFFERENCE
 #endif
 #include "arch/hopper.h"
 #include "arch/tensor_map.h"
