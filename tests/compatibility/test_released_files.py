@@ -12,10 +12,12 @@ import numpy as np
 import pytest
 
 import autotune
+from autotune.expr import evaluate, fold
 from autotune.results.merging import difference
 from autotune.runners import open_runner
 from autotune.runtime import Dispatcher
 from autotune.runtime.planning import Planner
+from autotune.shipped import MODELS
 from autotune.space.loading import load_space
 from tests.compatibility.record_release import FIXTURES, SWEEPS
 from tests.twin import plans
@@ -101,3 +103,17 @@ def test_the_released_h100_table_gets_a_plan_for_each_choice_though_hopper_now_t
         assert planner.plan(call, None).steps
         kinds.add(planner.choose(call.problem).partition("_")[0])
     assert {"matvec", "mma", "blas"} <= kinds
+
+
+def test_the_shipped_h100_table_runs_each_released_variant_by_name_wherever_the_released_table_did():
+    info = SimpleNamespace(target=plans.target_of("sm_90", 132), versions={})
+    released = autotune.load_table(FIXTURES / "qmatmul-sm_90.json")
+    shipped = autotune.load_table(MODELS / "qmatmul" / "sm_90.json")
+    planner = Planner(shipped, load_space("qmatmul"), plans.family("qmatmul"), info)
+    planned = set()
+    for variant, n in itertools.product(released.variants, (1, 8, 40, 2048)):
+        call = planner.describe([((512, 2048 // 32 * 18), "uint8"), ((n, 2048), "float32")], {"type": "q4_0"})
+        if evaluate(fold(variant.requires, released.facts), call.problem):
+            assert planner.plan(call, variant.name).steps
+            planned.add((variant.name, n))
+    assert {("blas", 40), ("matvec_r2s2", 8)} <= planned
