@@ -4,7 +4,9 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +18,39 @@ from .operands import element_types
 from .quants import LAYOUTS, typed_kernel
 
 _SOURCE = Path(__file__).parent / "gpu" / "skinny" / "skinny.cu"
-# The sizes of cluster that leave few multiprocessors idle, and by what share each streams slower than pairs.
-_SPLITS = {1: 0.025, 2: 0, 3: 0.017, 4: 0.017, 8: 0.017}
+# The sizes of cluster that leave few multiprocessors idle.
+_SPLITS = (1, 2, 3, 4, 8)
 # The most shared memory of a block, and the least that keeps a second block off its multiprocessor.
 _MOST_SHARED_BYTES, _EXCLUSIVE_SHARED_BYTES = 227 << 10, 114 << 10
 # The mbarriers and the zeros.
 _FIXED_SHARED_BYTES = 1280
+# A multiprocessor has four schedulers, and needs eight warps at work to keep enough loads in flight.
+_SCHEDULERS, _ENOUGH_WARPS = 4, 8
+_BYTES_PER_US = 2.9e6
+
+
+class _Costs(NamedTuple):
+    """Microseconds, fitted on an H100 so that the cheapest division is most often the fastest."""
+
+    # For each slice of the busiest scheduler, and for each warp that a step lacks of `_ENOUGH_WARPS`.
+    slice: float
+    lacking_warp: float
+    # For each batch of a warp's loads of activations, and for each of the block's tasks (staging.h).
+    batch: float
+    task: float
+    # For each part of a tile, each term of its sum, and each column that a scheduler sends to another block.
+    part: float
+    term: float
+    send: float
+    # The shares by which the weights stream slower without a cluster, and with one part to a tile.
+    no_cluster: float
+    one_part: float
+
+
+_COSTS = {
+    "int8": _Costs(0.069, 0.019, 0.38, 0.0002, 0.013, 0.0072, 0.0087, 0.0146, 0.0054),
+    "f16": _Costs(0.146, 0.022, 0.094, 0.0058, 0.014, 0.0084, 0.0021, 0.0007, 0.0078),
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +70,17 @@ class _Division:
     def steps(self) -> int:
         """Return the most slices that a warp may multiply."""
         return math.ceil(self.tiles * self.parts / self.warps) * math.ceil(self.slices / self.parts)
+
+
+@lru_cache(maxsize=1 << 16)
+def _balance(tiles: int, parts: int, slices: int, warps: int) -> tuple[int, int]:
+    """Return the slices of a block's busiest scheduler, and the warps that its steps lack in all."""
+    units = np.arange(tiles * parts)
+    lengths = slices // parts + (units % parts < slices % parts)
+    by_warp = np.bincount(units % warps, lengths)
+    at_work = (by_warp[:, None] > np.arange(by_warp.max())).sum(axis=0)
+    by_scheduler = np.bincount(units % warps % _SCHEDULERS, lengths)
+    return int(by_scheduler.max()), int(np.maximum(_ENOUGH_WARPS - at_work, 0).sum())
 
 
 class _Product:
@@ -67,12 +107,16 @@ class _Product:
         """Return the number of times that a block converts 256 activations."""
         return int(each.slices * self.n * self.slice_k // 256)
 
+    def active_warps(self, each: _Division) -> int:
+        """Return the number of warps that have weights to multiply."""
+        return min(each.warps, each.tiles * each.parts)
+
     def offsets(self, each: _Division) -> tuple[int, int, int]:
         """Return where the sums and the rings start in shared memory, and where the rings end."""
         sums_at = self.layout.codebook_bytes + _FIXED_SHARED_BYTES + each.slices * self.x_slice_bytes
         sums = math.ceil(each.tiles / each.split) * each.split * each.parts * self.most_rows * self.columns
         rings_at = math.ceil((sums_at + 4 * sums) / 128) * 128
-        rows = min(each.warps, each.tiles * each.parts) * self.stages(each) * self.most_rows
+        rows = self.active_warps(each) * self.stages(each) * self.most_rows
         # A decoder may read one word past its block.
         return sums_at, rings_at, rings_at + rows * self.pitch + 4
 
@@ -88,27 +132,35 @@ class _Product:
             for parts in range(1, min(self.slices // split, warps) + 1):
                 yield _Division(split, waves, warps, slices, rows, all_tiles, tiles, parts)
 
-    def estimate_us(self, each: _Division) -> float:
-        """Return a time by which to rank divisions. The constants were fitted to timings on an H100."""
-        slice_us, send_us, term_us = (0.07, 0.05, 0.018) if self.int8 else (0.137, 0.0065, 0.04)
-        # A multiprocessor has four schedulers.
-        parts = math.ceil(each.tiles * each.parts / 4)
-        arithmetic = (slice_us + 0.007 * self.columns) * parts * each.slices / each.parts + 0.38 * each.steps
-        memory = self.m * self.row_bytes / 2.9e6 / each.waves
-        # The two overlap, though not wholly.
-        weights = math.cbrt(arithmetic**3 + memory**3) + _SPLITS[each.split] * memory
-        activations = (0.013 if self.converts_x else 0.006) * self.tasks(each)
-        sums = term_us * each.split * each.parts + send_us * self.columns * parts * (each.split > 1)
-        return each.waves * (1.6 + activations + weights + sums)
+    def cost_us(self, each: _Division) -> float:
+        """Return the part of the time that depends on the division."""
+        costs = _COSTS[self.params["operation"]]
+        busiest, lacking = _balance(each.tiles, each.parts, each.slices, each.warps)
+        batches = math.ceil(self.tasks(each) / self.active_warps(each) / (4 if self.columns == 1 else 8))
+        sent = self.columns * math.ceil(each.tiles * each.parts / _SCHEDULERS) * (each.split > 1)
+        slowdown = costs.no_cluster * (each.split == 1) + costs.one_part * (each.parts == 1)
+        return float(
+            costs.slice * busiest
+            + costs.lacking_warp * lacking
+            + costs.batch * batches
+            + costs.task * self.tasks(each) * (1 if self.converts_x else 0.5)
+            + (costs.part + costs.term * each.split) * each.parts
+            + costs.send * sent
+            + slowdown * self.m * self.row_bytes / _BYTES_PER_US / each.waves
+        )
 
     def best_division(self, target: Target) -> _Division:
-        """Return the fastest that fits in shared memory. Fewer warps and more waves are last resorts."""
+        """Return the fastest that fits in shared memory. Under 12 warps and more waves are last resorts."""
         wanted_split, most_warps = self.params["split"], self.params["warps"]
         for fewest_warps, power in itertools.product((min(most_warps, 12), 4), range(27)):
-            for warps in range(most_warps, fewest_warps - 1, -4):
-                divisions = self.divisions(1 << power, warps, target)
-                if fitting := [each for each in divisions if self.offsets(each)[-1] <= _MOST_SHARED_BYTES]:
-                    return min(fitting, key=lambda each: (each.split != wanted_split, self.estimate_us(each)))
+            fitting = [
+                each
+                for warps in range(most_warps, fewest_warps - 1, -4)
+                for each in self.divisions(1 << power, warps, target)
+                if self.offsets(each)[-1] <= _MOST_SHARED_BYTES
+            ]
+            if fitting:
+                return min(fitting, key=lambda each: (each.split != wanted_split, self.cost_us(each)))
         raise AutotuneError(f"{self.n} columns of k = {self.k} do not fit in a cluster's shared memory.")
 
     def sizes(self, each: _Division) -> np.void:

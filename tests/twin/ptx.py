@@ -29,6 +29,7 @@ _EFFECTS = {
     "griddepcontrol.wait": "",
     "prefetch.tensormap": "",
     "cp.async.bulk.prefetch.tensor.2d.L2.global": "",
+    "cp.async.bulk.prefetch.L2.global": "",
     "fence.mbarrier_init.release.cluster": "",
     "fence.proxy.async.shared::cta": "",
     "mbarrier.init.shared::cta.b64": "twin_mbarrier_init({0}, {1});",

@@ -9,7 +9,7 @@
 // memory (staging.h), so the main loop has no barrier. It multiplies in int8 or in f16.
 //
 // The kernel may start while the one before it in the stream still runs. Until that one has ended, it only prefetches
-// weights into L2, which is correct whatever the other kernel writes.
+// into L2, which is correct whatever the other kernel writes.
 #define BLOCKS_IN_SHARED_MEMORY
 #define ALLOW_Q_INTERLEAVE
 #if INT8
@@ -57,6 +57,7 @@ skinny(const __grid_constant__ TensorMap w, const u8 *x, Element *y, const __gri
     const u32 warp = warp_uniform(threadIdx.x / WAVE), lane = threadIdx.x % WAVE;
     const Share share(sizes);
     Ring ring(w, share, warp);
+    prefetch_activations(x, sizes);
     ring.prefetch();
     ring.init();
     if (sizes.split.value > 1) expect_sums(share);

@@ -3,6 +3,15 @@
 // A task is one slice of one column, and takes one warp. A barrier must follow.
 DEVICE u8 *x_slice(u32 slice) { return shared_pointer(X_AT + slice * X_SLICE_BYTES); }
 
+// Other weights may have pushed x out of L2, and its loads would then queue behind our own. The blocks share it out.
+DEVICE void prefetch_activations(const u8 *x, const Sizes &sizes) {
+    constexpr u32 CHUNK = 1024;
+    const u32 bytes = sizes.n.value * sizes.k * X_BYTES, step = CHUNK * gridDim.x * gridDim.y;
+    if (threadIdx.x != 0) return;
+    _Pragma("unroll 1") for (u32 at = CHUNK * (blockIdx.y * gridDim.x + blockIdx.x); at < bytes; at += step)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(x + at), "r"(MIN(CHUNK, bytes - at)) : "memory");
+}
+
 struct Staging {
     // The tasks that a warp has in flight.
     static constexpr int BATCH = COLUMNS == 1 ? 4 : 8;
