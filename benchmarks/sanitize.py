@@ -44,11 +44,14 @@ RAGGED_K = {
 
 def cases(variant):
     """Yield a batch size and parameters for each kernel that the variant may have."""
-    if variant.params["kernel"] != "wgmma":
-        yield from ((n, variant.params) for n in BATCHES)
-    else:
+    if variant.params["kernel"] == "wgmma":
         for turn, (tile_m, tile_n) in enumerate(WGMMA_TILES):
             yield tile_n - 3, {**variant.params, "tile_m": tile_m, "tile_n": tile_n, "split": 1 + turn % 3}
+    elif variant.params["kernel"] == "skinny":
+        # With few warps, each has enough slices for its ring to wrap.
+        yield from ((n, {**variant.params, "warps": 4, "split": 1 + n % 2}) for n in BATCHES)
+    else:
+        yield from ((n, variant.params) for n in BATCHES)
 
 
 def plans(target, options):
