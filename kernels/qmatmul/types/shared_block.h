@@ -29,11 +29,11 @@ DEVICE void load_aligned_words(u32 *to, SharedBlock from, int count) {
     load_aligned_words(to, (const u8 *)shared_memory + from.offset(), count);
 }
 
-// This may read the word after the last one that it needs.
+// `from` may have any alignment. This may read the word after the last one that it needs.
 DEVICE void load_words(u32 *to, SharedBlock from, int count) {
     const u32 low_bits = (i64)from;
     const u32 *words = (const u32 *)((const u8 *)shared_memory + (from.base + (low_bits & 4))) + from.delta / 4;
-    UNROLL for (int i = 0; i < count; i++) to[i] = __funnelshift_r(words[i], words[i + 1], 8 * (low_bits & 2));
+    UNROLL for (int i = 0; i < count; i++) to[i] = __funnelshift_r(words[i], words[i + 1], 8 * (low_bits & 3));
 }
 
 // The kernel copies the codebook to the start of the memory.

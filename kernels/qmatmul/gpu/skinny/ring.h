@@ -18,9 +18,10 @@ struct Ring {
     Cursor ahead;
     u32 first_stage, barriers, stage = 0, parity = 0;
 
+    // The mask tells the compiler of the rings' alignment, so that it joins a decoder's loads where it can.
     DEVICE_MEMBER Ring(const TensorMap &map, const Share &share, u32 warp)
         : map(map), share(share), ahead(share, warp),
-          first_stage(share.sizes.rings_at + warp * share.sizes.stages * STAGE_BYTES),
+          first_stage((share.sizes.rings_at & ~127) + warp * share.sizes.stages * STAGE_BYTES),
           barriers(shared_address(shared_memory) + BARRIERS_AT + 8 * MOST_STAGES * warp) {}
 
     DEVICE_MEMBER void init() const {
