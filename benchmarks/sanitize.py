@@ -25,8 +25,9 @@ from autotune.space.loading import load_space
 SPACE = load_space("qmatmul")
 FAMILY = family_of(SPACE)
 # The m and k of each kind of kernel. Rings wrap, and tiles come two in each direction or one ragged.
-SIZES = {"matvec": (9, 8448), "skinny": (48, 8448), "wgmma": (131, 2304)}
-TILED = (131, 512)
+# A large matrix has its own `skinny` kernel.
+SIZES = {"matvec": [(9, 8448)], "skinny": [(48, 8448), (8448, 8448)], "wgmma": [(131, 2304)]}
+TILED = [(131, 512)]
 BATCHES = [259, 67, 32, 19, 11, *range(8, 0, -1)]
 # The `wgmma` variant chooses its tile by the problem's size, so each tile is asked for.
 WGMMA_TILES = [*itertools.product((64, 128, 192), (16, 32, 64, 96, 128)), (128, 192), (128, 256)]
@@ -60,9 +61,9 @@ def plans(target, options):
     for type_name, variant in itertools.product(options.types, SPACE.variants):
         if options.untuned and variant.runs_when:
             variant = replace(variant, requires=variant.runs_when)
-        m, k = SIZES.get(variant.params["kernel"], TILED)
-        k += RAGGED_K.get(type_name, 0) if options.ragged_k else 0
-        for n, params in cases(variant):
+        more_k = RAGGED_K.get(type_name, 0) if options.ragged_k else 0
+        sizes = [(m, k + more_k) for m, k in SIZES.get(variant.params["kernel"], TILED)]
+        for (m, k), (n, params) in itertools.product(sizes, cases(variant)):
             if conditions.admits(variant, (type_name, m, k, n)):
                 problem = {"type": type_name, "m": m, "k": k, "n": n, "dtype": options.dtype}
                 plan = FAMILY.plan(problem, params, target)

@@ -27,6 +27,8 @@ _FIXED_SHARED_BYTES = 1280
 # A multiprocessor has four schedulers, and needs eight warps at work to keep enough loads in flight.
 _SCHEDULERS, _ENOUGH_WARPS = 4, 8
 _BYTES_PER_US = 2.9e6
+# These decode so quickly that, with one column and a large matrix, the last slices wait for memory (ring.h).
+_QUICK_TYPES = ("q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q4_K", "q5_K", "q6_K")
 
 
 class _Costs(NamedTuple):
@@ -177,6 +179,7 @@ def plan(problem: Problem, params: Params, target: Target) -> Plan:
     product, (x_type, y_type) = _Product(problem, params), element_types(problem)
     if product.m % product.bundle:
         raise AutotuneError(f"For this type and k, skinny needs m to be a multiple of {product.bundle}.")
+    is_large = product.m * product.row_bytes >= 40e6
     kernel = typed_kernel(
         _SOURCE,
         "skinny",
@@ -186,6 +189,7 @@ def plan(problem: Problem, params: Params, target: Target) -> Plan:
         ELEMENT=y_type.upper(),
         COLUMNS=product.columns,
         RAGGED_K=product.ragged_k,
+        PREFETCH_TAIL=product.columns == 1 and problem["type"] in _QUICK_TYPES and is_large,
         CODEBOOK_BYTES=product.layout.codebook_bytes,
     )
     each = product.best_division(target)

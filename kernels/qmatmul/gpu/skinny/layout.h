@@ -72,6 +72,12 @@ struct Cursor {
         if ((slice += share.sizes.parts.value) >= share.slices) next_part(share);
     }
 
+    // Returns whether this is among the last two slices of one of the warp's last two parts.
+    DEVICE_MEMBER bool is_in_tail(const Share &share) const {
+        const Divisor parts = share.sizes.parts;
+        return tile + parts.quotient(2 * share.warps) >= share.tiles && slice + 2 * parts.value >= share.slices;
+    }
+
     // Returns where the slice starts in its bundle.
     DEVICE_MEMBER u32 first_byte(const Share &share) const {
         return share.row_in_bundle(tile) * share.sizes.row_bytes + (share.first_slice + slice) * SLICE_BYTES;

@@ -63,6 +63,9 @@ struct Ring {
         // The masks tell the compiler which low bits are zero.
         const u32 lane_start = (at.first_byte(share) & (16 - ALIGNMENT)) + lane % 4 * LANE_BYTES;
         mbarrier_wait(barriers + 8 * stage, parity);
+        // The last blocks to finish have the memory to themselves, and need more loads in flight to use it. Earlier,
+        // a prefetch would only hold the warp up in TMA's queue.
+        if (PREFETCH_TAIL && ahead.is_in_tail(share)) prefetch();
         LaneWeights weights;
         UNROLL for (int half = 0; half < 2; half++) {
             const u32 start = lane_start + half * (FOLDED ? BYTES_OF_256 : 8 * PITCH);
