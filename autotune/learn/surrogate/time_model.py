@@ -2,7 +2,8 @@
 
 Every problem has an unknown level of its own, so only ratios within a problem are fitted, and problems
 with different variants measured still agree. A quadratic in the logarithms of the sizes carries the trend
-between and beyond the measured shapes. Boosted trees then add the steps that it cannot follow.
+between and beyond the measured shapes. Boosted trees then add the steps that it cannot follow. For
+sparse results, a deep fit averages that with neural networks, which err in other places.
 """
 
 import math
@@ -16,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from autotune.learn.data.columns import Array, Columns, length, take
 from autotune.learn.data.measurements import Measurements, summarise
 from autotune.learn.surrogate.encoding import Encoding
+from autotune.learn.surrogate.network import Network
 from autotune.learn.surrogate.trend import Trend
 from autotune.results.model import Results
 
@@ -23,6 +25,8 @@ _MOST_PROBLEMS = 20_000
 _ROWS_A_ROUND = 3_000
 # A deep tree is shaped on this many random projections of the variants' residuals, which is much quicker.
 _SKETCH = 20
+# The networks' share in a prediction.
+_NETWORK_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,10 @@ def fit_time_model(results: Results) -> "TimeModel":
 
 
 class TimeModel:
-    def __init__(self, measurements: Measurements, effort: float = 1.0, *, deep: bool = False) -> None:
-        """A `deep` model has more and deeper trees, which takes hundreds of shapes to pay."""
+    def __init__(
+        self, measurements: Measurements, effort: float = 1.0, *, deep: bool = False, networks: bool = False
+    ) -> None:
+        """A `deep` model has more and deeper trees. It and `networks` take hundreds of shapes to pay."""
         self.variants = measurements.variants
         self._untimed = ~measurements.timed.any(axis=0)
         self._encoding = Encoding(measurements.problems)
@@ -73,6 +79,7 @@ class TimeModel:
             basis = self._encoding.basis(take(measurements.problems, some))
             self._trend = Trend(basis, np.nan_to_num(behind), weights(behind))
         self._steps: list[tuple[ExtraTreeRegressor, Array]] = []
+        self._networks: list[Network] = []
         if len(rows) < 2:
             return
 
@@ -101,6 +108,13 @@ class TimeModel:
             step = rate * sums / (mass + 1)
             error -= step[cell]
             self._steps.append((tree, step.reshape(-1, width)))
+        if networks:
+            inputs, log_time = self._encoding.plain(problems), measurements.log_time[rows]
+            weight = weights(measurements.log_regret[rows])
+            # With more problems a network takes longer, and depends less on its seed.
+            seeds = range(2 if len(rows) <= _MOST_PROBLEMS else 1)
+            with threadpool_limits(1):
+                self._networks = [Network(inputs, log_time, weight, seed) for seed in seeds]
 
     def predict(self, problems: Columns, *, with_spread: bool = True) -> Prediction:
         """Predict relative log times. The spread is slow with many variants; without it, it is zero."""
@@ -116,6 +130,10 @@ class TimeModel:
                 inputs = self._encoding.inputs(some)
                 for tree, step in self._steps:
                     mean += step.take(tree.apply(inputs, check_input=False), axis=0)
+                if self._networks:
+                    inputs = self._encoding.plain(some)
+                    smooth = np.mean([each.predict(inputs) for each in self._networks], axis=0)
+                    mean += _NETWORK_SHARE * (smooth - mean)
                 log_time[rows] = mean
         log_time[:, self._untimed] = np.nan
         return Prediction(log_time, spread)

@@ -70,7 +70,7 @@ class Objective:
         if self.base.searched:
             params = [each.params for each in self.base.table.variants]
             return ParameterModel(measurements, params, self.options.effort)
-        return TimeModel(measurements, self.options.effort, deep=deep)
+        return TimeModel(measurements, self.options.effort, deep=deep, networks=deep and self.base.sparse)
 
     def measured(
         self, measurements: Measurements, model: Model | None = None, *, ties: bool = False

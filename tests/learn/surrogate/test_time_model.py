@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from autotune.learn.data.columns import to_columns
+from autotune.learn.surrogate.network import Network
 from autotune.learn.surrogate.time_model import fit_time_model
 from autotune.results.model import Results
 
@@ -20,6 +21,19 @@ def test_ratios_are_predicted_between_measured_sizes_from_scattered_cells(sweep)
     predicted = model.predict(to_columns(results.run.axes, rows)).log_time
     true = np.log([[VARIANTS[name](*row) for name in model.variants] for row in rows])
     assert predicted - predicted[:, :1] == pytest.approx(true - true[:, :1], abs=0.15)
+
+
+def test_a_network_learns_a_ratio_of_two_variants_that_were_never_timed_together(monkeypatch):
+    monkeypatch.setattr("autotune.learn.surrogate.network._STEPS", 600)
+    rng = np.random.default_rng(0)
+    logs = rng.uniform(-1, 1, (1200, 3)).astype(np.float32)
+    work = logs.sum(axis=1)
+    true = np.column_stack([0 * work, np.maximum(work, 0), 0.5 * (logs[:, 0] - logs[:, 1])])
+    # Each problem has a level of its own, which the inputs do not explain.
+    log_time = (true + rng.normal(5, 1, (1200, 1)))[:1000]
+    log_time[::2, 1] = log_time[1::2, 2] = np.nan
+    predicted = Network(logs[:1000], log_time, ~np.isnan(log_time), seed=0).predict(logs[1000:])
+    assert np.abs(np.diff(predicted - true[1000:])).mean() < 0.05
 
 
 def test_the_spread_grows_away_from_a_variants_cells(sweep):

@@ -63,6 +63,7 @@ def test_a_deep_fit_of_sparse_results_holds_on_new_shapes(monkeypatch):
     monkeypatch.setattr("autotune.learn.selection._FEWEST_FOR_DEEP", 100)
     monkeypatch.setattr("autotune.learn.selection._PLAIN_RULE", (1, 25))
     monkeypatch.setattr("autotune.learn.selection._LIKELY_RULE", (1, 25))
+    monkeypatch.setattr("autotune.learn.surrogate.network._STEPS", 400)
     outcome = fit(results(1), FitOptions(max_leaves=2, group_by=tuple("abcd")))
     assert outcome.patchy
     assert evaluate(outcome, results(2)).regret.geomean < 1.005
