@@ -30,8 +30,9 @@ def test_every_type_has_the_block_size_that_gguf_gives_it():
 
 def test_every_variant_passes_its_check_on_ragged_sizes(device, tmp_path):
     values = {"type": TYPES, "m": [1, 131, 144], "k": [1280], "n": [1, 7, 19, 37]}
-    # Hopper tunes `blas` only for large batches.
-    values["n"] += [131] * (device != "cpu")
+    if device != "cpu":
+        # Hopper tunes `blas` only for large batches.
+        values["n"].append(131)
     results = sweep_space("qmatmul", tmp_path / "r.sqlite", SweepOptions(device=device, values=values))
     samples = results.samples
     assert samples[samples.status != "ok"].to_dict("records") == []

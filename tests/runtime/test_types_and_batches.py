@@ -43,7 +43,8 @@ def test_every_variant_rounds_its_float32_result_once(qmatmul, dtype):
             if variant.params["kernel"] != "blas":
                 np.testing.assert_array_equal(y, wide.astype(y.dtype), variant.name)
         ran.add(variant.params["kernel"])
-    assert ran >= {"matvec", "tiled", "blas"}
+    on_hopper = {"wgmma"} if qmatmul.table.arch == "sm_90" else set()
+    assert ran == {"matvec", "tiled", "blas", *on_hopper}
 
 
 @pytest.mark.parametrize("n", [2, 600])
