@@ -154,13 +154,13 @@ def _runnable_variants(table: Table, space: Space) -> dict[str, VariantSpec]:
     variants = {each.name: replace(each, requires=each.runs_when or each.requires) for each in space.variants}
     options: Any = table.provenance.get("options", {})
     left_out = {name for name, text in options.get("requires", {}).items() if text == "False"}
-    tuned_when = {each.name: each.requires for each in space.variants}
+    where_tuned = {each.name: each.requires for each in space.variants}
     for each in table.variants:
         declared = variants.get(each.name)
         if declared or each.params:
             params = {**(declared.params if declared else {}), **each.params}
             # A variant runs by name where it is not tuned, and if the fit was told to leave it out.
-            unrestricted = each.name in left_out or each.requires == tuned_when.get(each.name)
+            unrestricted = each.name in left_out or each.requires == where_tuned.get(each.name)
             requires = declared.requires if declared and unrestricted else each.requires
             variants[each.name] = VariantSpec(each.name, params, requires or parse("True"))
     return variants

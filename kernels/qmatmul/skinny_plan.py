@@ -76,7 +76,11 @@ class _Division:
 
 @lru_cache(maxsize=1 << 16)
 def _balance(tiles: int, parts: int, slices: int, warps: int) -> tuple[int, int]:
-    """Return the slices of a block's busiest scheduler, and the warps that its steps lack in all."""
+    """Return two measures of how evenly a block's slices are divided.
+
+    The first is the number of slices that its busiest warp scheduler multiplies. The second is the number of
+    warps by which a step falls short of `_ENOUGH_WARPS` active ones, summed over the steps.
+    """
     units = np.arange(tiles * parts)
     lengths = slices // parts + (units % parts < slices % parts)
     by_warp = np.bincount(units % warps, lengths)
@@ -152,7 +156,10 @@ class _Product:
         )
 
     def best_division(self, target: Target) -> _Division:
-        """Return the fastest that fits in shared memory. Under 12 warps and more waves are last resorts."""
+        """Return the fastest division that fits in shared memory.
+
+        If one wave does not fit, it tries more waves, and only then fewer than 12 warps.
+        """
         wanted_split, most_warps = self.params["split"], self.params["warps"]
         for fewest_warps, power in itertools.product((min(most_warps, 12), 4), range(27)):
             fitting = [

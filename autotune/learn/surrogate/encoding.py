@@ -49,12 +49,11 @@ class Encoding:
         terms += [problems[name] % tile != 0 for name, tile in self._tiles]
         return np.ascontiguousarray(np.column_stack(terms), dtype=np.float32)
 
-    def plain(self, problems: Columns) -> Array:
-        """Return the network's inputs. It forms the products of the sizes itself."""
+    def network_inputs(self, problems: Columns) -> Array:
+        """Return the inputs of a `Network`. They have no products of sizes, since it learns those."""
         ragged = [0.5 * (problems[name] % tile != 0) for name, tile in self._tiles]
-        return np.column_stack([0.7 * self._logs(problems), self._one_hot(problems), *ragged]).astype(
-            np.float32
-        )
+        terms = [0.7 * self._logs(problems), self._one_hot(problems), *ragged]
+        return np.column_stack(terms).astype(np.float32)
 
     def _logs(self, problems: Columns) -> Array:
         logs = [

@@ -109,7 +109,7 @@ class TimeModel:
             error -= step[cell]
             self._steps.append((tree, step.reshape(-1, width)))
         if networks:
-            inputs, log_time = self._encoding.plain(problems), measurements.log_time[rows]
+            inputs, log_time = self._encoding.network_inputs(problems), measurements.log_time[rows]
             weight = weights(measurements.log_regret[rows])
             # With more problems a network takes longer, and depends less on its seed.
             seeds = range(2 if len(rows) <= _MOST_PROBLEMS else 1)
@@ -131,7 +131,7 @@ class TimeModel:
                 for tree, step in self._steps:
                     mean += step.take(tree.apply(inputs, check_input=False), axis=0)
                 if self._networks:
-                    inputs = self._encoding.plain(some)
+                    inputs = self._encoding.network_inputs(some)
                     smooth = np.mean([each.predict(inputs) for each in self._networks], axis=0)
                     mean += _NETWORK_SHARE * (smooth - mean)
                 log_time[rows] = mean
