@@ -71,6 +71,11 @@ def test_the_example_compiles(tmp_path):
     assert sorted(each["defines"]["TILE"] for each in built(EXAMPLE, "sm_90", tmp_path)) == [0, 16, 32]
 
 
+def test_the_name_with_an_a_builds_the_same_binaries(tmp_path):
+    plain, specific = (build(EXAMPLE, arch, tmp_path / arch) for arch in ("sm_90", "sm_90a"))
+    assert [each.read_bytes() for each in specific] == [each.read_bytes() for each in plain] != []
+
+
 @pytest.mark.parametrize(
     ("arch", "message"), [("sm_9", "cannot compile for sm_9, only"), ("h100", "not an arch")]
 )

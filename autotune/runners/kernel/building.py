@@ -97,6 +97,8 @@ def _target(arch: str) -> Target:
             f"{arch!r} is not an arch. Write one such as sm_90, gfx942, gfx90a:sramecc+:xnack- or x86-64-v3."
         )
     name, colon, suffix = spelt.partition(":")
+    # nvcc's sm_90a is the same card as sm_90. Each source says whether it needs the card's own instructions.
+    name = re.sub(r"^(sm_\d+)a$", r"\1", name)
     compute_units = _HOPPER_COMPUTE_UNITS if name == "sm_90" else _COMPUTE_UNITS
     return Target(plugin.name, name, compute_units, colon + suffix)
 
