@@ -2,14 +2,14 @@
 
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from autotune.export.c.syntax import distinct, word
 from autotune.export.plugin import Exporter
 from autotune.export.provenance import opening, sentences
 from autotune.export.request import Request, axis_kinds, candidates, measured_bounds, other_archs
-from autotune.export.text import features_read
+from autotune.export.text import features_read, oblique_features
 from autotune.export.variants import KEEP, own_parameters, shared_parameters, trimmed
 from autotune.expr import TOOLCHAIN, Expr, Kind, check, fold, parse
 from autotune.expr.to_python import FUNCTIONS, ToPython, triple
@@ -151,27 +151,30 @@ def _function(rule: Rule, name: str, earlier: str, axes: Mapping[str, str], requ
     body += ["    yield name"]
 
     spelling |= _variables(list(table.features), set(axes.values()))
-    read, features = features_read(table), []
+    read, oblique, features = features_read(table), oblique_features(table), []
     for feature, expr in table.features.items():
         kinds[feature] = check(expr, kinds)
-        if feature in read:
+        if feature in read and feature not in oblique:
             features.append(f"{spelling[feature]} = {_source(fold(expr, table.facts), kinds, spelling)}")
-    tree = _tree(table, table.root, kinds, spelling)
+
+    def test(split: Split) -> str:
+        # An oblique feature is computed in its test, so that only that path pays for it.
+        condition = parse(f"{split.feature} <= {split.threshold!r}")
+        return _source(fold(condition, {**table.facts, **oblique}), kinds, spelling)
+
+    tree = _tree(table, table.root, test, spelling)
     if bounds := measured_bounds(table):
         outside = f"not ({' and '.join(f'{axes[axis]} {test}' for axis, test in bounds)})"
-        tree = _either(outside, _tree(table, Leaf((INCUMBENT, *table.overall)), kinds, spelling), tree)
+        tree = _either(outside, _tree(table, Leaf((INCUMBENT, *table.overall)), test, spelling), tree)
     note = ["# None stands for the incumbent."] * (table.incumbent is not None)
     return [f"def {name}({arguments}):", *(f"    {line}" for line in (*features, *note, *tree, *body))]
 
 
-def _tree(table: Table, node: Node, kinds: Mapping[str, Kind], spelling: Mapping[str, str]) -> list[str]:
+def _tree(table: Table, node: Node, test: Callable[[Split], str], spelling: Mapping[str, str]) -> list[str]:
     if isinstance(node, Leaf):
         return [f"candidates = {candidates(table, node)!r}"]
-    if isinstance(node, Split):
-        test = _source(fold(parse(f"{node.feature} <= {node.threshold!r}"), table.facts), kinds, spelling)
-    else:
-        test = f"{spelling[node.axis]} in {node.values!r}"
-    return _either(test, *(_tree(table, each, kinds, spelling) for each in (node.yes, node.no)))
+    text = test(node) if isinstance(node, Split) else f"{spelling[node.axis]} in {node.values!r}"
+    return _either(text, *(_tree(table, each, test, spelling) for each in (node.yes, node.no)))
 
 
 def _either(test: str, yes: list[str], no: list[str]) -> list[str]:

@@ -1,7 +1,9 @@
 """A table's rule, for a person to read."""
 
 import ast
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from textwrap import shorten
 
@@ -18,8 +20,9 @@ _SHOWN = 3
 def rule_text(table: Table) -> str:
     """Return the tree as indented conditions, then its features and what an unmeasured problem gets."""
     categories = {axis.name: axis.values for axis in table.axes if axis.values is not None}
-    lines = list(_branches(table, table.root, categories))
-    read = features_read(table)
+    oblique = oblique_features(table)
+    lines = list(_branches(table, _written_out(table.root, oblique), categories))
+    read = features_read(table) - oblique.keys()
     lines += [f"where {name} = {expr}" for name, expr in table.features.items() if name in read]
     if isinstance(table.incumbent, Table):
         count = len(table.incumbent.leaves())
@@ -51,6 +54,27 @@ def features_read(table: Table) -> set[str]:
         if name in read:
             read |= expr.names
     return read
+
+
+def oblique_features(table: Table) -> dict[str, Expr]:
+    """Return the features with logarithms that serve one split alone. They read best written out in it."""
+    tested = Counter(node.feature for node in table.nodes() if isinstance(node, Split))
+    conditions = (each for variant in table.variants for each in (variant.requires, variant.measured))
+    others = (table.incumbent, *table.features.values(), *conditions)
+    read = {name for each in others if isinstance(each, Expr) for name in each.names}
+    features = table.features.items()
+    return {name: e for name, e in features if tested[name] == 1 and name not in read and e.calls("log2")}
+
+
+def _written_out(node: Node, features: Mapping[str, Expr]) -> Node:
+    if isinstance(node, Leaf):
+        return node
+    if isinstance(node, Split) and node.feature in features:
+        expr = features[node.feature]
+        node = replace(
+            node, feature=expr.text if isinstance(expr.tree, ast.BinOp | ast.Call) else f"({expr})"
+        )
+    return replace(node, yes=_written_out(node.yes, features), no=_written_out(node.no, features))
 
 
 def _branches(table: Table, node: Node, categories: Mapping[str, tuple[str, ...]]) -> Iterator[str]:

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from autotune.expr.logarithm import log2
 from autotune.expr.syntax import TOOLCHAIN, Expr
 from autotune.expr.values import INT_MAX, INT_MIN, Value, Version
 
@@ -31,6 +32,7 @@ _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": lambda a: _saturate(abs(a)),
     "ceil_div": lambda a, b: _saturate(-(-a // b)) if b else 0,
+    "log2": log2,
     "max": lambda *values: _promote(max(values), values),
     "min": lambda *values: _promote(min(values), values),
 }

@@ -80,6 +80,9 @@ def infer(node: ast.expr, kinds: Mapping[str, Kind]) -> Kind:
             return "float" if isinstance(node.op, ast.Div) else kind
         case ast.Call(func=ast.Name(id="ceil_div")):
             return _integers(node.args, kinds)
+        case ast.Call(func=ast.Name(id="log2")):
+            _integers(node.args, kinds)
+            return "float"
         case ast.Call():
             return _number(node.args, kinds)
         case ast.IfExp():

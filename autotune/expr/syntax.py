@@ -15,7 +15,7 @@ MAX_DEPTH = 64
 MAX_LENGTH = 100_000
 TOOLCHAIN = "toolchain."
 # Fewest and most arguments.
-FUNCTIONS = {"abs": (1, 1), "ceil_div": (2, 2), "max": (2, 16), "min": (2, 16)}
+FUNCTIONS = {"abs": (1, 1), "ceil_div": (2, 2), "log2": (1, 1), "max": (2, 16), "min": (2, 16)}
 
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod)
 
@@ -38,6 +38,10 @@ class Expr:
     @cached_property
     def names(self) -> frozenset[str]:
         return names_in(self.tree)
+
+    def calls(self, function: str) -> bool:
+        called = (node.func for node in ast.walk(self.tree) if isinstance(node, ast.Call))
+        return any(isinstance(each, ast.Name) and each.id == function for each in called)
 
     def __str__(self) -> str:
         return self.text

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from autotune.expr.kinds import Kind, infer
+from autotune.expr.logarithm import STEPS, least_integer
 from autotune.expr.syntax import Expr
 from autotune.expr.values import INT_MAX, INT_MIN, Version
 
@@ -42,6 +43,7 @@ _FUNCTIONS = {
     "fabs": "a < 0 ? -a : a",
     "fmin": "b < a ? b : a",
     "fmax": "b > a ? b : a",
+    "log2": f"whole + part / {STEPS}.0",
 }
 # Statements before a function's result. A test of overflow by division would cost more than a whole lookup.
 _PREAMBLES = {
@@ -49,7 +51,26 @@ _PREAMBLES = {
         "const double rough = (double) a * (double) b;",
         "const int64_t wrapped = (int64_t) ((uint64_t) a * (uint64_t) b);",
         "const bool fits = rough > -1e19 && rough < 1e19 && (wrapped < 0) == (rough < 0);",
-    )
+    ),
+    "log2": (
+        "// The logarithm is rounded down to a sixteenth. Entry i is 2^(63 + i/16), rounded up.",
+        f"static const uint64_t steps[{STEPS}] = {{",
+        *(
+            "    " + " ".join(f"{least_integer(63 * STEPS + at):#x}u," for at in range(first, first + 4))
+            for first in range(0, STEPS, 4)
+        ),
+        "};",
+        "uint64_t bits = a > 0 ? (uint64_t) a : 1;",
+        "int whole = 63, part = 0;",
+        "for (int by = 32; by > 0; by /= 2) {",
+        "    const int shift = bits >> (64 - by) ? 0 : by;",
+        "    bits <<= shift;",
+        "    whole -= shift;",
+        "}",
+        f"for (int by = {STEPS // 2}; by > 0; by /= 2) {{",
+        "    part += bits >= steps[part + by] ? by : 0;",
+        "}",
+    ),
 }
 FUNCTION_NAMES = (*_FUNCTIONS, "quotient_at_most")
 
@@ -107,7 +128,8 @@ def definitions(code: str, prefix: str) -> list[str]:
     for name, result in _FUNCTIONS.items():
         if re.search(rf"\b{prefix}{name}\(", "\n".join([code, *quotient])):
             kind = "double" if name in ("fdiv", "fabs", "fmin", "fmax") else "int64_t"
-            parameters = f"{kind} a" if name.endswith("abs") else f"{kind} a, {kind} b"
+            parameters = f"{kind} a" if name.endswith(("abs", "log2")) else f"{kind} a, {kind} b"
+            kind = "double" if name == "log2" else kind
             body = [f"    {each}" for each in (*_PREAMBLES.get(name, ()), f"return {result};")]
             lines += [f"static inline {kind} {prefix}{name}({parameters}) {{", *body, "}"]
     return lines + quotient
@@ -219,6 +241,8 @@ def _division(op: ast.operator, left: Code, right: Code, scope: Scope) -> Code:
 
 
 def _call(name: str, operands: list[Code], scope: Scope) -> Code:
+    if name == "log2":
+        return replace(_applied(name, operands, scope), is_float=True)
     is_float = any(each.is_float for each in operands)
     result, *rest = map(_double, operands) if is_float else operands
     if name == "abs":

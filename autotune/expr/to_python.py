@@ -30,9 +30,14 @@ def _mod(a: int, b: int) -> int:
     return a % b if b else 0
 
 
+def _log2(a: int) -> float:
+    # The logarithm is rounded down to a sixteenth.
+    return ((int(a) ** 16).bit_length() - 1) / 16 if a > 0 else 0.0
+
+
 # What a tree may call, beside abs, float, max and min. Exported modules get a copy of their source.
 FUNCTIONS: Mapping[str, Callable[..., Any]] = {
-    each.__name__: each for each in (_saturate, _div, _floor_div, _ceil_div, _mod)
+    each.__name__: each for each in (_saturate, _div, _floor_div, _ceil_div, _mod, _log2)
 }
 _DIVISIONS: dict[type, str] = {ast.Div: "_div", ast.FloorDiv: "_floor_div", ast.Mod: "_mod"}
 
@@ -68,8 +73,10 @@ class ToPython:
                 return self._division(node)
             case ast.BinOp():
                 return self._saturated(node, ast.BinOp(self.tree(node.left), node.op, self.tree(node.right)))
+            case ast.Call(func=ast.Name(id="ceil_div" | "log2" as name)):
+                return call(f"_{name}", *map(self.tree, node.args))
             case ast.Call(func=ast.Name(id=name)):
-                result = call("_ceil_div" if name == "ceil_div" else name, *map(self.tree, node.args))
+                result = call(name, *map(self.tree, node.args))
                 if name == "abs":
                     return self._saturated(node, result)
                 return call("float", result) if infer(node, self.kinds) == "float" else result

@@ -15,7 +15,7 @@ from autotune.table.nodes import Leaf, Node, Split, SubsetSplit
 from autotune.table.validation import validate
 
 FORMAT = "autotune-table"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @checked
@@ -78,11 +78,21 @@ def _present(**fields: Any) -> dict[str, Any]:
     }
 
 
+def _version(table: Table) -> int:
+    """Return the oldest format that holds the table, so that older releases read all that they can."""
+    conditions = (each for variant in table.variants for each in (variant.requires, variant.measured))
+    parts = (table.incumbent, *table.features.values(), *conditions)
+    is_newer = (
+        _version(each) > 1 if isinstance(each, Table) else each.calls("log2") for each in parts if each
+    )
+    return 2 if any(is_newer) else 1
+
+
 def _encode(table: Table) -> dict[str, Any]:
     incumbent = table.incumbent
     return {
         "format": FORMAT,
-        "version": FORMAT_VERSION,
+        "version": _version(table),
         "space": table.space,
         "arch": table.arch,
         "axes": [_present(**vars(axis)) for axis in table.axes],

@@ -177,7 +177,7 @@ def test_a_newer_store(refused):
     [
         ('"tree": {', "", "invalid JSON"),
         ('"us": 1', '"us": [1]', "parameter"),
-        ('"version": 1', '"version": 2', "Upgrade"),
+        ('"version": 1', '"version": 3', "Upgrade"),
     ],
 )
 def test_a_damaged_or_newer_table(refused, old, new, word):

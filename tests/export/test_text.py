@@ -8,7 +8,7 @@ from autotune.learn import FitOptions, evaluate, fit
 from autotune.results.comparison import IN_SAMPLE
 from autotune.results.loading import load_results
 from autotune.table import Axis, Leaf, Split, Table, Variant, load_table, save_table
-from tests.table.example import EXAMPLE
+from tests.table.example import EXAMPLE, OBLIQUE
 
 NEW = "a|<b>\n```"
 TABLE = Table(
@@ -73,3 +73,9 @@ def test_an_edited_rule_loses_the_figures_of_its_fit(results, tmp_path, format):
     assert "over the incumbent" in export(fitted, format) and "edited" not in export(fitted, format)
     text = export(replace(fitted, root=Leaf((NEW,))), format)
     assert "edited after" in text and "geometric mean" not in text and "0 slower" not in text
+
+
+def test_an_oblique_test_is_written_out_where_it_is_made():
+    text = rule_text(OBLIQUE)
+    assert text.startswith("if 3 * log2(m) + 4 * (type == 'q8_0') - 2 * log2(n) <= 20.5: mmq")
+    assert "oblique_1" not in text + export(OBLIQUE, "python")

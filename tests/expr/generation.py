@@ -71,6 +71,7 @@ class Expressions:
                 f"({b} / {self.integer(depth - 1)})",
                 f"min({a}, {b})",
                 f"max({b}, {a}, 1)",
+                f"log2({self.integer(depth - 1)})",
                 f"abs({a})",
                 f"(-{a})",
                 f"({a} if {self.condition(depth - 2)} else {self.real(0)})",

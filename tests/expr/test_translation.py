@@ -1,13 +1,16 @@
 import itertools
 import math
+from decimal import Decimal, localcontext
 
+import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from autotune.expr import compile_expr, fold, parse
+from autotune.expr import compile_expr, evaluate, fold, parse
 from autotune.expr.to_c import Scope, definitions, to_c
 from autotune.expr.to_python import FUNCTIONS, ToPython
+from autotune.learn.data.columns import evaluate_columns
 from tests.expr.generation import EDGES, FLOATS, LANGUAGES, Expressions, needs_compilers, run_program
 
 KINDS = {"a": "int", "b": "int", "x": "float"}
@@ -81,6 +84,22 @@ def test_generated_python_gives_the_same_values(random, inline):
                 expr,
                 row,
             )
+
+
+@needs_compilers
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_log2_is_rounded_down_to_a_sixteenth_on_both_sides_of_every_step(language):
+    with localcontext(prec=60):
+        steps = {int(2 ** (Decimal(each) / 16)) for each in range(63 * 16)}
+        sizes = sorted({*EDGES, *(each + by for each in steps for by in (-1, 0, 1))})
+        # The tiny term keeps a power of two from falling just short of its whole logarithm.
+        sixteenths = [16 * Decimal(max(a, 1)).ln() / Decimal(2).ln() + Decimal("1e-40") for a in sizes]
+    expected, expr = [int(each) / 16 for each in sixteenths], parse("log2(a)")
+    in_python = eval(f"lambda a: {ToPython(KINDS, {'a': 'a'}).source(expr.tree)}", {**FUNCTIONS})
+    assert [evaluate(expr, {"a": a}) for a in sizes] == expected
+    assert [in_python(a) for a in sizes] == [in_python(a) for a in np.array(sizes)] == expected
+    assert evaluate_columns(expr, {"a": np.array(sizes)}).tolist() == expected
+    assert in_c([expr], [(a, 0, 0.0) for a in sizes], {}, language) == expected
 
 
 @pytest.mark.parametrize(

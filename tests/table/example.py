@@ -1,4 +1,6 @@
-"""The table that tests/fixtures/table-v1.json holds. It is made up, and uses every field of the format."""
+"""The made-up tables of tests/fixtures/table-v1.json, which uses every field, and of table-v2.json."""
+
+from dataclasses import replace
 
 from autotune.expr import Version, parse
 from autotune.table import INCUMBENT, Axis, Leaf, Split, SubsetSplit, Table, Tool, Variant
@@ -47,4 +49,9 @@ EXAMPLE = Table(
         "notes": ["Made up for tests."],
         "regret": {"geomean": 1.004, "p99": 1.08, "worst": 1.25, "held_out": True},
     },
+)
+OBLIQUE = replace(
+    EXAMPLE,
+    root=Split("oblique_1", 20.5, Leaf(("mmq", "blas")), Leaf(("blas",))),
+    features={"oblique_1": parse("3 * log2(m) + 4 * (type == 'q8_0') - 2 * log2(n)")},
 )

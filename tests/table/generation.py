@@ -30,6 +30,7 @@ def random_table(random, arch="gfx908", *, earlier=1):
     features |= {
         "aligned": parse(draw.condition(1)),
         "tiles": parse("ceil_div(m, arch.shared_bytes // 1024)"),
+        "log2": parse("3 * log2(m) - log2(n + 1) + 2 * (m % 16 == 0)"),
     }
     draw = Expressions(random, ["n", "m", "work"], ["density"], CATEGORIES, CONDITIONS, SIZES)
     names = random.sample(VARIANTS, random.randint(2, 5))

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from autotune.errors import AutotuneError
 from autotune.export import EXPORTERS, export
 from autotune.expr import parse
-from autotune.table import Leaf, Lookup, Split, Tool, load_table, save_table
+from autotune.table import Leaf, Lookup, Split, Tool, Variant, load_table, save_table
 from autotune.table.storage import from_json, to_json
-from tests.table.example import EXAMPLE
+from tests.table.example import EXAMPLE, OBLIQUE
 from tests.table.generation import random_table
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "table-v1.json"
@@ -19,6 +19,25 @@ FIXTURE = Path(__file__).parents[1] / "fixtures" / "table-v1.json"
 
 def test_a_table_of_format_1_opens_whole():
     assert load_table(FIXTURE) == EXAMPLE
+
+
+def test_a_table_of_format_2_opens_whole():
+    assert load_table(FIXTURE.with_name("table-v2.json")) == OBLIQUE
+
+
+@pytest.mark.parametrize(
+    ("changes", "version"),
+    [
+        ({}, 1),
+        ({"features": {**EXAMPLE.features, "log2": parse("m + 1"), "twice": parse("2 * log2")}}, 1),
+        ({"features": {**EXAMPLE.features, "bits": parse("log2(m)")}}, 2),
+        ({"incumbent": parse('"mmq" if log2(n) > 3 else "mmvq"')}, 2),
+        ({"variants": (*EXAMPLE.variants, Variant("new", requires=parse("log2(n) > 3")))}, 2),
+        ({"incumbent": OBLIQUE}, 2),
+    ],
+)
+def test_only_a_table_that_calls_log2_is_written_as_format_2(changes, version):
+    assert json.loads(to_json(replace(EXAMPLE, **changes)))["version"] == version
 
 
 @settings(max_examples=30)
@@ -35,7 +54,7 @@ def test_a_table_survives_a_round_trip_with_the_same_bytes(random):
         (lambda text: text[: len(text) // 2], "invalid JSON at line"),
         (lambda text: "[]", "not a table"),
         (lambda text: "[" * 100_000, "at most 64 deep"),
-        (lambda text: text.replace('"version": 1', '"version": 2', 1), "Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3', 1), "Upgrade"),
         (lambda text: text.replace('"tree"', '"trees"'), "lacks 'tree'"),
         (lambda text: text.replace('"name": "blas"', '"name": "gemm"'), "unknown variant 'blas'"),
         (lambda text: text.replace("m * n", "m * k"), "unknown name 'k'"),

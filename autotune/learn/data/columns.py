@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.expr import INT_MAX, INT_MIN, Expr
+from autotune.expr.logarithm import STEPS, least_integer
 from autotune.table import AxisKind, AxisValue
 
 Array: TypeAlias = NDArray[Any]
@@ -17,6 +18,8 @@ Columns: TypeAlias = Mapping[str, Array]
 
 DTYPES: Mapping[AxisKind, type] = {"int": np.int64, "float": np.float64, "category": np.str_}
 _TILES = (2, 4, 8, 16, 32, 64, 128, 256, 512)
+# The integers at which `log2` rises by a step.
+_LOG2_STEPS = np.array([least_integer(steps) for steps in range(1, 63 * STEPS)], dtype=np.int64)
 
 
 def to_columns(axes: Mapping[str, AxisKind], rows: Iterable[Sequence[AxisValue]]) -> dict[str, Array]:
@@ -115,6 +118,7 @@ _OPERATORS: dict[type, Callable[..., Array]] = {
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "abs": _saturating(np.abs),
     "ceil_div": _unless_by_zero(lambda a, b: _saturating(np.floor_divide)(a, b) + (a % b != 0)),
+    "log2": lambda a: np.searchsorted(_LOG2_STEPS, a, side="right") / STEPS,
     "max": lambda *values: reduce(np.maximum, values),
     "min": lambda *values: reduce(np.minimum, values),
 }

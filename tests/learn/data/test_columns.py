@@ -20,6 +20,7 @@ ROWS = list(itertools.product(INTEGERS, INTEGERS, (-1.5, 0.0, 2.0), ("q4_0", "q4
         "-a",
         "abs(a)",
         "ceil_div(a, b)",
+        "3 * log2(a) - log2(b) + log2(x > 0)",
         "min(a, b, 5) + max(a, 2)",
         "max(a, x)",
         "a / x",
