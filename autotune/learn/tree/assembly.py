@@ -69,7 +69,7 @@ class _Assembler:
         if 2 * test.holds[seen].sum() > len(seen) if is_category else not test.holds[0]:
             test, holds, yes, no = Test(test.feature, ~test.holds), ~holds, no, yes
         if not is_category:
-            values = bins.values(feature)[rows]
+            values = bins.values(feature, rows)
             extra = self.builder.row_losses(yes, rows) - self.builder.row_losses(no, rows)
             pinned = self._pinned(rows, values, extra, holds)
             threshold = self._threshold(values, extra, values[holds].max()) if pinned is None else pinned

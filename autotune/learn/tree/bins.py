@@ -1,5 +1,6 @@
 """Feature values as bins, so that one histogram scores every split of a node."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,7 +29,7 @@ class Bins:
 
     def __init__(self, features: Sequence[Feature], problems: Columns, most_bins: int) -> None:
         self.features = tuple(features)
-        self.problems, self.most_bins = problems, most_bins
+        self.problems = problems
         # The categories, or the largest value of each bin.
         self.levels: list[Array] = []
         self.codes: list[Array] = []
@@ -55,8 +56,20 @@ class Bins:
         for slot, codes in enumerate(self.codes):
             self._bins[:, slot] = codes.astype(np.int32) + self.starts[slot]
 
-    def values(self, feature: Feature) -> Array:
-        values = evaluate_columns(feature.expr, self.problems)
+    def with_fixed_cuts(self, features: Sequence[Feature], above: Sequence[Array]) -> "Bins":
+        """Return these bins and more features, each of two bins: the rows in its mask `above`, and the rest.
+
+        A tree can test such a feature, but no histogram has it, so no search proposes it for another node.
+        """
+        more = copy.copy(self)
+        more.features = (*self.features, *features)
+        more.codes = [*self.codes, *(each.view(np.uint8) for each in above)]
+        more.derived = np.array([each.derived for each in more.features], dtype=bool)
+        return more
+
+    def values(self, feature: Feature, rows: Array | slice = slice(None)) -> Array:
+        read = {name: self.problems[name][rows] for name in feature.expr.names or self.problems}
+        values = evaluate_columns(feature.expr, read)
         return values.astype(np.int64) if values.dtype == bool else values
 
     def span(self, feature: int) -> slice:
@@ -67,7 +80,7 @@ class Bins:
         if len(rows) > _BLOCK:
             half = len(rows) // 2
             return self.histogram(rows[:half], amounts[:half]) + self.histogram(rows[half:], amounts[half:])
-        bins, width = self._bins.take(rows, axis=0).ravel(), len(self.features)
+        bins, width = self._bins.take(rows, axis=0).ravel(), self._bins.shape[1]
         if amounts.ndim == 1:
             return np.bincount(bins, np.repeat(amounts, width), len(self.owner))
         pointers = np.arange(0, len(bins) + 1, width, dtype=np.int32)

@@ -36,7 +36,6 @@ _LEAST_LEAF_PENALTY = 0.005
 _BINS = 48
 # The share of a leaf's worth that a derived feature must save to stay, in a usual fit and in a deep one.
 _FEATURE_WORTH, _DEEP_FEATURE_WORTH = 0.5, 0.05
-_OBLIQUE_ROUNDS = 3
 # The model of time smooths over a step, so the two problems that pin one weigh this many times their share.
 _PIN_WEIGHT = 4
 # Binning needs a feature, but results may have no axis.
@@ -130,12 +129,10 @@ class Learner:
     def table(self, tree: Branch, size: int, *, thorough: bool = False) -> Table:
         """Return the table for a tree from `trees`. With `thorough`, improve the tree first."""
         builder = self._builder
-        if thorough and self._factors:
-            for _ in range(_OBLIQUE_ROUNDS):
-                builder, tree = with_oblique_tests(builder, tree, self._factors, self._taken)
-                tree = adapt(builder, tree, size)
         if thorough:
             tree = improve(builder, tree, size, self._effort)
+        if thorough and self._factors:
+            builder, tree = with_oblique_tests(builder, tree, size, self._factors, self._taken, self._pins.pairs)
         if self._strict is not None and self._strict.loss(tree) > builder.loss(tree) + 1:
             tree = adapt(self._strict, tree, size)
         builder = self._strict or builder

@@ -1,98 +1,120 @@
-"""Finding a product of sizes for each test of a finished tree.
+"""Giving a finished tree oblique tests, such as `3 * log2(m) - 2 * log2(n) + 4 * (type == "f16") <= 20`.
 
-In the logarithms of the sizes, a product or ratio is an oblique split whose coefficients are -1, 0 or 1. With
-the subtrees under a test held fixed, a beam search over those coefficients is cheap.
+All tests first get a weight for every term, and are trained together while the tree is grown and cut back.
+Each then loses all but a few terms, and its weights are rounded to small integers.
 """
 
-from collections.abc import Collection, Sequence
+import itertools
+import math
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from autotune.expr import parse
 from autotune.learn.data.columns import Array, Columns
-from autotune.learn.tree.bins import Bins, Feature, Test
+from autotune.learn.tree.bins import Feature, Test
+from autotune.learn.tree.boundary import Boundary
 from autotune.learn.tree.builder import Branch, TreeBuilder
-from autotune.learn.tree.features import LARGEST_PRODUCT, Monomial, sizes_of
+from autotune.learn.tree.search import OVERGROWTH
+from autotune.learn.tree.soft_tree import Schedule, SoftTree
+from autotune.learn.tree.terms import Terms
 
-_MOST_FACTORS = 6
-_BEAM = 3
-_BINS = 48
-# A test is judged on at most, and at least, this many of the rows to which it matters.
-_MOST_ROWS, _FEWEST_ROWS = 4_000, 30
-# Each factor must save this share of what the test now loses.
-_FACTOR_PENALTY = 0.01
+_ROUNDS = 2
+_SEARCH = Schedule(steps=600, first_temperature=0.5, keeps_zeros=False)
+_TUNING = Schedule(steps=300, first_temperature=0.3, keeps_zeros=True)
+# The most terms of a test, after each round of removing some.
+_MOST_TERMS = (16, 8)
+# The tree stays as it was unless oblique tests save this share of its cost.
+_LEAST_GAIN = 0.03
+# It stands for a test that is still in training, and has no expression yet.
+_UNWRITTEN = Feature("", parse("0"), derived=True)
 
 
 def with_oblique_tests(
-    builder: TreeBuilder, tree: Branch, axes: Columns, taken: Collection[str]
+    builder: TreeBuilder, tree: Branch, size: int, axes: Columns, taken: Collection[str], pinned: Array
 ) -> tuple[TreeBuilder, Branch]:
-    """Return a builder with better products in place of the unused ones, and the tree refined by it.
+    """Return a tree of at most `size` leaves with its builder. They are the given ones if little is gained.
 
-    `axes` are the measured values of the axes that may be tested, and `taken` the names that are in use.
+    `axes` are the measured values of the axes that may be tested, and `taken` the names that are in use. A
+    plain test that parts one of the `pinned` pairs of rows is not trained.
     """
-    bins, sizes, tree = builder.bins, sizes_of(axes), tree.copy()
-    if len(sizes) < 2:
+    terms = Terms(axes, builder.bins.problems)
+    if not terms.is_log.any() or tree.test is None or builder.loss(tree) < builder.leaf_penalty:
         return builder, tree
-    logs = np.log(np.column_stack([bins.problems[name] for name in sizes])).astype(np.float32)
-    tests = [(branch, branch.test) for branch, _ in tree.walk() if branch.test]
-    tested = {test.feature for _, test in tests}
-    kept = [at for at, each in enumerate(bins.features) if at in tested or not _is_product(each)]
-    features = {bins.features[at].name: bins.features[at] for at in kept}
-    for branch, test in tests:
-        yes, no = (builder.row_losses(child, branch.rows) for child in branch.children)
-        matters = np.flatnonzero(yes - no)
-        if len(matters) >= _FEWEST_ROWS:
-            matters = matters[:: -(-len(matters) // _MOST_ROWS)]
-            rows, extra = branch.rows[matters], (yes - no)[matters]
-            start = _exponents(bins.features[test.feature], sizes)
-            powers = _better_exponents(logs[rows], extra, start, extra[bins.divide(test, rows)].sum())
-            sides = [tuple(np.array(sizes)[powers == each].tolist()) for each in (1, -1)]
-            largest = max(np.prod([float(axes[name].max()) for name in side]) for side in sides)
-            if np.count_nonzero(powers) > 1 and largest < LARGEST_PRODUCT:
-                feature = Monomial(*filter(None, sides)).feature(axes)
-                if feature.name not in taken:
-                    features.setdefault(feature.name, feature)
-        branch.test = Test(kept.index(test.feature), test.holds)
-    rebinned = Bins(list(features.values()), bins.problems, bins.most_bins)
-    builder = TreeBuilder(rebinned, builder.losses, builder.leaf_penalty)
-    builder.refine(tree)
-    return builder, tree
+    search = _Search(builder, tree.copy(), terms, pinned)
+    for _ in range(_ROUNDS):
+        search.builder.grow(search.tree, math.ceil(size * OVERGROWTH))
+        search.train(_SEARCH)
+        search.builder.refine(search.tree)
+        search.builder.prune(search.tree, size)
+    for most in _MOST_TERMS:
+        search.keep_terms(most)
+        search.train(_TUNING)
+    search.write_out({*taken, *(each.name for each in builder.bins.features)})
+    search.builder.refine(search.tree)
+    search.builder.prune(search.tree, size)
+    pays = search.builder.cost(search.tree) < (1 - _LEAST_GAIN) * builder.cost(tree)
+    return (search.builder, search.tree) if pays else (builder, tree)
 
 
-def _is_product(feature: Feature) -> bool:
-    return feature.derived and "%" not in feature.expr.text
+class _Search:
+    """A tree, a builder that can edit it, and the weights of its oblique tests."""
 
+    def __init__(self, builder: TreeBuilder, tree: Branch, terms: Terms, pinned: Array) -> None:
+        self.builder, self.tree = builder, tree
+        self._bins, self._terms, self._pinned = builder.bins, terms, pinned
+        self._weights: dict[Test, Array] = {}
+        self._rng = np.random.default_rng(0)
 
-def _exponents(feature: Feature, sizes: Sequence[str]) -> Array:
-    above, _, below = feature.expr.text.partition("/") if _is_product(feature) else (feature.name, "", "")
-    factors = [{each.strip("/( )") for each in side.split("*")} for side in (above, below)]
-    return np.array([(name in factors[0]) - (name in factors[1]) for name in sizes])
+    def train(self, schedule: Schedule) -> None:
+        """Train the tests that the terms can express, and then rank each leaf again."""
+        self.builder.route(self.tree, self.tree.rows)
+        soft = self._oblique()
+        for branch, _ in self.tree.walk():
+            if branch.test and branch not in soft and not self._parts_a_pin(branch.test, branch.rows):
+                weights = self._terms.weights_of(self._bins, branch.test, branch.rows)
+                soft |= {} if weights is None else {branch: weights}
+        if soft:
+            centres = {branch: self._boundary(branch, each).centre for branch, each in soft.items()}
+            self._install(SoftTree(self.builder, self.tree, self._terms, soft).train(centres, schedule, self._rng))
+        for leaf in self.tree.leaves():
+            leaf.ranking = self.builder.losses.improve(leaf.ranking, leaf.rows)[0]
 
+    def keep_terms(self, most: int) -> None:
+        self._install({b: self._boundary(b, each).with_few_terms(most) for b, each in self._oblique().items()})
 
-def _better_exponents(logs: Array, extra: Array, start: Array, now: float) -> Array:
-    """Return exponents whose best threshold lowers the sum of `extra` on its side below `now`, or zeros."""
-    penalty = _FACTOR_PENALTY * (now - np.minimum(extra, 0).sum())
-    steps = np.vstack([np.eye(len(start), dtype=int), -np.eye(len(start), dtype=int)])
-    best, found, beam, idle = now + penalty * np.abs(start).sum(), 0 * start, start[None], 0
-    while idle < 2:
-        tried = np.unique((beam[:, None] + steps).reshape(-1, len(start)), axis=0)
-        tried = tried[(np.abs(tried).max(axis=1) == 1) & (np.abs(tried).sum(axis=1) <= _MOST_FACTORS)]
-        if not len(tried):
-            break
-        cost, threshold = _best_thresholds(logs @ tried.T.astype(np.float32), extra)
-        cost += penalty * np.abs(tried).sum(axis=1)
-        order = np.argsort(cost, kind="stable")[:_BEAM]
-        beam, idle = tried[order], idle + 1
-        if cost[order[0]] < best - 1e-9:
-            # Integer division is coarse below 1, so a ratio is turned to have its threshold above.
-            best, found, idle = cost[order[0]], beam[0] * (1 if threshold[order[0]] > 0 else -1), 0
-    return found
+    def write_out(self, taken: Collection[str]) -> None:
+        """Round the weights, and make a feature of each test."""
+        names = (name for number in itertools.count(1) if (name := f"oblique_{number}") not in taken)
+        whole, features = {}, []
+        for branch, weights in self._oblique().items():
+            rounded = self._boundary(branch, weights).with_whole_weights()
+            if rounded[np.flatnonzero(rounded)[0]] < 0:
+                rounded, branch.children = -rounded, branch.children[::-1]
+            whole[branch] = rounded
+            features.append(Feature(next(names), self._terms.expression(rounded[:-1]), derived=True))
+        self._install(whole, features)
 
+    def _oblique(self) -> dict[Branch, Array]:
+        return {b: self._weights[b.test] for b, _ in self.tree.walk() if b.test and b.test in self._weights}
 
-def _best_thresholds(values: Array, extra: Array) -> tuple[Array, Array]:
-    """Return, for each column, the least sum of `extra` on one side of a threshold, and that threshold."""
-    low, count = values.min(axis=0), values.shape[1]
-    width = (values.max(axis=0) - low) / (_BINS - 0.01) + 1e-6
-    codes = ((values - low) / width).astype(np.int32) + _BINS * np.arange(count, dtype=np.int32)
-    below = np.bincount(codes.ravel(), np.repeat(extra, count), _BINS * count).reshape(-1, _BINS).cumsum(1)
-    cost = np.minimum(below, extra.sum() - below)
-    return cost.min(axis=1), low + width * (cost.argmin(axis=1) + 1)
+    def _boundary(self, branch: Branch, weights: Array) -> Boundary:
+        return Boundary(self.builder, branch, self._terms, weights)
+
+    def _parts_a_pin(self, test: Test, rows: Array) -> bool:
+        low, high = self._pinned[np.isin(self._pinned, rows).all(axis=1)].T
+        return bool((self._bins.divide(test, low) != self._bins.divide(test, high)).any())
+
+    def _install(self, weights: Mapping[Branch, Array], features: list[Feature] | None = None) -> None:
+        """Give each branch the test with its weights. They include all of the tree's oblique tests."""
+        self._weights, above = {}, []
+        for feature, (branch, each) in enumerate(weights.items(), len(self._bins.features)):
+            branch.test = Test(feature, np.array([False, True]))
+            self._weights[branch.test] = each
+        if weights:
+            matrix = np.array(list(weights.values()))
+            for start in range(0, len(matrix), 32):
+                above += list(matrix[start : start + 32] @ self._terms.values.T > 0)
+        bins = self._bins.with_fixed_cuts(features or [_UNWRITTEN] * len(above), above)
+        self.builder = TreeBuilder(bins, self.builder.losses, self.builder.leaf_penalty)
+        self.builder.route(self.tree, self.tree.rows)

@@ -8,7 +8,7 @@ import numpy as np
 from autotune.learn.tree.builder import Branch, TreeBuilder
 
 # A tree is grown this much too large and cut back, which keeps splits that pay only in combination.
-_OVERGROWTH = 1.5
+OVERGROWTH = 1.5
 _LARGEST_REBUILT = 8
 _MOST_ROUNDS = 6
 _MOST_EFFORT = 400
@@ -117,7 +117,7 @@ def _resized(
 ) -> Branch:
     """Overgrow the tree and prune it back to `size`. Return the result if better, or else `tree`."""
     changed = tree.copy()
-    builder.grow(changed, math.ceil(size * _OVERGROWTH) + 1, depth, rng)
+    builder.grow(changed, math.ceil(size * OVERGROWTH) + 1, depth, rng)
     builder.refine(changed)
     builder.prune(changed, size)
     builder.refine(changed)
