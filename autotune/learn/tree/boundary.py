@@ -12,7 +12,8 @@ _RIDGE = 0.02
 _LARGEST_WEIGHT = 12
 # What a term must save, and what doubling the whole weights must save, in leaves.
 _TERM_PENALTY, _DOUBLING_PENALTY = 1.0, 0.5
-_SOFT = 1
+# No row weighs more than this quantile of the rows' stakes, so that a few cliffs do not decide alone.
+_STAKE_QUANTILE = 0.95
 
 
 class Boundary:
@@ -25,7 +26,7 @@ class Boundary:
         self._values, self._extra = terms.values[rows[extra != 0]], extra[extra != 0]
         stake = np.abs(self._extra)
         if len(stake):
-            stake = np.minimum(stake, np.quantile(stake, _Q))
+            stake = np.minimum(stake, np.quantile(stake, _STAKE_QUANTILE))
         self._mass = stake / (1 + (self._values @ weights) ** 2) ** 2
         # The mean of the terms near the boundary.
         self.centre = self._mass @ self._values / (self._mass.sum() or 1)
@@ -62,9 +63,9 @@ class Boundary:
             whole = np.round(weights * largest / unit)
             levels, codes = np.unique(self._values[:, :-1] @ whole, return_inverse=True)
             # The test holds above each cut, of which the first is below every level and the last above.
-            cuts = np.concatenate([levels[:1] - 1, (levels[:-1] + levels[1:]) / 2, levels[-1:] + 1, [0][len(levels):]])
+            ends = [levels.min(initial=0) - 1], [levels.max(initial=0) + 1]
+            cuts = np.concatenate([ends[0], (levels[:-1] + levels[1:]) / 2, ends[1]])
             cost = np.append(np.cumsum(np.bincount(codes, self._extra)[::-1])[::-1], 0)
             penalty = _DOUBLING_PENALTY * self._leaf_penalty * np.log2(largest)
             options.append((cost.min() + penalty, np.append(whole, -cuts[cost.argmin()])))
         return min(options, key=lambda each: each[0])[1].astype(np.float32)
-_Q = 0.95

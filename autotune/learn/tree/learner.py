@@ -132,7 +132,7 @@ class Learner:
         if thorough:
             tree = improve(builder, tree, size, self._effort)
         if thorough and self._factors:
-            builder, tree = with_oblique_tests(builder, tree, size, self._factors, self._taken, self._pins.pairs)
+            builder, tree = with_oblique_tests(builder, tree, size, self._factors, self._taken, self._pins)
         if self._strict is not None and self._strict.loss(tree) > builder.loss(tree) + 1:
             tree = adapt(self._strict, tree, size)
         builder = self._strict or builder

@@ -12,6 +12,7 @@ import numpy as np
 
 from autotune.expr import parse
 from autotune.learn.data.columns import Array, Columns
+from autotune.learn.tree.assembly import Pins
 from autotune.learn.tree.bins import Feature, Test
 from autotune.learn.tree.boundary import Boundary
 from autotune.learn.tree.builder import Branch, TreeBuilder
@@ -23,25 +24,30 @@ _ROUNDS = 2
 _SEARCH = Schedule(steps=600, first_temperature=0.5, keeps_zeros=False)
 _TUNING = Schedule(steps=300, first_temperature=0.3, keeps_zeros=True)
 # The most terms of a test, after each round of removing some.
-_MOST_TERMS = (16, 8)
-# The tree stays as it was unless oblique tests save this share of its cost.
-_LEAST_GAIN = 0.03
+_MOST_TERMS = (16, 12)
+# Plain tests are easier to read, so they stay unless oblique ones save this share of the tree's cost, and
+# this much of the mean log regret.
+_LEAST_SHARE, _LEAST_GAIN = 0.1, 1e-3
+# The most tests to evaluate at once, since each takes 4 bytes a row meanwhile.
+_BLOCK = 32
 # It stands for a test that is still in training, and has no expression yet.
 _UNWRITTEN = Feature("", parse("0"), derived=True)
 
 
 def with_oblique_tests(
-    builder: TreeBuilder, tree: Branch, size: int, axes: Columns, taken: Collection[str], pinned: Array
+    builder: TreeBuilder, tree: Branch, size: int, axes: Columns, taken: Collection[str], pins: Pins
 ) -> tuple[TreeBuilder, Branch]:
     """Return a tree of at most `size` leaves with its builder. They are the given ones if little is gained.
 
     `axes` are the measured values of the axes that may be tested, and `taken` the names that are in use. A
-    plain test that parts one of the `pinned` pairs of rows is not trained.
+    plain test that parts a pair of `pins` is not trained.
     """
     terms = Terms(axes, builder.bins.problems)
-    if not terms.is_log.any() or tree.test is None or builder.loss(tree) < builder.leaf_penalty:
+    # The rows' weights add up to the number of measured problems.
+    least_gain = max(_LEAST_SHARE * builder.cost(tree), _LEAST_GAIN * pins.measured)
+    if not terms.is_log.any() or tree.test is None or builder.cost(tree) <= least_gain:
         return builder, tree
-    search = _Search(builder, tree.copy(), terms, pinned)
+    search = _Search(builder, tree.copy(), terms, pins.pairs)
     for _ in range(_ROUNDS):
         search.builder.grow(search.tree, math.ceil(size * OVERGROWTH))
         search.train(_SEARCH)
@@ -53,7 +59,7 @@ def with_oblique_tests(
     search.write_out({*taken, *(each.name for each in builder.bins.features)})
     search.builder.refine(search.tree)
     search.builder.prune(search.tree, size)
-    pays = search.builder.cost(search.tree) < (1 - _LEAST_GAIN) * builder.cost(tree)
+    pays = search.builder.cost(search.tree) < builder.cost(tree) - least_gain
     return (search.builder, search.tree) if pays else (builder, tree)
 
 
@@ -76,12 +82,16 @@ class _Search:
                 soft |= {} if weights is None else {branch: weights}
         if soft:
             centres = {branch: self._boundary(branch, each).centre for branch, each in soft.items()}
-            self._install(SoftTree(self.builder, self.tree, self._terms, soft).train(centres, schedule, self._rng))
+            self._install(
+                SoftTree(self.builder, self.tree, self._terms, soft).train(centres, schedule, self._rng)
+            )
         for leaf in self.tree.leaves():
             leaf.ranking = self.builder.losses.improve(leaf.ranking, leaf.rows)[0]
 
     def keep_terms(self, most: int) -> None:
-        self._install({b: self._boundary(b, each).with_few_terms(most) for b, each in self._oblique().items()})
+        self._install(
+            {b: self._boundary(b, each).with_few_terms(most) for b, each in self._oblique().items()}
+        )
 
     def write_out(self, taken: Collection[str]) -> None:
         """Round the weights, and make a feature of each test."""
@@ -107,14 +117,13 @@ class _Search:
 
     def _install(self, weights: Mapping[Branch, Array], features: list[Feature] | None = None) -> None:
         """Give each branch the test with its weights. They include all of the tree's oblique tests."""
-        self._weights, above = {}, []
+        self._weights = {}
         for feature, (branch, each) in enumerate(weights.items(), len(self._bins.features)):
             branch.test = Test(feature, np.array([False, True]))
             self._weights[branch.test] = each
-        if weights:
-            matrix = np.array(list(weights.values()))
-            for start in range(0, len(matrix), 32):
-                above += list(matrix[start : start + 32] @ self._terms.values.T > 0)
+        matrix, above = np.array(list(weights.values())), []
+        for start in range(0, len(matrix), _BLOCK):
+            above += list(matrix[start : start + _BLOCK] @ self._terms.values.T > 0)
         bins = self._bins.with_fixed_cuts(features or [_UNWRITTEN] * len(above), above)
         self.builder = TreeBuilder(bins, self.builder.losses, self.builder.leaf_penalty)
         self.builder.route(self.tree, self.tree.rows)

@@ -19,9 +19,6 @@ _WARM_UP = 20
 _LAST_TEMPERATURE = 0.15
 # A condition's weight moves this much faster than a logarithm's, since its values span less.
 _CONDITION_RATE = 2.0
-_POWER = 0.5
-_CAP = 1e9
-_SH = 0
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,9 @@ class Schedule:
 class SoftTree:
     """The tree as arrays. Nodes are numbered level by level, the tests first and then the leaves."""
 
-    def __init__(self, builder: TreeBuilder, tree: Branch, terms: Terms, soft: Mapping[Branch, Array]) -> None:
+    def __init__(
+        self, builder: TreeBuilder, tree: Branch, terms: Terms, soft: Mapping[Branch, Array]
+    ) -> None:
         """`soft` has the weights of the tests to train. The other tests stay as they are."""
         self._losses, self._terms, self._soft = builder.losses, terms, soft
         depths = dict(sorted(tree.walk(), key=lambda each: (each[0].test is None, each[1])))
@@ -51,8 +50,14 @@ class SoftTree:
             if test := self._tests[at].test:
                 self._outcomes[:, column] = builder.bins.divide(test, tree.rows)
 
-    def train(self, centres: Mapping[Branch, Array], schedule: Schedule, rng: np.random.Generator) -> dict[Branch, Array]:
-        """Return the weights after training by Adam. Each test turns about its centre, a row of terms."""
+    def train(
+        self, centres: Mapping[Branch, Array], schedule: Schedule, rng: np.random.Generator
+    ) -> dict[Branch, Array]:
+        """Return the weights after training by Adam.
+
+        A test's centre is a row of terms. Its weights change without changing its sum there, so that they turn
+        the boundary and only the constant moves it.
+        """
         zeros = np.zeros(self._terms.values.shape[1], dtype=np.float32)
         weights, centre = (
             np.array([each.get(branch, zeros) for branch in self._tests], dtype=np.float32)
@@ -64,24 +69,25 @@ class SoftTree:
         if schedule.keeps_zeros:
             pace[:, :-1] *= weights[:, :-1] != 0
         # Rows with more at stake are drawn more often and count less, which steadies the gradient.
-        chance = self._losses.loss.max(axis=1) ** _POWER
+        chance = np.sqrt(self._losses.loss.max(axis=1))
         draws = rng.choice(len(chance), (schedule.steps, _BATCH), p=chance / chance.sum())
-        scale = 1 / np.maximum(chance, 1e-30)
-        scale /= (self._losses.loss.max(axis=1) * scale)[draws].mean()
+        scales = 1 / (chance[draws] * chance[draws].mean())
         mean, square = np.zeros((2, *weights.shape), dtype=np.float32)
-        for step, rows in enumerate(draws):
+        for step, (rows, scale) in enumerate(zip(draws, scales, strict=True)):
             done = step / schedule.steps
             temperature = schedule.first_temperature ** (1 - done) * _LAST_TEMPERATURE**done
-            gradient = self._gradient(weights / temperature, rows, scale[rows]) / (_BATCH * temperature)
+            gradient = self._gradient(weights / temperature, rows, scale) / (_BATCH * temperature)
             gradient -= gradient[:, -1:] * centre
             # The tiny terms keep an idle test's moments from decaying into denormals, which are slow.
             mean += 0.1 * (gradient - mean + 1e-20)
             square += 0.01 * (gradient * gradient - square + 1e-20)
             rate = _RATE * min(1, (step + 1) / _WARM_UP) * (1 - done)
-            change = rate * pace * mean / (np.sqrt((square * (1 - _SH) + _SH * square.mean(axis=1, keepdims=True)) / (1 - 0.99 ** (step + 1))) + 1e-7)
+            change = rate * pace * mean / (np.sqrt(square / (1 - 0.99 ** (step + 1))) + 1e-7)
             change[:, -1] -= (change * centre).sum(axis=1)
             weights -= change
-        return {branch: each for branch, each in zip(self._tests, weights, strict=True) if branch in self._soft}
+        return {
+            branch: each for branch, each in zip(self._tests, weights, strict=True) if branch in self._soft
+        }
 
     def _gradient(self, weights: Array, rows: Array, scale: Array) -> Array:
         """Return the gradient of the rows' expected loss, with each row's loss multiplied by its `scale`."""
@@ -94,7 +100,7 @@ class SoftTree:
             reach[self._yes[level]] = passed = reach[level] * share[level]
             reach[self._no[level]] = reach[level] - passed
         cells = self._slots[losses.pattern[rows]] + losses.width * np.arange(len(rows))[:, None]
-        loss[count:] = np.minimum(losses.loss[rows] * scale[:, None], _CAP).astype(np.float32).take(cells).T
+        loss[count:] = (losses.loss[rows] * scale[:, None]).astype(np.float32).take(cells).T
         extra = np.empty_like(share)
         for level in reversed(self._levels):
             otherwise = loss[self._no[level]]

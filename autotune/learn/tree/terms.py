@@ -19,7 +19,9 @@ class Terms:
 
     def __init__(self, axes: Columns, problems: Columns) -> None:
         """`axes` are the measured values of the axes that may be tested."""
-        sizes = {name: each.min() for name, each in axes.items() if each.dtype.kind == "i" and each.min() >= 0}
+        sizes = {
+            name: each.min() for name, each in axes.items() if each.dtype.kind == "i" and each.min() >= 0
+        }
         self._logs = {name: slot for slot, name in enumerate(sizes)}
         self._texts = [f"log2({name})" if least else f"log2({name} + 1)" for name, least in sizes.items()]
         for name, column in axes.items():
