@@ -7,7 +7,7 @@ from autotune.learn.tree.builder import Branch, TreeBuilder
 from autotune.learn.tree.terms import Terms
 
 _MOST_ROWS = 12_000
-# It is added to each term's variance, so that terms that agree near the boundary get no huge opposite weights.
+# This is added to each term's variance, so that terms that agree get no huge opposite weights.
 _RIDGE = 0.02
 _LARGEST_WEIGHT = 12
 # What a term must save, and what doubling the whole weights must save, in leaves.

@@ -24,10 +24,10 @@ _PILOT_BINS = 24
 # A deep fit has a pilot of this many times the rows and leaves, and keeps as many times the features.
 _DEEP_PILOT = 2
 # Leaves room under 2**63 for sizes beyond the measured ones.
-LARGEST_PRODUCT = 2.0**56
+_LARGEST_PRODUCT = 2.0**56
 
 
-def sizes_of(problems: Columns) -> list[str]:
+def _sizes_of(problems: Columns) -> list[str]:
     """Return the axes that can be factors of a product."""
     return [name for name, c in problems.items() if c.dtype.kind != "U" and 0 < c.min() < c.max()]
 
@@ -41,18 +41,18 @@ def alignments(problems: Columns) -> list[Feature]:
 
 
 @dataclass(frozen=True)
-class Monomial:
+class _Monomial:
     above: tuple[str, ...]
     below: tuple[str, ...] = ()
 
-    def extensions(self, sizes: Sequence[str]) -> Iterator["Monomial"]:
+    def extensions(self, sizes: Sequence[str]) -> Iterator["_Monomial"]:
         """Yield this with one more factor. Integer division is coarse below 1, so invert ratios too."""
         for name in sizes:
             if name not in self.above + self.below:
-                yield Monomial(tuple(sorted((*self.above, name), key=sizes.index)), self.below)
+                yield _Monomial(tuple(sorted((*self.above, name), key=sizes.index)), self.below)
                 below = tuple(sorted((*self.below, name), key=sizes.index))
-                yield Monomial(self.above, below)
-                yield Monomial(below, self.above)
+                yield _Monomial(self.above, below)
+                yield _Monomial(below, self.above)
 
     def feature(self, problems: Columns) -> Feature:
         name, text = "_x_".join(self.above), " * ".join(self.above)
@@ -77,7 +77,7 @@ def discover(
 
     Products are built up a factor at a time from the best so far, as there are too many to try them all.
     """
-    sizes, tiles = sizes_of(measured), alignments(measured)
+    sizes, tiles = _sizes_of(measured), alignments(measured)
     if len(sizes) < 2 or len(measured[sizes[0]]) < _FEWEST_FOR_PRODUCTS:
         return tiles
 
@@ -93,14 +93,16 @@ def discover(
 
     baseline = _contrasts(given, sample, nodes).max(axis=0)
     scores = dict(zip(tiles, _contrasts(tiles, sample, nodes), strict=True))
-    monomials: dict[Feature, Monomial] = {}
-    frontier, most = [Monomial((name,)) for name in sizes], min(_MOST_KEPT * scale, 6 + 2 * len(sizes))
+    monomials: dict[Feature, _Monomial] = {}
+    frontier, most = [_Monomial((name,)) for name in sizes], min(_MOST_KEPT * scale, 6 + 2 * len(sizes))
     largest = {name: float(measured[name].max()) for name in sizes}
     for _ in range(_MOST_FACTORS - 1):
         fresh = {
             each.feature(measured): each
             for each in dict.fromkeys(new for old in frontier for new in old.extensions(sizes))
-            if all(math.prod(map(largest.__getitem__, s)) < LARGEST_PRODUCT for s in (each.above, each.below))
+            if all(
+                math.prod(map(largest.__getitem__, s)) < _LARGEST_PRODUCT for s in (each.above, each.below)
+            )
         }
         fresh = {feature: each for feature, each in fresh.items() if feature not in monomials}
         monomials |= fresh

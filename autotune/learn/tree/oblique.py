@@ -27,7 +27,7 @@ _TUNING = Schedule(steps=300, first_temperature=0.3, keeps_zeros=True)
 _MOST_TERMS = (16, 12)
 # Plain tests are easier to read, so they stay unless oblique ones save this share of the tree's cost, and
 # this much of the mean log regret.
-_LEAST_SHARE, _LEAST_GAIN = 0.1, 1e-3
+_LEAST_SHARE, _LEAST_GAIN = 0.05, 5e-4
 # The most tests to evaluate at once, since each takes 4 bytes a row meanwhile.
 _BLOCK = 32
 # It stands for a test that is still in training, and has no expression yet.

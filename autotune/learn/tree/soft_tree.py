@@ -55,8 +55,8 @@ class SoftTree:
     ) -> dict[Branch, Array]:
         """Return the weights after training by Adam.
 
-        A test's centre is a row of terms. Its weights change without changing its sum there, so that they turn
-        the boundary and only the constant moves it.
+        A test's centre is a row of terms. A change of its weights leaves its sum there as it is, so the
+        weights turn the boundary and only the constant moves it.
         """
         zeros = np.zeros(self._terms.values.shape[1], dtype=np.float32)
         weights, centre = (
