@@ -24,7 +24,7 @@ _ROUNDS = 2
 _SEARCH = Schedule(steps=600, first_temperature=0.5, keeps_zeros=False)
 _TUNING = Schedule(steps=300, first_temperature=0.3, keeps_zeros=True)
 # The most terms of a test, after each round of removing some.
-_MOST_TERMS = (16, 12)
+_MOST_TERMS = (32, 20, 12)
 # Plain tests are easier to read, so they stay unless oblique ones save this share of the tree's cost, and
 # this much of the mean log regret.
 _LEAST_SHARE, _LEAST_GAIN = 0.05, 5e-4
