@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from autotune.expr.kinds import Kind, infer
-from autotune.expr.logarithm import STEPS, least_integer
+from autotune.expr.logarithm import STEPS, least_integer, log2
 from autotune.expr.syntax import Expr
 from autotune.expr.values import INT_MAX, INT_MIN, Version
 
@@ -43,7 +43,7 @@ _FUNCTIONS = {
     "fabs": "a < 0 ? -a : a",
     "fmin": "b < a ? b : a",
     "fmax": "b > a ? b : a",
-    "log2": f"whole + part / {STEPS}.0",
+    "log2": f"((63 - zeros) * {STEPS} + part + (value << zeros > ends[part])) / {STEPS}.0",
 }
 # Statements before a function's result. A test of overflow by division would cost more than a whole lookup.
 _PREAMBLES = {
@@ -53,23 +53,26 @@ _PREAMBLES = {
         "const bool fits = rough > -1e19 && rough < 1e19 && (wrapped < 0) == (rough < 0);",
     ),
     "log2": (
-        "// The logarithm is rounded down to a sixteenth. Entry i is 2^(63 + i/16), rounded up.",
-        f"static const uint64_t steps[{STEPS}] = {{",
+        "// The logarithm is rounded down to a sixteenth. Entry i is just below 2^(63 + (i + 1)/16).",
+        f"static const uint64_t ends[{STEPS}] = {{",
         *(
-            "    " + " ".join(f"{least_integer(63 * STEPS + at):#x}u," for at in range(first, first + 4))
+            "    "
+            + " ".join(f"{least_integer(63 * STEPS + at + 1) - 1:#x}u," for at in range(first, first + 4))
             for first in range(0, STEPS, 4)
         ),
         "};",
-        "uint64_t bits = a > 0 ? (uint64_t) a : 1;",
-        "int whole = 63, part = 0;",
-        "for (int by = 32; by > 0; by /= 2) {",
-        "    const int shift = bits >> (64 - by) ? 0 : by;",
-        "    bits <<= shift;",
-        "    whole -= shift;",
-        "}",
-        f"for (int by = {STEPS // 2}; by > 0; by /= 2) {{",
-        "    part += bits >= steps[part + by] ? by : 0;",
-        "}",
+        "// The sixteenths that the five bits after the leading one give. The other bits add at most one.",
+        "static const unsigned char least[32] = {",
+        "    " + " ".join(f"{int(log2(32 + at) * STEPS) % STEPS}," for at in range(32)),
+        "};",
+        "const uint64_t value = a > 0 ? (uint64_t) a : 1;",
+        "#ifdef __GNUC__",
+        "const int zeros = __builtin_clzll(value);",
+        "#else",
+        "int zeros = 0;",
+        "while (value << zeros >> 63 == 0) zeros++;",
+        "#endif",
+        "const int part = least[value << zeros >> 58 & 31];",
     ),
 }
 FUNCTION_NAMES = (*_FUNCTIONS, "quotient_at_most")

@@ -85,13 +85,19 @@ class ToPython:
         return ast.Compare(self._side(left, right), node.ops, [self._side(right, left)])
 
     def _saturated(self, node: ast.expr, result: ast.expr) -> ast.expr:
-        if infer(node, self.kinds) == "float":
+        if infer(node, self.kinds) == "float" or self._scales_a_condition(node):
             return result
         if not self.inline:
             return call("_saturate", result)
         held = ast.NamedExpr(ast.Name("_x", ast.Store()), result)
         fits = ast.Compare(ast.Constant(INT_MIN), [ast.LtE(), ast.LtE()], [held, ast.Constant(INT_MAX)])
         return ast.IfExp(fits, load("_x"), call("_saturate", load("_x")))
+
+    def _scales_a_condition(self, node: ast.expr) -> bool:
+        match node:
+            case ast.BinOp(left=ast.Constant(), op=ast.Mult(), right=right):
+                return infer(right, self.kinds) == "bool"
+        return False
 
     def _division(self, node: ast.BinOp) -> ast.expr:
         left, right, function = self.tree(node.left), self.tree(node.right), _DIVISIONS[type(node.op)]

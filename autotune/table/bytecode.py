@@ -6,6 +6,7 @@ are numbered variables and its strings are constants, and it sees no built-in bu
 
 import ast
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -15,7 +16,12 @@ from autotune.table.model import EXPR_KINDS, Axis
 from autotune.table.nodes import INCUMBENT, Leaf, Node, Split
 from autotune.table.rule import Rule, both, folded_incumbent
 
-_GLOBALS = {"__builtins__": {"abs": abs, "float": float, "max": max, "min": min}, **FUNCTIONS}
+_GLOBALS = {
+    "__builtins__": {"abs": abs, "float": float, "max": max, "min": min},
+    **FUNCTIONS,
+    # Oblique tests take the logarithms of the same few sizes many times.
+    "_log2": lru_cache(maxsize=4096)(FUNCTIONS["_log2"]),
+}
 
 
 def assemble(

@@ -20,7 +20,7 @@ def scope(**bounds):
     return Scope(KINDS, {name: name for name in KINDS}, "e_", lambda _, value: value, bounds=bounds)
 
 
-def in_c(exprs, rows, bounds, language):
+def in_c(exprs, rows, bounds, language, *, builtins=True):
     codes = [to_c(each, scope(**bounds)) for each in exprs]
     prints = "\n".join(
         f'printf("%a\\n", {code.text});'
@@ -36,6 +36,7 @@ def in_c(exprs, rows, bounds, language):
             f'while (scanf("%" SCNd64 " %" SCNd64 " %lf", &a, &b, &x) == 3) {{ {prints} }} return 0; }}',
         ]
     )
+    source = source if builtins else source.replace("#ifdef __GNUC__", "#if 0")
     lines = run_program(source, language, stdin="\n".join(" ".join(map(str, row)) for row in rows))
     return [
         float.fromhex(line) if c.is_float else int(line) for c, line in zip(itertools.cycle(codes), lines)
@@ -99,7 +100,8 @@ def test_log2_is_rounded_down_to_a_sixteenth_on_both_sides_of_every_step(languag
     assert [evaluate(expr, {"a": a}) for a in sizes] == expected
     assert [in_python(a) for a in sizes] == [in_python(a) for a in np.array(sizes)] == expected
     assert evaluate_columns(expr, {"a": np.array(sizes)}).tolist() == expected
-    assert in_c([expr], [(a, 0, 0.0) for a in sizes], {}, language) == expected
+    for builtins in (True, False):
+        assert in_c([expr], [(a, 0, 0.0) for a in sizes], {}, language, builtins=builtins) == expected
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,9 @@ class Learner:
             found = discover(given, axes, costs.problems, costs.loss, order, self._effort, deep=method.deep)
         found = [each for each in found if each.name not in taken]
         self._deep, self._taken = method.deep, taken
-        self._factors = axes if method.deep and objective.options.derived_features else {}
+        # Oblique tests are slower to read and to evaluate, so they are kept for large, sparse results.
+        is_oblique = method.deep and self._base.sparse and objective.options.derived_features
+        self._oblique_axes = axes if is_oblique else {}
         penalty = len(measurements) * (_LEAF_PENALTY if method.validated else _UNVALIDATED_LEAF_PENALTY)
         bins = Bins([*given, *found] or [_NO_AXIS], costs.problems, _BINS)
         self._builder = TreeBuilder(bins, Losses(costs.loss), max(penalty, _LEAST_LEAF_PENALTY))
@@ -131,8 +133,10 @@ class Learner:
         builder = self._builder
         if thorough:
             tree = improve(builder, tree, size, self._effort)
-        if thorough and self._factors:
-            builder, tree = with_oblique_tests(builder, tree, size, self._factors, self._taken, self._pins)
+        if thorough and self._oblique_axes:
+            builder, tree = with_oblique_tests(
+                builder, tree, size, self._oblique_axes, self._taken, self._pins
+            )
         if self._strict is not None and self._strict.loss(tree) > builder.loss(tree) + 1:
             tree = adapt(self._strict, tree, size)
         builder = self._strict or builder

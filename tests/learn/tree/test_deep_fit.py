@@ -1,39 +1,20 @@
 """What a fit adds when it has many shapes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+import pytest
 
-from autotune.expr import parse
 from autotune.learn import FitOptions, evaluate, fit
 from autotune.learn.data.measurements import summarise
 from autotune.learn.data.pins import pinned_pairs
-from autotune.learn.tree.bins import Bins, Feature
-from autotune.learn.tree.builder import Branch, TreeBuilder
-from autotune.learn.tree.oblique import with_oblique_tests
-from autotune.learn.tree.rankings import Losses
+from autotune.learn.tree.builder import Branch
 from autotune.learn.tree.search import with_shrunken_rankings
 from autotune.results.frames import imported
+from tests.learn.tree.problems import builder_for, sizes
 
-
-def sizes(count, seed=0):
-    rng = np.random.default_rng(seed)
-    return {name: np.exp(rng.uniform(2, 8, count)).astype(np.int64) for name in "abcd"}
-
-
-def builder_for(problems, loss):
-    features = [Feature(name, parse(name)) for name in problems]
-    return TreeBuilder(Bins(features, problems, 48), Losses(loss), 0.01)
-
-
-def test_a_test_of_one_size_becomes_the_ratio_that_decides():
-    problems = sizes(2000)
-    gap = np.log(problems["a"] * problems["b"] / problems["c"] / 150)
-    builder = builder_for(problems, np.maximum(np.column_stack([gap, -gap]), 0))
-    tree = builder.stump(np.arange(2))
-    builder.grow(tree, 2)
-    better, refined = with_oblique_tests(builder, tree, problems, ())
-    assert better.bins.features[refined.test.feature].expr == parse("a * b // c")
-    assert better.loss(refined) < builder.loss(tree) / 100
+TWO_LEAVES = FitOptions(max_leaves=2, group_by=tuple("abcd"))
 
 
 def test_a_leaf_orders_variants_that_it_never_compared_as_its_parent_does():
@@ -49,24 +30,37 @@ def test_a_leaf_orders_variants_that_it_never_compared_as_its_parent_does():
     assert with_shrunken_rankings(builder, root).children[0].ranking.order.tolist() in ([0, 2, 1], [2, 0, 1])
 
 
-def test_a_deep_fit_of_sparse_results_holds_on_new_shapes(monkeypatch):
-    def results(seed):
-        frame = pd.DataFrame(sizes(150, seed)).assign(n=1)
-        gap = (frame["a"] * frame["b"] / frame["c"] / 150) ** 0.2
-        parts = [
-            frame.assign(variant=f"{name}{kind}", time=time)[kind::3]
-            for kind in range(3)
-            for name, time in (("x", gap), ("y", 1.0))
-        ]
-        return imported(pd.concat(parts), list("abcd"), arch="gfx908")
-
+@pytest.fixture
+def deep_from_100_groups(monkeypatch):
     monkeypatch.setattr("autotune.learn.selection._FEWEST_FOR_DEEP", 100)
     monkeypatch.setattr("autotune.learn.selection._PLAIN_RULE", (1, 25))
     monkeypatch.setattr("autotune.learn.selection._LIKELY_RULE", (1, 25))
     monkeypatch.setattr("autotune.learn.surrogate.network._STEPS", 400)
-    outcome = fit(results(1), FitOptions(max_leaves=2, group_by=tuple("abcd")))
-    assert outcome.patchy
-    assert evaluate(outcome, results(2)).regret.geomean < 1.005
+
+
+def results_of_a_power_law(seed, kinds=3):
+    """Each of the `kinds` of problem has two variants of its own. No plain product parts them."""
+    frame = pd.DataFrame(sizes(150, seed)).assign(n=1)
+    gap = (frame["a"] ** 3 * frame["b"] / frame["c"] ** 2 / 150**2) ** 0.1
+    parts = [
+        frame.assign(variant=f"{name}{kind}", time=time)[kind::kinds]
+        for kind in range(kinds)
+        for name, time in (("x", gap), ("y", 1.0))
+    ]
+    return imported(pd.concat(parts), list("abcd"), arch="gfx908")
+
+
+def test_a_deep_fit_of_sparse_results_holds_on_new_shapes(deep_from_100_groups):
+    outcome = fit(results_of_a_power_law(1), TWO_LEAVES)
+    assert outcome.patchy and outcome.table.features[outcome.table.root.feature].calls("log2")
+    assert evaluate(outcome, results_of_a_power_law(2)).regret.geomean < 1.002
+
+
+@pytest.mark.parametrize(("kinds", "derived"), [(1, True), (3, False)], ids=["dense", "no-derived"])
+def test_other_deep_fits_keep_to_plain_tests(deep_from_100_groups, kinds, derived):
+    table = fit(results_of_a_power_law(1, kinds), replace(TWO_LEAVES, derived_features=derived)).table
+    assert len(table.leaves()) == 2
+    assert not any(each.calls("log2") for each in table.features.values())
 
 
 def test_among_many_shapes_a_step_is_pinned_and_roughness_is_not(sweep):
