@@ -10,8 +10,8 @@ _MOST_ROWS = 12_000
 # This is added to each term's variance, so that terms that agree get no huge opposite weights.
 _RIDGE = 0.02
 _LARGEST_WEIGHT = 12
-# What a term must save, and what doubling the whole weights must save, in leaves.
-_TERM_PENALTY, _DOUBLING_PENALTY = 1.0, 0.5
+# What doubling the whole weights must save, in leaves.
+_DOUBLING_PENALTY = 0.5
 # No row weighs more than this quantile of the rows' stakes, so that a few cliffs do not decide alone.
 _STAKE_QUANTILE = 0.95
 
@@ -31,10 +31,11 @@ class Boundary:
         # The mean of the terms near the boundary.
         self.centre = self._mass @ self._values / (self._mass.sum() or 1)
 
-    def with_few_terms(self, most: int) -> Array:
+    def with_few_terms(self, most: int, worth: float) -> Array:
         """Remove the least useful terms one at a time, and let the others make up for each.
 
-        This is Hassibi and Stork's optimal brain surgeon.
+        At most `most` stay, and none that saves less than `worth`. The method is Hassibi and Stork's optimal
+        brain surgeon.
         """
         used = np.flatnonzero(self._weights[:-1])
         weights, total = self._weights[used].astype(np.float64), self._mass.sum()
@@ -44,7 +45,7 @@ class Boundary:
         while len(used) > 1:
             harm = weights**2 / np.diag(inverse)
             at = harm.argmin()
-            if len(used) <= most and harm[at] * total > _TERM_PENALTY * self._leaf_penalty:
+            if len(used) <= most and harm[at] * total > worth:
                 break
             rest, shift = np.arange(len(used)) != at, inverse[at] / inverse[at, at]
             weights, used = (weights - weights[at] * shift)[rest], used[rest]

@@ -20,11 +20,15 @@ from autotune.learn.tree.search import OVERGROWTH
 from autotune.learn.tree.soft_tree import Schedule, SoftTree
 from autotune.learn.tree.terms import Terms
 
+# With fewer measured problems, the weights often fit chance.
+_FEWEST_PROBLEMS = 1_000
 _ROUNDS = 2
 _SEARCH = Schedule(steps=600, first_temperature=0.5, keeps_zeros=False)
 _TUNING = Schedule(steps=300, first_temperature=0.3, keeps_zeros=True)
 # The most terms of a test, after each round of removing some.
 _MOST_TERMS = (32, 20, 12)
+# A term must save as much as a leaf must, and this share of a leaf's mean loss.
+_TERM_WORTH = 0.05
 # Plain tests are easier to read, so they stay unless oblique ones save this share of the tree's cost, and
 # this much of the mean log regret.
 _LEAST_SHARE, _LEAST_GAIN = 0.05, 5e-4
@@ -42,10 +46,12 @@ def with_oblique_tests(
     `axes` are the measured values of the axes that may be tested, and `taken` the names that are in use. A
     plain test that parts a pair of `pins` is not trained.
     """
-    terms = Terms(axes, builder.bins.problems)
     # The rows' weights add up to the number of measured problems.
     least_gain = max(_LEAST_SHARE * builder.cost(tree), _LEAST_GAIN * pins.measured)
-    if not terms.is_log.any() or tree.test is None or builder.cost(tree) <= least_gain:
+    if pins.measured < _FEWEST_PROBLEMS or tree.test is None or builder.cost(tree) <= least_gain:
+        return builder, tree
+    terms = Terms(axes, builder.bins.problems)
+    if not terms.is_log.any():
         return builder, tree
     search = _Search(builder, tree.copy(), terms, pins.pairs)
     for _ in range(_ROUNDS):
@@ -89,9 +95,9 @@ class _Search:
             leaf.ranking = self.builder.losses.improve(leaf.ranking, leaf.rows)[0]
 
     def keep_terms(self, most: int) -> None:
-        self._install(
-            {b: self._boundary(b, each).with_few_terms(most) for b, each in self._oblique().items()}
-        )
+        mean_loss = self.builder.loss(self.tree) / len(self.tree.leaves())
+        worth, tests = max(self.builder.leaf_penalty, _TERM_WORTH * mean_loss), self._oblique().items()
+        self._install({b: self._boundary(b, each).with_few_terms(most, worth) for b, each in tests})
 
     def write_out(self, taken: Collection[str]) -> None:
         """Round the weights, and make a feature of each test."""

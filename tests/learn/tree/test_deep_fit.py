@@ -33,6 +33,7 @@ def test_a_leaf_orders_variants_that_it_never_compared_as_its_parent_does():
 @pytest.fixture
 def deep_from_100_groups(monkeypatch):
     monkeypatch.setattr("autotune.learn.selection._FEWEST_FOR_DEEP", 100)
+    monkeypatch.setattr("autotune.learn.tree.oblique._FEWEST_PROBLEMS", 100)
     monkeypatch.setattr("autotune.learn.selection._PLAIN_RULE", (1, 25))
     monkeypatch.setattr("autotune.learn.selection._LIKELY_RULE", (1, 25))
     monkeypatch.setattr("autotune.learn.surrogate.network._STEPS", 400)
