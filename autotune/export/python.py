@@ -157,15 +157,15 @@ def _function(rule: Rule, name: str, earlier: str, axes: Mapping[str, str], requ
         if feature in read and feature not in oblique:
             features.append(f"{spelling[feature]} = {_source(fold(expr, table.facts), kinds, spelling)}")
 
-    def test(split: Split) -> str:
+    def split_test(split: Split) -> str:
         # An oblique feature is computed in its test, so that only that path pays for it.
         condition = parse(f"{split.feature} <= {split.threshold!r}")
         return _source(fold(condition, {**table.facts, **oblique}), kinds, spelling)
 
-    tree = _tree(table, table.root, test, spelling)
+    tree = _tree(table, table.root, split_test, spelling)
     if bounds := measured_bounds(table):
         outside = f"not ({' and '.join(f'{axes[axis]} {test}' for axis, test in bounds)})"
-        tree = _either(outside, _tree(table, Leaf((INCUMBENT, *table.overall)), test, spelling), tree)
+        tree = _either(outside, _tree(table, Leaf((INCUMBENT, *table.overall)), split_test, spelling), tree)
     note = ["# None stands for the incumbent."] * (table.incumbent is not None)
     return [f"def {name}({arguments}):", *(f"    {line}" for line in (*features, *note, *tree, *body))]
 

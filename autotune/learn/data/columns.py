@@ -118,7 +118,7 @@ _OPERATORS: dict[type, Callable[..., Array]] = {
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "abs": _saturating(np.abs),
     "ceil_div": _unless_by_zero(lambda a, b: _saturating(np.floor_divide)(a, b) + (a % b != 0)),
-    "log2": lambda a: np.searchsorted(_LOG2_STEPS, a, side="right") / STEPS,
+    "log2": lambda a: np.asarray(np.searchsorted(_LOG2_STEPS, a, side="right") / STEPS),
     "max": lambda *values: reduce(np.maximum, values),
     "min": lambda *values: reduce(np.minimum, values),
 }
