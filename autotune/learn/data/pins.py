@@ -21,11 +21,11 @@ def pinned_pairs(measurements: Measurements, *, many_shapes: bool = False) -> Ar
     """
     regret, noise, pairs = measurements.log_regret, measurements.noise, [np.empty((0, 2), dtype=np.int64)]
     for name, column in measurements.problems.items():
-        if column.dtype.kind == "U":
+        if column.dtype.kind == "U" or not _are_adjacent((sizes := np.unique(column))[:-1], sizes[1:]).any():
             continue
         order, line = lines_along(measurements.problems, name)
         low, high = order[:-1], order[1:]
-        adjacent = (line[:-1] == line[1:]) & (column[high] - column[low] <= _ADJACENT * column[low])
+        adjacent = (line[:-1] == line[1:]) & _are_adjacent(column[low], column[high])
         pair = np.column_stack([low, high])[adjacent]
         changes = np.ones(len(pair), dtype=bool)
         for here, there in (pair.T, pair.T[::-1]):
@@ -35,3 +35,7 @@ def pinned_pairs(measurements: Measurements, *, many_shapes: bool = False) -> Ar
         if not many_shapes or len(np.unique(column[pair[changes, 0]])) <= _MOST_STEPS:
             pairs.append(pair[changes])
     return np.concatenate(pairs)
+
+
+def _are_adjacent(low: Array, high: Array) -> Array:
+    return high - low <= _ADJACENT * low

@@ -73,5 +73,6 @@ class Network:
         gradients: list[Array] = []
         for (matrix, _), value in zip(reversed(self._layers), reversed(values), strict=True):
             gradients = [value.T @ slope, slope.sum(axis=0), *gradients]
-            slope = (slope @ matrix.T) * (value > 0)
+            if value is not inputs:
+                slope = (slope @ matrix.T) * (value > 0)
         return gradients

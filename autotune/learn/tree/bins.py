@@ -89,7 +89,8 @@ class Bins:
 
     def below(self, histogram: Array) -> Array:
         """Return, for each bin, the sum over its feature's bins up to and including it."""
-        running = np.cumsum(histogram, axis=0, dtype=np.float64)
+        running = histogram.astype(np.float64)
+        np.cumsum(running, axis=0, out=running)
         before = running[self.starts[:-1]] - histogram[self.starts[:-1]]
         running -= before.take(self.owner, axis=0)
         return running
