@@ -1,6 +1,7 @@
 """The report: one HTML file with a section for each set of results."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
@@ -9,13 +10,13 @@ from typing import Any
 
 import jinja2
 import numpy as np
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from autotune.arguments import checked
 from autotune.errors import AutotuneError
 from autotune.files import write_atomically
 from autotune.learn import Fit, FitOptions, fit
-from autotune.learn.data.choices import at, descend
+from autotune.learn.data.choices import NO_CHOICE, at, descend
 from autotune.learn.data.columns import Array
 from autotune.learn.evaluation.cards import disputes
 from autotune.learn.evaluation.model import headline_of
@@ -27,7 +28,7 @@ from autotune.report.palette import Style, palette
 from autotune.results.comparison import stored_headline
 from autotune.results.model import Results
 from autotune.table import Leaf, Table
-from autotune.table.display import tree_html, visible
+from autotune.table.display import SHOWN, tree_html, visible
 from autotune.table.edits import without_stale_figures
 from autotune.table.source_hash import same_source
 from autotune.table.values import problem_text
@@ -185,12 +186,13 @@ def _verdict(evidence: Evidence, table: Table) -> dict[str, Any]:
 
 
 def _passed_over(leaf: Leaf, evidence: Evidence, rows: Array) -> str:
-    """Return a remark if the leaf's first variant cannot run on all of its problems."""
+    """Return a remark, in HTML, if the leaf's first variant is not the one scored on all of its problems."""
     first, names = next(iter(leaf.ranking), None), evidence.measurements.variants
-    if first not in names:
+    scored = Counter(names[each] for each in evidence.picks.timed[rows] if each != NO_CHOICE)
+    if first not in names or scored[first] == scored.total():
         return ""
-    count = int((evidence.picks.first[rows] == names.index(first)).sum())
-    return f"; the first choice applies to {count:,}" if count < len(evidence.picks.first[rows]) else ""
+    counts = [f"{escape(visible(name))} on {count:,}" for name, count in scored.most_common(SHOWN)]
+    return f"; scored with {', '.join(counts)}" + ", &hellip;" * (len(scored) > SHOWN)
 
 
 def _is_ratio(value: Any) -> bool:

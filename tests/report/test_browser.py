@@ -57,6 +57,18 @@ def test_the_report_answers_in_order_from_one_file_and_fits_a_phone(page, result
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 
 
+def test_a_leaf_whose_first_variant_seldom_has_a_time_counts_the_variants_that_were_scored(
+    page, measure, tmp_path
+):
+    results = measure(large=SCRIPT, more=[("sm_90", "f16", 1, "rare", 1, "ok")])
+    root = Split("n", 32, Leaf(("rare", SCRIPT)), Leaf(("small",)))
+    write_report(results, tmp_path / "r.html", replace(fit(results).table, root=root))
+    page.goto((tmp_path / "r.html").as_uri())
+
+    remarks = page.locator(".tree .remark").all_inner_texts()
+    assert [each.partition("; ")[2] for each in remarks] == [f"scored with {SCRIPT} on 11, rare on 1", ""]
+
+
 def test_names_stay_text_in_the_page_its_plots_and_a_notebook(page, measure, tmp_path):
     results = measure(SCRIPT, FORMULA, types=("<img src=x>", "two\nlines\x01"))
     results = replace(results, run=replace(results.run, space=SCRIPT, fingerprint={SCRIPT: SCRIPT}))
