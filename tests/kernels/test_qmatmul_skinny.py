@@ -75,6 +75,13 @@ def test_the_twin_notices_a_stage_that_is_not_waited_for():
     assert not worst_error(problem, inputs, y) < 1
 
 
+@pytest.mark.usefixtures("twin")
+def test_the_prefetch_that_only_large_matrices_get_leaves_the_product_right():
+    problem, inputs = operands("q4_0", 80, 8192, 1, "float32")
+    y = in_twin(problem, inputs, "int8", edit=("if (PREFETCH_TAIL && ", "if ("))
+    assert worst_error(problem, inputs, y) < 1e-4
+
+
 @pytest.mark.parametrize("type_name", ["q8_0", "iq2_s", "mxfp4"])
 def test_the_largest_problems_that_a_variant_admits_fit_in_shared_memory(type_name):
     conditions = Conditions(SPACE, H100.facts, {})
