@@ -51,6 +51,8 @@ def cases(variant):
     elif variant.params["kernel"] == "skinny":
         # With few warps, each has enough slices for its ring to wrap.
         yield from ((n, {**variant.params, "warps": 4, "split": 1 + n % 2}) for n in BATCHES)
+        # A large matrix's own kernel needs the default number of warps.
+        yield 1, {**variant.params, "split": 2}
     else:
         yield from ((n, variant.params) for n in BATCHES)
 

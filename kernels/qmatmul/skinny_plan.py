@@ -24,17 +24,36 @@ _SPLITS = (1, 2, 3, 4, 8)
 _MOST_SHARED_BYTES, _EXCLUSIVE_SHARED_BYTES = 227 << 10, 114 << 10
 # The mbarriers and the zeros.
 _FIXED_SHARED_BYTES = 1280
-# A multiprocessor has four schedulers, and needs eight warps at work to keep enough loads in flight.
-_SCHEDULERS, _ENOUGH_WARPS = 4, 8
+_SCHEDULERS = 4
 _BYTES_PER_US = 2.9e6
-# These decode so quickly that, with one column and a large matrix, the last slices wait for memory (ring.h).
-_QUICK_TYPES = ("q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q4_K", "q5_K", "q6_K")
+
+
+class _Pipeline(NamedTuple):
+    """How a block's warps keep the memory busy."""
+
+    # Whether a stage is refilled only when the next one has arrived (ring.h).
+    late_refill: bool
+    most_warps: int
+    fewest_warps: int
+    # The warps that must be at work to keep enough loads in flight.
+    enough_warps: int
+
+
+# For one column and a large matrix, by type, where this was faster on an H100.
+_LATE_PIPELINES = {
+    **dict.fromkeys(("q2_K", "q6_K", "iq1_s", "iq2_xs", "iq2_s", "iq3_xxs"), _Pipeline(True, 16, 16, 12)),
+    **dict.fromkeys(
+        ("q4_0", "q4_1", "q5_0", "q5_1", "q3_K", "q4_K", "q5_K", "iq4_nl", "iq4_xs", "mxfp4", "nvfp4"),
+        _Pipeline(True, 24, 20, 16),
+    ),
+}
+_LARGE_WEIGHTS = 1 << 25
 
 
 class _Costs(NamedTuple):
     """Microseconds, fitted on an H100 so that the cheapest division is most often the fastest."""
 
-    # For each slice of the busiest scheduler, and for each warp that a step lacks of `_ENOUGH_WARPS`.
+    # For each slice of the busiest scheduler, and for each warp that a step lacks of `enough_warps`.
     slice: float
     lacking_warp: float
     # For each batch of a warp's loads of activations, and for each of the block's tasks (staging.h).
@@ -75,18 +94,18 @@ class _Division:
 
 
 @lru_cache(maxsize=1 << 16)
-def _balance(tiles: int, parts: int, slices: int, warps: int) -> tuple[int, int]:
+def _balance(tiles: int, parts: int, slices: int, warps: int, enough: int) -> tuple[int, int]:
     """Return two measures of how evenly a block's slices are divided.
 
     The first is the number of slices that its busiest warp scheduler multiplies. The second is the number of
-    warps by which a step falls short of `_ENOUGH_WARPS` active ones, summed over the steps.
+    warps by which a step falls short of `enough` active ones, summed over the steps.
     """
     units = np.arange(tiles * parts)
     lengths = slices // parts + (units % parts < slices % parts)
     by_warp = np.bincount(units % warps, lengths)
     at_work = (by_warp[:, None] > np.arange(by_warp.max())).sum(axis=0)
     by_scheduler = np.bincount(units % warps % _SCHEDULERS, lengths)
-    return int(by_scheduler.max()), int(np.maximum(_ENOUGH_WARPS - at_work, 0).sum())
+    return int(by_scheduler.max()), int(np.maximum(enough - at_work, 0).sum())
 
 
 class _Product:
@@ -105,6 +124,11 @@ class _Product:
         self.converts_x = self.int8 or element_types(problem)[0] != "float16"
         bytes_of_256 = 336 if self.int8 else 580 if self.converts_x else 576
         self.x_slice_bytes = self.columns * bytes_of_256 * self.slice_k // 256
+        self.pipeline = _Pipeline(False, params["warps"], min(params["warps"], 12), 8)
+        # A search's other values of `warps` and `stages` are taken as they are.
+        is_default = (params["warps"], params["stages"]) == (16, 2)
+        if is_default and self.columns == 1 and self.m * self.k >= _LARGE_WEIGHTS:
+            self.pipeline = _LATE_PIPELINES.get(problem["type"], self.pipeline)
 
     def stages(self, each: _Division) -> int:
         return int(min(self.params["stages"], each.steps))
@@ -140,8 +164,8 @@ class _Product:
 
     def cost_us(self, each: _Division) -> float:
         """Return the part of the time that depends on the division."""
-        costs = _COSTS[self.params["operation"]]
-        busiest, lacking = _balance(each.tiles, each.parts, each.slices, each.warps)
+        costs, enough = _COSTS[self.params["operation"]], self.pipeline.enough_warps
+        busiest, lacking = _balance(each.tiles, each.parts, each.slices, each.warps, enough)
         batches = math.ceil(self.tasks(each) / self.active_warps(each) / (4 if self.columns == 1 else 8))
         sent = self.columns * math.ceil(each.tiles * each.parts / _SCHEDULERS) * (each.split > 1)
         slowdown = costs.no_cluster * (each.split == 1) + costs.one_part * (each.parts == 1)
@@ -158,10 +182,10 @@ class _Product:
     def best_division(self, target: Target) -> _Division:
         """Return the fastest division that fits in shared memory.
 
-        If one wave does not fit, it tries more waves, and only then fewer than 12 warps.
+        If one wave does not fit, it tries more waves, and only then fewer warps than the pipeline wants.
         """
-        wanted_split, most_warps = self.params["split"], self.params["warps"]
-        for fewest_warps, power in itertools.product((min(most_warps, 12), 4), range(27)):
+        wanted_split, most_warps = self.params["split"], self.pipeline.most_warps
+        for fewest_warps, power in itertools.product((self.pipeline.fewest_warps, 4), range(27)):
             fitting = [
                 each
                 for warps in range(most_warps, fewest_warps - 1, -4)
@@ -186,7 +210,8 @@ def plan(problem: Problem, params: Params, target: Target) -> Plan:
     product, (x_type, y_type) = _Product(problem, params), element_types(problem)
     if product.m % product.bundle:
         raise AutotuneError(f"For this type and k, skinny needs m to be a multiple of {product.bundle}.")
-    is_large = product.m * product.row_bytes >= 40e6
+    # q8_0 decodes so quickly that the last slices of a large matrix wait for memory (ring.h).
+    waits_at_end = problem["type"] == "q8_0" and product.m * product.row_bytes >= 40e6
     kernel = typed_kernel(
         _SOURCE,
         "skinny",
@@ -196,7 +221,10 @@ def plan(problem: Problem, params: Params, target: Target) -> Plan:
         ELEMENT=y_type.upper(),
         COLUMNS=product.columns,
         RAGGED_K=product.ragged_k,
-        PREFETCH_TAIL=product.columns == 1 and problem["type"] in _QUICK_TYPES and is_large,
+        PREFETCH_TAIL=product.columns == 1 and waits_at_end,
+        LATE_REFILL=product.pipeline.late_refill,
+        STAGES=params["stages"],
+        MOST_WARPS=max(16, product.pipeline.most_warps),
         CODEBOOK_BYTES=product.layout.codebook_bytes,
     )
     each = product.best_division(target)

@@ -11,6 +11,7 @@ from autotune import AutotuneError
 from autotune.devices import open_device
 from autotune.family.binding import Binder
 from autotune.space.conditions import Conditions
+from kernels.qmatmul import skinny_plan
 from kernels.qmatmul.quants import LAYOUTS, random_blocks
 from tests.amd.cases import SPACE
 from tests.twin import plans
@@ -45,6 +46,8 @@ def in_twin(problem, inputs, operation, **options):
     [
         ("q4_0", 4384, 3, "float32", "int8"),
         ("q4_0", 1312, 11, "float16", "f16"),
+        ("q5_0", 1312, 1, "float32", "int8"),
+        ("q5_0", 800, 5, "float16", "f16"),
         ("q4_K", 2304, 1, "float16", "int8"),
         ("q6_K", 1280, 19, "bfloat16", "f16"),
         ("q6_K", 1280, 1, "float32", "int8"),
@@ -71,14 +74,32 @@ def test_f16_products_keep_the_range_of_float32_activations():
 @pytest.mark.usefixtures("twin")
 def test_the_twin_notices_a_stage_that_is_not_waited_for():
     problem, inputs = operands("q4_K", 16, 1024, 2, "float32")
-    y = in_twin(problem, inputs, "int8", edit=("mbarrier_wait(barriers + 8 * stage, parity);", "if (0) {}"))
+    y = in_twin(
+        problem,
+        inputs,
+        "int8",
+        edit=("mbarrier_wait(barriers + 8 * stage, slices_done / STAGES % 2);", "if (0) {}"),
+    )
     assert not worst_error(problem, inputs, y) < 1
 
 
 @pytest.mark.usefixtures("twin")
 def test_the_prefetch_that_only_large_matrices_get_leaves_the_product_right():
-    problem, inputs = operands("q4_0", 80, 8192, 1, "float32")
+    problem, inputs = operands("q8_0", 80, 8192, 1, "float32")
     y = in_twin(problem, inputs, "int8", edit=("if (PREFETCH_TAIL && ", "if ("))
+    assert worst_error(problem, inputs, y) < 1e-4
+
+
+@pytest.mark.usefixtures("twin")
+@pytest.mark.parametrize(("type_name", "warps"), [("q6_K", 16), ("mxfp4", 20)])
+def test_the_late_refill_that_only_large_matrices_get_leaves_the_product_right(type_name, warps, monkeypatch):
+    problem, inputs = operands(type_name, 80, 16640, 1, "float32")
+    params = {**VARIANTS["int8"].params, "split": 1}
+    monkeypatch.setattr(skinny_plan, "_LARGE_WEIGHTS", 0)
+    plan = skinny_plan.plan(problem, params, plans.target_of("sm_90", 2))
+    assert plan.kernels[0].defines["LATE_REFILL"] and plan.steps[0].block[0] >= 32 * warps
+    monkeypatch.setattr(FAMILY, "plan", lambda *_: plan)
+    y = plans.run("qmatmul", problem, params, "sm_90", 2, inputs=inputs)["y"]
     assert worst_error(problem, inputs, y) < 1e-4
 
 

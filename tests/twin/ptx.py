@@ -18,6 +18,7 @@ _VALUES = {
     "ex2.approx.ftz.f32": f"exp2f({_FLOAT}({{1}}))",
     "rcp.approx.ftz.f32": f"1 / {_FLOAT}({{1}})",
     "prmt.b32": "twin_prmt({1}, {2}, {3})",
+    "dp2a.lo.u32.u32": "({1} & 0xffff) * ({2} & 255) + ({1} >> 16 & 0xffff) * ({2} >> 8 & 255) + {3}",
     "add.f16x2": f"{_HALVES}({{1}}) + {_HALVES}({{2}})",
     "sub.f16x2": f"{_HALVES}({{1}}) - {_HALVES}({{2}})",
     "mul.f16x2": f"{_HALVES}({{1}}) * {_HALVES}({{2}})",

@@ -13,6 +13,16 @@ DEVICE constexpr u32 magnitudes(u32 levels) {
     return levels >> 31 ? (0x80808080u - (levels & 0x7f7f7f7f)) & 0x7f7f7f7f : levels;
 }
 
+DEVICE u32 upper_half(u32 word) {
+#ifdef Q_DIFFERENCE
+    // A shift would share its pipe with the lookups. This dot product with (0, 1) runs on the multipliers.
+    asm("dp2a.lo.u32.u32 %0, %0, 0x100, 0;" : "+r"(word));
+    return word;
+#else
+    return word >> 16;
+#endif
+}
+
 // Looks up four nibbles. A selector from 8 on makes PRMT repeat a byte's top bit, so each table gives 0 for the
 // nibbles of the other.
 DEVICE void lookup_four(u32 nibbles, u32 flipped, u32 *to) {
@@ -38,7 +48,7 @@ DEVICE void lookup_levels(u32 nibbles, u32 *low, u32 *high) {
 #elif defined(Q_INTERLEAVE)
     const u32 flipped = nibbles ^ 0x88888888;
     lookup_four(nibbles, flipped, low);
-    lookup_four(nibbles >> 16, flipped >> 16, high);
+    lookup_four(upper_half(nibbles), upper_half(flipped), high);
 #else
     const u32 within = nibbles & 0x77777777, halves = 0x32103210 | (nibbles >> 1 & 0x44444444);
     u32 levels[2];

@@ -7,8 +7,9 @@
 constexpr bool FOLDED = COLUMNS == 1;
 constexpr u32 TILE_ROWS = FOLDED ? 8 : 16, SLICE_K = FOLDED ? 512 : 256, X_COLUMNS = FOLDED ? 2 : COLUMNS;
 constexpr u32 BYTES_OF_256 = 8 / BLOCK_GROUPS * BLOCK_BYTES, SLICE_BYTES = SLICE_K / 256 * BYTES_OF_256;
-constexpr u32 MOST_WARPS = 16, MOST_STAGES = 4;
-constexpr u32 BARRIERS_AT = CODEBOOK_BYTES, ZEROS_AT = BARRIERS_AT + 8 * MOST_WARPS * MOST_STAGES;
+constexpr u32 MOST_BARRIERS = 64;
+static_assert(MOST_WARPS * STAGES <= MOST_BARRIERS, "each stage of each warp has an mbarrier");
+constexpr u32 BARRIERS_AT = CODEBOOK_BYTES, ZEROS_AT = BARRIERS_AT + 8 * MOST_BARRIERS;
 constexpr u32 ZEROS_BYTES = 752, SUMS_BARRIER_AT = ZEROS_AT + ZEROS_BYTES, X_AT = SUMS_BARRIER_AT + 16;
 
 DEVICE u8 *shared_pointer(u32 offset) { return (u8 *)shared_memory + offset; }
@@ -66,16 +67,6 @@ struct Cursor {
     DEVICE_MEMBER void next_part(const Share &share) {
         part += share.warps;
         carry(share);
-    }
-
-    DEVICE_MEMBER void next_slice(const Share &share) {
-        if ((slice += share.sizes.parts.value) >= share.slices) next_part(share);
-    }
-
-    // Returns whether this is among the last two slices of one of the warp's last two parts.
-    DEVICE_MEMBER bool is_in_tail(const Share &share) const {
-        const Divisor parts = share.sizes.parts;
-        return tile + parts.quotient(2 * share.warps) >= share.tiles && slice + 2 * parts.value >= share.slices;
     }
 
     // Returns where the slice starts in its bundle.

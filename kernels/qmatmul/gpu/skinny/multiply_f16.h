@@ -32,7 +32,8 @@ DEVICE void store_activations(u8 *slice, u32 column, const RawActivations &raw, 
     if (wanted) ((Words4 *)(slice + (4 * column + lane / 8) * X_PITCH))[lane % 8] = halves;
 }
 
-DEVICE void multiply(Sums &sums, const LaneWeights &weights, const u8 *slice, u32 lane) {
+DEVICE void multiply(Sums &sums, const LaneWeights &weights, u32 slice_index, u32 lane) {
+    const u8 *const slice = shared_pointer(X_AT + slice_index * X_SLICE_BYTES);
     Sums unscaled = X_SCALED ? Sums{} : sums;
     UNROLL for (int step = 0; step < 8; step++) {
         Words4 x[COLUMN_TILES];

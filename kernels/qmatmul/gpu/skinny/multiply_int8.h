@@ -71,10 +71,12 @@ DEVICE void multiply_words(int (&dots)[2][OP_SUMS], const Group (&rows)[2], cons
     }
 }
 
-DEVICE void multiply(Sums &sums, const LaneWeights &weights, const u8 *slice, u32 lane) {
+DEVICE void multiply(Sums &sums, const LaneWeights &weights, u32 slice_index, u32 lane) {
     const int t = lane % 4, odd = lane / 4 % 2;
-    const u8 *const x = lane / 8 == t && odd < X_COLUMNS ? slice + odd * X_COLUMN_BYTES + 64 * t
-                                                         : shared_pointer(ZEROS_AT);
+    const bool on_diagonal = lane / 8 == t && odd < X_COLUMNS;
+    const u32 first = on_diagonal ? X_AT + odd * X_COLUMN_BYTES + 64 * t : ZEROS_AT;
+    const u8 *const x = shared_pointer(first + slice_index * (on_diagonal * X_SLICE_BYTES));
+    const u8 *const slice = shared_pointer(X_AT + slice_index * X_SLICE_BYTES);
     UNROLL for (int pair = 0; pair < COLUMNS; pair += 2) {
         UNROLL for (int j = 0; j < 2; j++) {
             u32 q[8];

@@ -14,58 +14,72 @@ struct LaneWeights { Group group[2][2]; };
 struct Ring {
     const TensorMap &map;
     const Share &share;
-    // The next slice to copy.
+    // The next slice to copy, and its place in the tensor map.
     Cursor ahead;
-    u32 first_stage, barriers, stage = 0, parity = 0;
+    u32 ahead_byte, ahead_bundle;
+    u32 first_stage, barriers, slices_done = 0;
 
     // The mask tells the compiler of the rings' alignment, so that it joins a decoder's loads where it can.
     DEVICE_MEMBER Ring(const TensorMap &map, const Share &share, u32 warp)
         : map(map), share(share), ahead(share, warp),
           first_stage((share.sizes.rings_at & ~127) + warp * share.sizes.stages * STAGE_BYTES),
-          barriers(shared_address(shared_memory) + BARRIERS_AT + 8 * MOST_STAGES * warp) {}
+          barriers(shared_address(shared_memory) + BARRIERS_AT + 8 * STAGES * warp) { locate(); }
 
     DEVICE_MEMBER void init() const {
         if (elect_one()) {
-            UNROLL for (int i = 0; i < MOST_STAGES; i++) mbarrier_init(barriers + 8 * i, 1);
+            UNROLL for (int i = 0; i < STAGES; i++) mbarrier_init(barriers + 8 * i, 1);
             fence_mbarrier_init();
         }
         __syncwarp();
     }
 
+    DEVICE_MEMBER void locate() { ahead_byte = ahead.first_byte(share), ahead_bundle = share.first_bundle(ahead.tile); }
+
     // The map's elements are words.
-    DEVICE_MEMBER u32 first_word(const Cursor &at) const { return at.first_byte(share) / 16 * 4; }
+    DEVICE_MEMBER u32 ahead_word() const { return ALIGNMENT == 16 ? ahead_byte / 4 : ahead_byte / 16 * 4; }
 
     // One slice for each warp keeps the memory busy until the first copies. More would delay the activations.
     DEVICE_MEMBER void prefetch() const {
-        if (ahead.tile < share.tiles && elect_one())
-            tma_prefetch(map, first_word(ahead), share.first_bundle(ahead.tile));
+        if (ahead.tile < share.tiles && elect_one()) tma_prefetch(map, ahead_word(), ahead_bundle);
     }
 
-    DEVICE_MEMBER void fill(u32 into) {
+    DEVICE_MEMBER void fill(u32 stage) {
         if (ahead.tile >= share.tiles) return;
         if (elect_one()) {
-            mbarrier_arrive_expect_tx(barriers + 8 * into, share.sizes.tile_rows * PITCH);
-            tma_load(shared_address(shared_memory) + first_stage + into * STAGE_BYTES, barriers + 8 * into, map,
-                     first_word(ahead), share.first_bundle(ahead.tile));
+            mbarrier_arrive_expect_tx(barriers + 8 * stage, share.sizes.tile_rows * PITCH);
+            tma_load(shared_address(shared_memory) + first_stage + stage * STAGE_BYTES, barriers + 8 * stage, map,
+                     ahead_word(), ahead_bundle);
         }
-        ahead.next_slice(share);
+        ahead_byte += share.sizes.parts.value * SLICE_BYTES;
+        if ((ahead.slice += share.sizes.parts.value) >= share.slices) ahead.next_part(share), locate();
     }
 
     DEVICE_MEMBER void start() {
-        _Pragma("unroll 1") for (u32 into = 0; into < share.sizes.stages; into++) fill(into);
+        _Pragma("unroll 1") for (u32 stage = 0; stage < share.sizes.stages; stage++) fill(stage);
+    }
+
+    // Returns whether the next slice to copy is among the last two of one of the warp's last two parts.
+    DEVICE_MEMBER bool is_in_tail() const {
+        const Divisor parts = share.sizes.parts;
+        const int tile = share.tiles - parts.quotient(2 * share.warps), slice = share.slices - 2 * parts.value;
+        return (int)ahead.tile >= tile && (int)ahead.slice >= slice;
     }
 
     // Waits for the oldest stage, which holds the slice `at`. Rows beyond the tile's decode to anything, and affect
     // only their own sums.
-    DEVICE_MEMBER LaneWeights decode_slice(const Cursor &at, u32 lane) const {
+    DEVICE_MEMBER LaneWeights decode_slice(const Cursor &at, u32 lane) {
         constexpr u32 LANE_BYTES = BLOCK_GROUPS == 8 ? 0 : BYTES_OF_256 / 4;
         constexpr u32 STARTS = LANE_BYTES | ALIGNMENT | 4, WORD_ALIGNMENT = STARTS & -STARTS;
         // The masks tell the compiler which low bits are zero.
         const u32 lane_start = (at.first_byte(share) & (16 - ALIGNMENT)) + lane % 4 * LANE_BYTES;
-        mbarrier_wait(barriers + 8 * stage, parity);
+        const u32 stage = slices_done % STAGES;
+        mbarrier_wait(barriers + 8 * stage, slices_done / STAGES % 2);
+        // Refilled only now, a ring has one copy fewer in flight. The multiprocessors then get more equal shares of the
+        // memory, and end closer together.
+        if (LATE_REFILL && slices_done) fill((slices_done - 1) % STAGES);
         // The last blocks to finish have the memory to themselves, and need more loads in flight to use it. Earlier,
         // a prefetch would only hold the warp up in TMA's queue.
-        if (PREFETCH_TAIL && ahead.is_in_tail(share)) prefetch();
+        if (PREFETCH_TAIL && is_in_tail()) prefetch();
         LaneWeights weights;
         UNROLL for (int half = 0; half < 2; half++) {
             const u32 start = lane_start + half * (FOLDED ? BYTES_OF_256 : 8 * PITCH);
@@ -80,10 +94,10 @@ struct Ring {
         return weights;
     }
 
-    // Gives the oldest stage to the next slice.
-    DEVICE_MEMBER void refill() {
+    // Frees the oldest stage for another slice.
+    DEVICE_MEMBER void release() {
         __syncwarp();
-        fill(stage);
-        if (++stage == share.sizes.stages) stage = 0, parity ^= 1;
+        if (!LATE_REFILL) fill(slices_done % STAGES);
+        slices_done++;
     }
 };

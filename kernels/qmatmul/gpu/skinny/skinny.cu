@@ -42,11 +42,12 @@ DEVICE void start_codebook_copy() {
 }
 
 // Groups past the end of k hold another row's bytes, whose scales may be NaN.
-DEVICE void clear_beyond(LaneWeights &weights, u32 first_k, u32 k, u32 lane) {
+DEVICE void clear_beyond(LaneWeights &weights, const Share &share, u32 slice, u32 lane) {
     UNROLL for (int i = RAGGED_K ? 0 : 2; i < 4; i++) {
         Group &group = weights.group[i % 2][i / 2];
-        const u32 within = RAGGED_K ? lane % 4 * 64 + i % 2 * 32 : 0;
-        if (first_k + FOLDED * (i / 2) * 256 + within >= k) group.scale = group.extra = 0;
+        const u32 within = FOLDED * (i / 2) * 256 + (RAGGED_K ? lane % 4 * 64 + i % 2 * 32 : 0);
+        const u32 slices_inside = (share.sizes.k + SLICE_K - 1 - within) / SLICE_K - share.first_slice;
+        if (slice >= slices_inside) group.scale = group.extra = 0;
     }
 }
 
@@ -79,9 +80,9 @@ skinny(const __grid_constant__ TensorMap w, const u8 *x, Element *y, const __gri
         Sums sums = {};
         _Pragma("unroll 1") for (; at.slice < share.slices; at.slice += sizes.parts.value) {
             LaneWeights weights = ring.decode_slice(at, lane);
-            if (RAGGED_K || FOLDED) clear_beyond(weights, (share.first_slice + at.slice) * SLICE_K, sizes.k, lane);
-            multiply(sums, weights, x_slice(at.slice), lane);
-            ring.refill();
+            if (RAGGED_K || FOLDED) clear_beyond(weights, share, at.slice, lane);
+            multiply(sums, weights, at.slice, lane);
+            ring.release();
         }
         hand_in(sums, share, at, lane);
     }

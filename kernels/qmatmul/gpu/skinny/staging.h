@@ -13,7 +13,7 @@ DEVICE void prefetch_activations(const u8 *x, const Sizes &sizes) {
 }
 
 struct Staging {
-    // The tasks that a warp has in flight.
+    // The tasks that a warp has in flight. The costs in skinny_plan.py assume the same numbers.
     static constexpr int BATCH = COLUMNS == 1 ? 4 : 8;
     const u8 *x;
     const Sizes &sizes;
