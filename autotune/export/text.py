@@ -11,6 +11,7 @@ from autotune.export.decisions import Known
 from autotune.expr import Expr, fold
 from autotune.table import INCUMBENT, Leaf, Node, Split, Table
 from autotune.table.display import visible
+from autotune.table.model import expressions_besides_features
 from autotune.table.rule import ALWAYS, resolve
 
 # How much of a ranking is shown.
@@ -59,9 +60,8 @@ def features_read(table: Table) -> set[str]:
 def oblique_features(table: Table) -> dict[str, Expr]:
     """Return the features with logarithms that serve one split alone. They read best written out in it."""
     tested = Counter(node.feature for node in table.nodes() if isinstance(node, Split))
-    conditions = (each for variant in table.variants for each in (variant.requires, variant.measured))
-    others = (table.incumbent, *table.features.values(), *conditions)
-    read = {name for each in others if isinstance(each, Expr) for name in each.names}
+    others = (*table.features.values(), *expressions_besides_features(table))
+    read = {name for each in others for name in each.names}
     features = table.features.items()
     return {name: e for name, e in features if tested[name] == 1 and name not in read and e.calls("log2")}
 

@@ -122,3 +122,9 @@ class Table:
         count = len(self.leaves())
         title = f"{self.space} on {self.arch}: {count} {'leaf' if count == 1 else 'leaves'}"
         return facts_html(title, self.terms()) + tree_html(self.root, self.incumbent is not None)
+
+
+def expressions_besides_features(table: Table) -> list[Expr]:
+    """Return the incumbent, if it is an expression, and the variants' conditions."""
+    conditions = (each for variant in table.variants for each in (variant.requires, variant.measured))
+    return [each for each in (table.incumbent, *conditions) if isinstance(each, Expr)]

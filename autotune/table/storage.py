@@ -10,7 +10,7 @@ from autotune.arguments import checked
 from autotune.errors import AutotuneError
 from autotune.expr import Expr, Version, parse
 from autotune.files import check_writable, read_text, write_atomically
-from autotune.table.model import MAX_DEPTH, Axis, Table, Tool, Variant
+from autotune.table.model import MAX_DEPTH, Axis, Table, Tool, Variant, expressions_besides_features
 from autotune.table.nodes import Leaf, Node, Split, SubsetSplit
 from autotune.table.validation import validate
 
@@ -80,12 +80,9 @@ def _present(**fields: Any) -> dict[str, Any]:
 
 def _version(table: Table) -> int:
     """Return the oldest format that holds the table, so that older releases read all that they can."""
-    conditions = (each for variant in table.variants for each in (variant.requires, variant.measured))
-    parts = (table.incumbent, *table.features.values(), *conditions)
-    is_newer = (
-        _version(each) > 1 if isinstance(each, Table) else each.calls("log2") for each in parts if each
-    )
-    return 2 if any(is_newer) else 1
+    if any(each.calls("log2") for each in (*table.features.values(), *expressions_besides_features(table))):
+        return 2
+    return _version(table.incumbent) if isinstance(table.incumbent, Table) else 1
 
 
 def _encode(table: Table) -> dict[str, Any]:

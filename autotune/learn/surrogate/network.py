@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from autotune.learn.data.columns import Array
+from autotune.learn.surrogate.adam import update_moments
 
 _HIDDEN = (128, 128, 128)
 _BATCH = 256
@@ -47,9 +48,7 @@ class Network:
             gradients = self._gradients(inputs[rows], target[rows], weight[rows])
             rate = _RATE * min(1, step / _WARM_UP) * (1 - step / steps)
             for parameter, gradient, (mean, square) in zip(parameters, gradients, moments, strict=True):
-                # The tiny terms keep a dead unit's moments from decaying into denormals, which are slow.
-                mean += 0.1 * (gradient - mean + 1e-20)
-                square += 0.01 * (gradient * gradient - square + 1e-20)
+                update_moments(mean, square, gradient)
                 parameter -= rate * (mean / (np.sqrt(square) + 1e-6) + _DECAY / scale * parameter)
 
     def predict(self, inputs: Array) -> Array:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from autotune.expr import Expr
 from autotune.learn.data.base_table import BaseTable
 from autotune.learn.data.columns import Array
 from autotune.learn.tree.bins import Test
@@ -13,6 +12,7 @@ from autotune.learn.tree.rankings import Ranking
 from autotune.learn.tree.rounding import roundest
 from autotune.learn.tree.runners_up import with_runners_up
 from autotune.table import INCUMBENT, Leaf, Node, Split, SubsetSplit, Table
+from autotune.table.model import expressions_besides_features
 
 # The loss that a rounder threshold may add, in leaves.
 _ROUNDING_PENALTY = 0.5
@@ -39,9 +39,8 @@ def with_tree(table: Table, root: Node, overall: tuple[str, ...]) -> Table:
     """Return the table with this tree, and without the features that nothing reads."""
     table, features = replace(table, root=root, overall=overall), table.features
     read = {node.feature for node in table.nodes() if isinstance(node, Split)}
-    for expr in (table.incumbent, *(c for each in table.variants for c in (each.requires, each.measured))):
-        if isinstance(expr, Expr):
-            read |= expr.names
+    for expr in expressions_besides_features(table):
+        read |= expr.names
     for name in reversed(list(features)):
         if name in read:
             read |= features[name].names

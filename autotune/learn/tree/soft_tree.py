@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autotune.learn.data.columns import Array
+from autotune.learn.surrogate.adam import update_moments
 from autotune.learn.tree.builder import Branch, TreeBuilder
 from autotune.learn.tree.terms import Terms
 
@@ -78,9 +79,7 @@ class SoftTree:
             temperature = schedule.first_temperature ** (1 - done) * _LAST_TEMPERATURE**done
             gradient = self._gradient(weights / temperature, rows, scale) / (_BATCH * temperature)
             gradient -= gradient[:, -1:] * centre
-            # The tiny terms keep an idle test's moments from decaying into denormals, which are slow.
-            mean += 0.1 * (gradient - mean + 1e-20)
-            square += 0.01 * (gradient * gradient - square + 1e-20)
+            update_moments(mean, square, gradient)
             rate = _RATE * min(1, (step + 1) / _WARM_UP) * (1 - done)
             change = rate * pace * mean / (np.sqrt(square / (1 - 0.99 ** (step + 1))) + 1e-7)
             change[:, -1] -= (change * centre).sum(axis=1)
