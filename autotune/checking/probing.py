@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from autotune.expr import INT_MAX, INT_MIN, Expr
+from autotune.expr import INT_MAX, INT_MIN
 from autotune.learn.data.columns import DTYPES, Array, Columns, group_ids, take
 from autotune.table import Axis, Split, SubsetSplit, Table
+from autotune.table.model import expressions_besides_features
 
 # A larger grid is sampled.
 _MOST_PROBLEMS = 200_000
@@ -58,11 +59,10 @@ def _constants(table: Table, axis: str) -> Iterator[object]:
             yield node.threshold
         elif isinstance(node, SubsetSplit) and node.axis == axis:
             yield from node.values
-    conditions = [each for variant in table.variants for each in (variant.requires, variant.measured)]
-    for expr in (table.incumbent, *table.features.values(), *conditions):
-        if isinstance(expr, Table):
-            yield from _constants(expr, axis)
-        elif isinstance(expr, Expr) and axis in expr.names:
+    if isinstance(table.incumbent, Table):
+        yield from _constants(table.incumbent, axis)
+    for expr in (*table.features.values(), *expressions_besides_features(table)):
+        if axis in expr.names:
             for part in ast.walk(expr.tree):
                 if isinstance(part, ast.Constant):
                     value: object = part.value
