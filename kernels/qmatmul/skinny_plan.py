@@ -39,7 +39,7 @@ class _Pipeline(NamedTuple):
     enough_warps: int
 
 
-# For one column and a large matrix, by type, where this was faster on an H100.
+# These types were faster with late refill on an H100, for one column and at least `_LARGE_WEIGHTS` weights.
 _LATE_PIPELINES = {
     **dict.fromkeys(("q2_K", "q6_K", "iq1_s", "iq2_xs", "iq2_s", "iq3_xxs"), _Pipeline(True, 16, 16, 12)),
     **dict.fromkeys(

@@ -14,6 +14,9 @@ constexpr u32 ZEROS_BYTES = 752, SUMS_BARRIER_AT = ZEROS_AT + ZEROS_BYTES, X_AT 
 
 DEVICE u8 *shared_pointer(u32 offset) { return (u8 *)shared_memory + offset; }
 
+// Returns a slice's activations. staging.h defines it, since their size depends on the operation.
+DEVICE u8 *x_slice(u32 slice);
+
 // A small number by which others below 2,048 are divided, with its reciprocal times 2^16 rounded up.
 struct Divisor {
     u32 value, reciprocal;

@@ -33,7 +33,7 @@ DEVICE void store_activations(u8 *slice, u32 column, const RawActivations &raw, 
 }
 
 DEVICE void multiply(Sums &sums, const LaneWeights &weights, u32 slice_index, u32 lane) {
-    const u8 *const slice = shared_pointer(X_AT + slice_index * X_SLICE_BYTES);
+    const u8 *const slice = x_slice(slice_index);
     Sums unscaled = X_SCALED ? Sums{} : sums;
     UNROLL for (int step = 0; step < 8; step++) {
         Words4 x[COLUMN_TILES];

@@ -76,7 +76,7 @@ DEVICE void multiply(Sums &sums, const LaneWeights &weights, u32 slice_index, u3
     const bool on_diagonal = lane / 8 == t && odd < X_COLUMNS;
     const u32 first = on_diagonal ? X_AT + odd * X_COLUMN_BYTES + 64 * t : ZEROS_AT;
     const u8 *const x = shared_pointer(first + slice_index * (on_diagonal * X_SLICE_BYTES));
-    const u8 *const slice = shared_pointer(X_AT + slice_index * X_SLICE_BYTES);
+    const u8 *const slice = x_slice(slice_index);
     UNROLL for (int pair = 0; pair < COLUMNS; pair += 2) {
         UNROLL for (int j = 0; j < 2; j++) {
             u32 q[8];

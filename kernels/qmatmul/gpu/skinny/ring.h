@@ -33,6 +33,7 @@ struct Ring {
         __syncwarp();
     }
 
+    // Computes the place in the tensor map of the next slice to copy.
     DEVICE_MEMBER void locate() { ahead_byte = ahead.first_byte(share), ahead_bundle = share.first_bundle(ahead.tile); }
 
     // The map's elements are words.
@@ -74,8 +75,8 @@ struct Ring {
         const u32 lane_start = (at.first_byte(share) & (16 - ALIGNMENT)) + lane % 4 * LANE_BYTES;
         const u32 stage = slices_done % STAGES;
         mbarrier_wait(barriers + 8 * stage, slices_done / STAGES % 2);
-        // Refilled only now, a ring has one copy fewer in flight. The multiprocessors then get more equal shares of the
-        // memory, and end closer together.
+        // Refilling the previous stage only now keeps one copy fewer in flight. The multiprocessors then get more equal
+        // shares of the memory bandwidth, and finish closer together.
         if (LATE_REFILL && slices_done) fill((slices_done - 1) % STAGES);
         // The last blocks to finish have the memory to themselves, and need more loads in flight to use it. Earlier,
         // a prefetch would only hold the warp up in TMA's queue.
