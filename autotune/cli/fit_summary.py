@@ -150,7 +150,7 @@ def _notes(fit: "Fit") -> list[str]:
     if fit.patchy:
         notes.append(
             "Most cells have no time, so each is taken for a variant that does not apply there. The caller "
-            "must skip those in a ranking. If they do apply, say where with --requires. The leaves above "
-            "show only where their rankings start, and `autotune report` counts what their problems get."
+            "must skip those in a ranking. If they do apply, say where with --requires. Each leaf above "
+            "shows only the start of its ranking. `autotune report` lists the variants that each leaf chose."
         )
     return notes

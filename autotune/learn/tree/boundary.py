@@ -10,7 +10,7 @@ _MOST_ROWS = 12_000
 # This is added to each term's variance, so that terms that agree get no huge opposite weights.
 _RIDGE = 0.02
 _LARGEST_WEIGHT = 12
-# What doubling the whole weights must save, in leaves.
+# Integer weights that are twice as large must save this share of the penalty for a leaf.
 _DOUBLING_PENALTY = 0.5
 # No row weighs more than this quantile of the rows' stakes, so that a few cliffs do not decide alone.
 _STAKE_QUANTILE = 0.95
@@ -18,7 +18,10 @@ _STAKE_QUANTILE = 0.95
 
 class Boundary:
     def __init__(self, builder: TreeBuilder, branch: Branch, terms: Terms, weights: Array) -> None:
-        """Sample the branch's rows, and weigh each by its stake and by how near the boundary it is."""
+        """Sample the branch's rows, and weigh each by its stake and by how near the boundary it is.
+
+        A row's stake is the difference between its losses in the two subtrees.
+        """
         stride = len(branch.rows) // _MOST_ROWS + 1
         rows, (yes, no) = branch.rows[::stride], branch.children
         extra = (builder.row_losses(yes, rows) - builder.row_losses(no, rows)) * stride
@@ -56,7 +59,7 @@ class Boundary:
         return result
 
     def with_whole_weights(self) -> Array:
-        """Return the test with small whole weights, and with the constant that then loses least."""
+        """Return the test with small integer weights, and with the constant that then loses least."""
         weights = self._weights[:-1]
         unit = np.abs(weights[self._is_log]).max() or np.abs(weights).max()
         options = []

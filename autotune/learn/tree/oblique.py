@@ -34,7 +34,7 @@ _TERM_WORTH = 0.05
 _LEAST_SHARE, _LEAST_GAIN = 0.05, 5e-4
 # The most tests to evaluate at once, since each takes 4 bytes a row meanwhile.
 _BLOCK = 32
-# It stands for a test that is still in training, and has no expression yet.
+# The placeholder feature of a test that is still in training, and so has no expression yet.
 _UNWRITTEN = Feature("", parse("0"), derived=True)
 
 
@@ -122,7 +122,7 @@ class _Search:
         return bool((self._bins.divide(test, low) != self._bins.divide(test, high)).any())
 
     def _install(self, weights: Mapping[Branch, Array], features: list[Feature] | None = None) -> None:
-        """Give each branch the test with its weights. They include all of the tree's oblique tests."""
+        """Give each branch the test with its weights. `weights` must cover every oblique test."""
         self._weights = {}
         for feature, (branch, each) in enumerate(weights.items(), len(self._bins.features)):
             branch.test = Test(feature, np.array([False, True]))

@@ -56,8 +56,8 @@ class SoftTree:
     ) -> dict[Branch, Array]:
         """Return the weights after training by Adam.
 
-        A test's centre is a row of terms. A change of its weights leaves its sum there as it is, so the
-        weights turn the boundary and only the constant moves it.
+        A test's centre is the mean of the terms near its boundary. The terms are centred on it, so that a
+        step in the weights rotates the boundary about that point, and only the constant shifts it.
         """
         zeros = np.zeros(self._terms.values.shape[1], dtype=np.float32)
         weights, centre = (

@@ -55,7 +55,7 @@ class Terms:
         return weights * max(1, _SHARP / (high - low)) if high - low > _FAR_APART else weights
 
     def expression(self, weights: Array) -> Expr:
-        """Return the sum for whole weights, without a constant. Positive terms come first."""
+        """Return the sum for integer weights, without a constant. Positive terms come first."""
         text = ""
         for slot in sorted(np.flatnonzero(weights), key=lambda slot: weights[slot] < 0):
             size = abs(int(weights[slot]))
